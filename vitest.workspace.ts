@@ -1,0 +1,7 @@
+import type { TestProjectInlineConfiguration } from "vitest/config"
+
+const project = (name: string): TestProjectInlineConfiguration => ({
+  test: { name, include: [`packages/${name}/test/**/*.test.ts`], testTimeout: 60_000, hookTimeout: 60_000 },
+})
+
+export default ["memory", "core", "adapters", "cli"].map(project)
