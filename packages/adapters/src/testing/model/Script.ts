@@ -1,0 +1,63 @@
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { Reply } from "./Reply.ts"
+import type { Request } from "./Request.ts"
+
+/** Decides each reply. The agent waits for as long as an Effect takes, and interrupts it by hanging up. */
+export type Script = (request: Request) => Reply | Effect.Effect<Reply>
+
+const decodeInput = Schema.decodeOption(Schema.fromJsonString(Schema.JsonObject))
+
+const brief = (text: string) => (text.length > 200 ? `${text.slice(0, 200)}...` : text)
+
+const commands: ReadonlyArray<
+  readonly [RegExp, (match: ReadonlyArray<string>, request: Request) => ReturnType<Script>]
+> = [
+  [/^run: (.+)/s, ([shell = ""]) => ({ shell })],
+  [/^background: (.+)/s, ([shell = ""]) => ({ shell, background: true })],
+  [
+    /^tool: (\S+)\s*(.+)?/s,
+    ([tool = "", json = "{}"]) =>
+      Option.match(decodeInput(json), {
+        onSome: (input) => ({ tool, input }),
+        onNone: () => ({ status: 400, error: `The input of ${tool} is not a JSON object: ${brief(json)}` }),
+      }),
+  ],
+  [/^chunks: (\d+)$/, ([count]) => ({ text: Array.from({ length: Number(count) }, (_, index) => `${index} `) })],
+  [/^think: (.+)/s, ([thinking]) => ({ thinking, text: "Thought about it." })],
+  [/^wait: (\d+)$/, ([millis]) => Effect.as(Effect.sleep(Number(millis)), { text: "Waited." })],
+  [
+    /^error: ([45]\d\d)$/,
+    ([status]) => ({ status: Number(status), error: `The mock model was told to fail with ${status}.` }),
+  ],
+  [/^recall$/, (_, { userTexts }) => ({ text: `Earlier you said: ${JSON.stringify(userTexts.slice(0, -1))}` })],
+]
+
+/**
+ * The default script, which the user's message steers.
+ *
+ * | Message             | Reply                                                            |
+ * | ------------------- | ---------------------------------------------------------------- |
+ * | `run: CMD`          | a shell call                                                     |
+ * | `background: CMD`   | a shell call in the background                                   |
+ * | `tool: NAME {json}` | a call of that tool                                              |
+ * | `chunks: N`         | N chunks: `0 `, `1 `, and so on                                  |
+ * | `think: TEXT`       | TEXT as thinking, then `Thought about it.`                       |
+ * | `wait: MILLIS`      | `Waited.`, after that long on the server's `Clock`               |
+ * | `error: STATUS`     | that HTTP error                                                  |
+ * | `recall`            | `Earlier you said: ` and the earlier messages, as a JSON array   |
+ * | anything else       | `You said: ` and the start of the message                        |
+ *
+ * A tool result gets `Done: ` and the start of the result. A turn that the agent began by itself gets `Noted.`
+ */
+export const steered: Script = (request) => {
+  const { prompt, toolResult } = request
+  if (toolResult !== undefined) return { text: `Done: ${brief(toolResult.trim())}` }
+  if (prompt === undefined) return { text: "Noted." }
+  for (const [pattern, reply] of commands) {
+    const match = pattern.exec(prompt)
+    if (match) return reply(match.slice(1), request)
+  }
+  return { text: `You said: ${brief(prompt)}` }
+}
