@@ -1,0 +1,8 @@
+export * as FileReadCache from "./FileReadCache.ts"
+export * as MemoryGauge from "./MemoryGauge.ts"
+export * as MemoryLimit from "./MemoryLimit.ts"
+export * as MemoryScope from "./MemoryScope.ts"
+export * as Pressure from "./Pressure.ts"
+export * as PressureEvent from "./PressureEvent.ts"
+export * as PressureMonitor from "./PressureMonitor.ts"
+export * as PressureSettings from "./PressureSettings.ts"
