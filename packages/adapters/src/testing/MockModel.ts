@@ -12,10 +12,13 @@ import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { createServer } from "node:http"
 import * as Anthropic from "./model/Anthropic.ts"
+import * as Chat from "./model/Chat.ts"
 import type { Event } from "./model/Dialect.ts"
+import * as Gemini from "./model/Gemini.ts"
 import * as Reply from "./model/Reply.ts"
 import * as Request from "./model/Request.ts"
-import { type Script, steered } from "./model/Script.ts"
+import * as Responses from "./model/Responses.ts"
+import { errands, type Script, steered } from "./model/Script.ts"
 
 export type { Reply } from "./model/Reply.ts"
 export type { Request } from "./model/Request.ts"
@@ -35,7 +38,7 @@ export interface MockModel {
   readonly asked: (message: string) => Effect.Effect<Request.Request>
 }
 
-const dialects = [Anthropic.dialect]
+const dialects = [Anthropic.dialect, Responses.dialect, Chat.dialect, Gemini.dialect]
 
 /** The one error shape that the clients of all four APIs can read. */
 const fail = ({ status, error }: Reply.Failure) =>
@@ -54,9 +57,12 @@ const frame = (event: Event) =>
 
 const answers = (message: string) => (request: Request.Request) => !request.side && request.prompt === message.trim()
 
-/** Serves until the scope closes, which also drops replies still held back. Side requests never reach the script. */
-export const make: (script?: Script) => Effect.Effect<MockModel, ServeError, Scope.Scope> = Effect.fnUntraced(
-  function* (script = steered) {
+/**
+ * Serves until the scope closes, which also drops replies still held back. Side requests go to `sideScript`, so
+ * `script` sees only the turns of a conversation.
+ */
+export const make: (script?: Script, sideScript?: Script) => Effect.Effect<MockModel, ServeError, Scope.Scope> =
+  Effect.fnUntraced(function* (script = steered, sideScript = errands) {
     const log = yield* SubscriptionRef.make<ReadonlyArray<Request.Request>>([])
 
     const respond = Effect.gen(function* () {
@@ -70,7 +76,7 @@ export const make: (script?: Script) => Effect.Effect<MockModel, ServeError, Sco
       const request = Request.make({ dialect: dialect.name, path, headers, body }, yield* dialect.read(body, path))
       yield* SubscriptionRef.update(log, (requests) => [...requests, request])
 
-      const reply = request.side ? { text: "Mock conversation" } : script(request)
+      const reply = request.side ? sideScript(request) : script(request)
       const answer = Reply.resolve(Effect.isEffect(reply) ? yield* reply : reply, request.tools)
       if ("error" in answer) return fail(answer)
       if (!request.stream) return HttpServerResponse.jsonUnsafe(dialect.whole(answer, request.model))
@@ -111,5 +117,4 @@ export const make: (script?: Script) => Effect.Effect<MockModel, ServeError, Sco
           Effect.map(Option.getOrThrow),
         ),
     }
-  },
-)
+  })

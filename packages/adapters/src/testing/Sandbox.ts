@@ -93,9 +93,17 @@ const qwen: Recipe = ({ url, mcpServers }) => ({
     ".qwen/settings.json": {
       ...quiet,
       security: { auth: { selectedType: "openai" } },
+      // As with Claude Code, the mode would otherwise be `auto`.
+      tools: { approvalMode: "default" },
       model: { name: models[0] },
       modelProviders: {
-        openai: models.map((id) => ({ id, name: id, envKey: "OPENAI_API_KEY", baseUrl: `${url}/v1` })),
+        openai: models.map((id) => ({
+          id,
+          name: id,
+          envKey: "OPENAI_API_KEY",
+          baseUrl: `${url}/v1`,
+          generationConfig: { modalities: { image: true } },
+        })),
       },
       mcpServers,
     },
@@ -134,7 +142,9 @@ const opencode: Recipe = ({ url, mcpServers }) => ({
         mock: {
           npm: "@ai-sdk/openai-compatible",
           options: { baseURL: `${url}/v1`, apiKey: key },
-          models: Object.fromEntries(models.map((id) => [id, { tool_call: true }])),
+          models: Object.fromEntries(
+            models.map((id) => [id, { tool_call: true, modalities: { input: ["text", "image"], output: ["text"] } }]),
+          ),
         },
       },
       mcp: Rec.map(mcpServers, ({ command, args }) => ({ type: "local", command: [command, ...args] })),

@@ -20,7 +20,7 @@ interface ShellCall {
   readonly background?: boolean
 }
 
-/** An HTTP error. Agents retry 429 and 5xx for minutes, and soon give up on 400. */
+/** An HTTP error. Agents retry 429 and 5xx. Claude Code also tries a 400 several ways, but a 402 only once. */
 export interface Failure {
   readonly status: number
   readonly error: string

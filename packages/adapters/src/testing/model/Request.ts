@@ -43,9 +43,23 @@ export interface Request extends Raw, Omit<Reading, "parts"> {
 
 /** What agents write in the user's name. */
 const injections = [
-  /<(system-reminder|task-notification|(?:local-)?command-\w+|environment_context|session_context)>[^]*?<\/\1>/g,
+  /<(system-reminder|task-notification|(?:local-)?command-\w+|environment_context|session_context|turn_aborted)>[^]*?<\/\1>/g,
   /^\[(Image: source:|Request interrupted by user).*\]$/gm,
 ]
+
+/** How Codex opens its request for a review of a tool call. */
+export const codexReview = "The following is the Codex agent history"
+
+/** Most errands offer no tools. These do, and are known by how a message in them opens. */
+const errands = [
+  "CRITICAL: Respond with TEXT ONLY", // Claude Code compacts the conversation
+  codexReview,
+  "## Pending tool call to classify", // Qwen Code reviews a tool call
+  "Managed memory has ", // Qwen Code extracts memories
+  "[SUGGESTION MODE:", // Qwen Code guesses the next message
+]
+
+const isErrand = (text: string) => errands.some((opening) => text.startsWith(opening))
 
 const withoutInjected = (part: Part): ReadonlyArray<Part> => {
   if (part.kind !== "user") return [part]
@@ -67,6 +81,6 @@ export const make = (raw: Raw, { parts, ...reading }: Reading): Request => {
     images: parts.filter((part) => part.kind === "image").length,
     prompt: last?.kind === "user" ? last.text : undefined,
     toolResult: last?.kind === "toolResult" ? last.text : undefined,
-    side: reading.tools.length === 0,
+    side: reading.tools.length === 0 || texts("user").some(isErrand),
   }
 }

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Reply } from "./Reply.ts"
-import type { Request } from "./Request.ts"
+import { codexReview, type Request } from "./Request.ts"
 
 /** Decides each reply. The agent waits for as long as an Effect takes, and interrupts it by hanging up. */
 export type Script = (request: Request) => Reply | Effect.Effect<Reply>
@@ -61,3 +61,8 @@ export const steered: Script = (request) => {
   }
   return { text: `You said: ${brief(prompt)}` }
 }
+
+/** The default script for side requests. Codex refuses a tool call unless its review says to allow it. */
+export const errands: Script = ({ userTexts }) => ({
+  text: userTexts.some((text) => text.startsWith(codexReview)) ? `{"outcome":"allow"}` : "Mock conversation",
+})
