@@ -49,6 +49,7 @@ export const load: (options?: Options) => Effect.Effect<PressureSettings> = Effe
     critical: ratio("critical"),
     explicitGc: Config.Boolean(`${prefix}_ENABLE_GC`).pipe(Config.withDefault(base.explicitGc)),
   }).pipe(
+    Effect.mapError((error) => error.cause),
     Effect.flatMap((overrides) => validate({ ...base, ...overrides })),
     Effect.catch((error) => {
       const warning = `Ignoring the ${prefix}_* variables and using the defaults: ${error.message.replace(/\s+/g, " ")}`

@@ -260,7 +260,13 @@ describe("diagnostics", () => {
   it.effect("reports the third failure in a row, and runs the other steps all the same", () =>
     Effect.gen(function* () {
       const { monitor, checkAt, events } = yield* makeMachine(noCooldown)
-      const outcomes = [Effect.die("a"), Effect.fail("b"), Effect.void, Effect.die("c"), Effect.die("d")]
+      const outcomes: Array<Effect.Effect<void, string>> = [
+        Effect.die("a"),
+        Effect.fail("b"),
+        Effect.void,
+        Effect.die("c"),
+        Effect.die("d"),
+      ]
       const flaky = Effect.suspend(() => outcomes.shift() ?? Effect.fail("e"))
       let others = 0
       const other = Effect.sync(() => others++)
