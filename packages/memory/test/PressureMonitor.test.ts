@@ -284,7 +284,7 @@ describe("diagnostics", () => {
       const { monitor, checkAt, cleanUps, streaks } = yield* makeMachine(noCooldown)
       let heard = 0
       yield* monitor.onEvent(() => Effect.never)
-      yield* monitor.onEvent(() => {
+      yield* monitor.onEvent((): Effect.Effect<void> => {
         throw new Error(`listener bug ${++heard}`)
       })
       yield* Effect.replicateEffect(checkAt("soft"), 100)
