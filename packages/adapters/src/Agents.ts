@@ -1,0 +1,63 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as SubscriptionRef from "effect/SubscriptionRef"
+import { type Adapter, Adapters, unknownAgent } from "@torpor/core/adapter/Adapter"
+import { type Agent, Config, type Values } from "@torpor/core/config/Config"
+import type { TorporError } from "@torpor/core/TorporError"
+
+export interface Builtin {
+  readonly command: readonly [string, ...ReadonlyArray<string>]
+  /** Whether its real agent passes the conformance suite with a real idle signal: the default allowlist. */
+  readonly proven: boolean
+  readonly protocol: "claude-code" | "codex" | "acp"
+}
+
+/** The agents that Torpor knows by name. */
+export const builtins: ReadonlyMap<string, Builtin> = new Map<string, Builtin>([
+  ["claude-code", { command: ["claude"], proven: true, protocol: "claude-code" }],
+  ["codex", { command: ["codex"], proven: true, protocol: "codex" }],
+  ["qwen-code", { command: ["qwen", "--acp"], proven: true, protocol: "acp" }],
+  ["claude-acp", { command: ["claude-agent-acp"], proven: true, protocol: "acp" }],
+  ["codex-acp", { command: ["codex-acp"], proven: true, protocol: "acp" }],
+  ["gemini", { command: ["gemini", "--acp"], proven: false, protocol: "acp" }],
+  ["opencode", { command: ["opencode", "acp"], proven: false, protocol: "acp" }],
+])
+
+/** What each adapter module's `make` takes. */
+export interface Options extends Pick<Agent, "idleEvidence"> {
+  readonly name: string
+  readonly command: ReadonlyArray<string>
+  readonly proven: boolean
+}
+
+// Imported on first use: a host pays only for the agents that it runs.
+const modules: Record<Builtin["protocol"], () => Promise<{ readonly make: (options: Options) => Adapter }>> = {
+  "claude-code": () => import("./claude-code/ClaudeCode.ts"),
+  codex: () => import("./codex/Codex.ts"),
+  acp: () => import("./acp/Acp.ts"),
+}
+
+/** The adapter for a built-in agent, or for one that the config defines by its command. */
+export const resolve = (name: string, agents: Values["agents"] = {}): Effect.Effect<Adapter, TorporError> => {
+  const builtin = builtins.get(name)
+  const { command = builtin?.command, idleEvidence } = (Object.hasOwn(agents, name) && agents[name]) || {}
+  if (command === undefined) return unknownAgent(name, [...new Set([...builtins.keys(), ...Object.keys(agents)])])
+  // Whoever accepts process evidence for an agent wants it unloaded.
+  const proven = builtin?.proven === true || idleEvidence === "processes"
+  return Effect.map(Effect.promise(modules[builtin?.protocol ?? "acp"]), ({ make }) =>
+    make({ name, command, proven, idleEvidence }),
+  )
+}
+
+/** Every agent, as the config in force sets it up, after the given adapters of your own. */
+export const layer = (...own: ReadonlyArray<Adapter>): Layer.Layer<Adapters, never, Config> =>
+  Layer.effect(
+    Adapters,
+    Config.useSync((config) => ({
+      get: (name) =>
+        Effect.suspend(() => {
+          const adapter = own.find((_) => _.name === name)
+          return adapter ? Effect.succeed(adapter) : resolve(name, SubscriptionRef.getUnsafe(config).agents)
+        }),
+    })),
+  )

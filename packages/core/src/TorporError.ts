@@ -1,0 +1,74 @@
+import * as Schema from "effect/Schema"
+import { Blocker, command, remedy } from "./idle/Blocker.ts"
+
+const thread = Schema.String
+const detail = Schema.String
+
+/** The part of a conversation that could not be verified. */
+export const Mismatch = Schema.Literals(["history", "settings", "environment", "cwd", "held", "agent"])
+export type Mismatch = typeof Mismatch.Type
+
+export const Reason = Schema.TaggedUnion({
+  /** Bad input or configuration, or an agent that is not installed. */
+  Invalid: { detail },
+  NoSuchThread: { thread },
+  Refused: { thread, mismatch: Mismatch, detail },
+  Quarantined: { thread, detail },
+  Blocked: { thread, blockers: Schema.Array(Blocker) },
+  TurnFailed: { thread, detail },
+  /** The message is stored and has not run. */
+  StillQueued: { thread, detail },
+  Cancelled: { thread },
+  /** Another live host owns the thread. Commands go to its socket, if it has one. */
+  Elsewhere: { thread, hostPid: Schema.Int, socket: Schema.NullOr(Schema.String) },
+  StoreFailed: { detail },
+  /** The host is stopping, has gone, or speaks another protocol. */
+  Unavailable: { detail },
+})
+export type Reason = typeof Reason.Type
+
+const wayOut = (mismatch: Mismatch, name: string): string => {
+  switch (mismatch) {
+    case "history":
+      return `Restore the agent's history, or start anew with ${command("recover", name, "--fresh")}.`
+    case "settings":
+    case "environment":
+      return `Put it back, or adopt the change with ${command("recover", name, "--accept")}.`
+    case "cwd":
+      return `Restore the folder, or remove the thread with ${command("rm", name)}.`
+    case "held":
+      return "End that process, then run `torpor send` again."
+    case "agent":
+      return "Run `torpor send` again; if it keeps failing, run `torpor doctor`."
+  }
+}
+
+const describe: (reason: Reason) => string = Reason.match({
+  Invalid: (_) => _.detail,
+  NoSuchThread: (_) => `There is no thread "${_.thread}". \`torpor ps\` lists them.`,
+  Refused: (_) => `Thread "${_.thread}" was not resumed: ${_.detail}. ${wayOut(_.mismatch, _.thread)}`,
+  Quarantined: (_) =>
+    `Thread "${_.thread}" is quarantined: ${_.detail}. Run ${command("recover", _.thread)}; ` +
+    "--force ends a surviving agent, and --fresh gives up a damaged history.",
+  Blocked: (_) =>
+    `Thread "${_.thread}" is blocked: ` +
+    `${_.blockers.map((b) => `${b.kind} (${b.detail}): ${remedy(b.kind, _.thread)}`).join("; ")}.`,
+  TurnFailed: (_) => `The turn in thread "${_.thread}" failed: ${_.detail}`,
+  StillQueued: (_) =>
+    `The message stays queued in thread "${_.thread}": ${_.detail}. It runs after ${command("recover", _.thread)}.`,
+  Cancelled: (_) => `The turn in thread "${_.thread}" was cancelled.`,
+  Elsewhere: (_) => `Thread "${_.thread}" belongs to the host with pid ${_.hostPid} until that host lets go of it.`,
+  StoreFailed: (_) => `The store failed: ${_.detail}`,
+  Unavailable: (_) => _.detail,
+})
+
+/** Every failure of a host or a client. The message says what happened, to which thread, and what to do next. */
+export class TorporError extends Schema.TaggedError<TorporError>()("TorporError", { reason: Reason }) {
+  override get message(): string {
+    return describe(this.reason)
+  }
+}
+
+export const make = (reason: Reason): TorporError => new TorporError({ reason })
+
+export const invalid = (detail: string): TorporError => make({ _tag: "Invalid", detail })

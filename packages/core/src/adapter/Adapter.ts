@@ -1,0 +1,154 @@
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import type { Finding } from "../idle/Blocker.ts"
+import type { ProcessTree } from "../process/ProcessTree.ts"
+import type { Answer, Content, Request, Update } from "../thread/Event.ts"
+import type { Env, Identity, Settings, ThreadId } from "../thread/Thread.ts"
+import { invalid, type Mismatch, type TorporError } from "../TorporError.ts"
+
+/**
+ * `kind` picks the way out that the user is shown. `missing` is an agent that is not installed, `invalid` is input that
+ * the agent cannot take, and `agent` is anything else. The message is a clause, and may be stored: no secrets.
+ */
+export class AdapterError extends Data.TaggedError("AdapterError")<{
+  readonly kind: Mismatch | "missing" | "invalid"
+  readonly message: string
+}> {}
+
+/** The conversation that a connection is to hold. */
+export interface Session {
+  readonly threadId: ThreadId
+  readonly cwd: string
+  /** The native session to resume, or `null` to start one. */
+  readonly resume: string | null
+  readonly settings: Settings
+  /** What the adapter last reported as its checkpoint, or `null`. */
+  readonly checkpoint: unknown
+}
+
+/** What the agent says that it holds. The host compares this with the record before any message is sent. */
+export interface Report {
+  readonly nativeSessionId: string
+  /** Leave out what the agent cannot report. */
+  readonly cwd?: string
+  readonly accepted: Settings
+  readonly checkpoint?: unknown
+}
+
+export type Outcome =
+  | { readonly state: "completed"; readonly stopReason?: string }
+  | { readonly state: "cancelled" }
+  | { readonly state: "failed"; readonly detail: string }
+
+/** What a connection tells its thread. Signals are handled in the order in which they are emitted. */
+export type Signal =
+  | { readonly _tag: "Update"; readonly update: Update }
+  /** The agent began a turn by itself. */
+  | { readonly _tag: "TurnStarted" }
+  /** The turn of that message ended or, with `null`, the one that the agent began. */
+  | { readonly _tag: "TurnEnded"; readonly messageId: string | null; readonly outcome: Outcome }
+  | { readonly _tag: "Requested"; readonly request: Request }
+  | { readonly _tag: "Withdrawn"; readonly requestId: string }
+  /** Background work began or ended. It counts as activity, so a probe or a keepalive must not cause it. */
+  | { readonly _tag: "WorkChanged" }
+  /** The record must follow the agent. `prompted: false` goes with a new native session that has no history yet. */
+  | ({ readonly _tag: "Changed"; readonly prompted?: boolean } & Partial<Omit<Report, "cwd">>)
+  | { readonly _tag: "Note"; readonly text: string }
+  /** The agent exited or its output ended. The host ignores this during a close. */
+  | { readonly _tag: "Exited"; readonly detail: string }
+
+export interface Launch {
+  readonly session: Session
+  /** The environment of the client that sent the message. */
+  readonly env: Env
+  readonly tree: ProcessTree
+  readonly emit: (signal: Signal) => void
+}
+
+/** Succeeds with what was seen, or fails with why it cannot be confirmed. It may wait: the host keeps the deadline. */
+export type Evidence = Effect.Effect<string, AdapterError>
+
+export interface Connection {
+  /** Starts or resumes the session with every setting, and reads back what the agent accepted. */
+  readonly open: (session: Session) => Effect.Effect<Report, AdapterError>
+  /**
+   * Hands one message to the agent; `TurnEnded` follows. The host submits one message at a time, and each at most once.
+   * Fail only when the agent has certainly not seen the message, since it may then be sent again.
+   */
+  readonly submit: (message: {
+    readonly id: string
+    readonly content: ReadonlyArray<Content>
+  }) => Effect.Effect<void, AdapterError>
+  /** Asks the agent to stop the running turn; `TurnEnded` follows. */
+  readonly cancel: Effect.Effect<void, AdapterError>
+  readonly answer: (requestId: string, answer: Answer) => Effect.Effect<void, AdapterError>
+  /** Changes these settings, and returns all that the agent now reports. */
+  readonly configure: (settings: Settings) => Effect.Effect<Settings, AdapterError>
+  /**
+   * Read-only: what the agent is doing besides the host's own turn and requests. No finding means idle.
+   * A probe that is absent, fails or takes too long means `unknown`.
+   */
+  readonly probe?: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
+  /**
+   * For an agent with a conditional close: asks it to let go. With a finding, the connection stays as it was. If it let
+   * go and another connection of a shared tree did not, `open` is called again.
+   */
+  readonly release?: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
+  /** Run once each, in this order, also after a failed `open`. The host proves the exit before `persistence`. */
+  readonly close: {
+    /** Asks the agent to leave gracefully, and closes the way in. */
+    readonly transport: Evidence
+    /** Waits until all of the agent's output has been read and emitted. */
+    readonly output: Evidence
+    /** Confirms that the agent saved the conversation. Skipped after a crash, `--force` or a failed `open`. */
+    readonly persistence: Evidence
+    /** Asked after a failed `open`, once `transport` has run: whether a shared tree lives on for other connections. */
+    readonly leavesTree?: () => boolean
+  }
+}
+
+/** Drives one kind of agent. */
+export interface Adapter {
+  readonly name: string
+  /** Whether it is on the default allowlist: its real agent passes the conformance suite with a real idle signal. */
+  readonly proven: boolean
+  /** The identity of the request environment. A rotated key or an agent upgrade must not change it. */
+  readonly identify: (env: Env, cwd: string) => Effect.Effect<Identity>
+  /**
+   * Checks, with no agent running, that the session's history is whole (`history`) and that no other process holds it
+   * (`held`). The host calls it before each resume and for a crash receipt, where no client's environment is at hand:
+   * keep what it needs in the checkpoint. An adapter without it verifies the history in `open`.
+   */
+  readonly checkHistory?: (session: Session) => Effect.Effect<void, AdapterError>
+  /**
+   * The tree that the session's connection joins, if not a new one. Connections that share a tree are unloaded together
+   * or not at all.
+   */
+  readonly join?: (session: Session, env: Env) => Effect.Effect<ProcessTree | undefined>
+  /**
+   * Starts the agent, without waiting for it. Fail only if no process was started. The Scope closes after the receipt
+   * is gathered, and must signal nothing.
+   */
+  readonly launch: (launch: Launch) => Effect.Effect<Connection, AdapterError, Scope.Scope>
+}
+
+/** The adapters that a host may use, by agent name. */
+export class Adapters extends Context.Service<
+  Adapters,
+  { readonly get: (agent: string) => Effect.Effect<Adapter, TorporError> }
+>()("torpor/Adapters") {}
+
+export const unknownAgent = (agent: string, known: ReadonlyArray<string>): TorporError =>
+  invalid(`There is no agent "${agent}". Known agents: ${known.join(", ")}.`)
+
+export const layer = (...adapters: ReadonlyArray<Adapter>): Layer.Layer<Adapters> =>
+  Layer.succeed(Adapters, {
+    get: (agent) => {
+      const adapter = adapters.find(({ name }) => name === agent)
+      const names = adapters.map(({ name }) => name)
+      return adapter === undefined ? Effect.fail(unknownAgent(agent, names)) : Effect.succeed(adapter)
+    },
+  })

@@ -1,0 +1,126 @@
+import { spawn as spawnProcess } from "node:child_process"
+import { once } from "node:events"
+import { stripVTControlCharacters } from "node:util"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type * as Scope from "effect/Scope"
+import type { ProcessTree } from "../process/ProcessTree.ts"
+import type { Env } from "../thread/Thread.ts"
+import * as Lines from "../wire/Lines.ts"
+import { AdapterError, type Evidence } from "./Adapter.ts"
+
+export interface Options extends Lines.Handlers {
+  readonly command: ReadonlyArray<string>
+  readonly cwd: string
+  readonly env: Env
+  readonly tree: ProcessTree
+  /** Runs once, when the process has exited or its output has ended, with its last words on stderr. */
+  readonly onEnd: (detail: string) => void
+  readonly onStderr?: (text: string) => void
+}
+
+/** An agent that speaks newline-delimited JSON on stdio. */
+export interface AgentProcess {
+  readonly pid: number
+  /** Returns false if the way in is already closed, so that the agent certainly did not see the line. */
+  readonly writeLine: (line: string) => boolean
+  readonly write: (frame: unknown) => boolean
+  /** The exit code, or the name of the signal that ended it. */
+  readonly exit: Effect.Effect<number | string>
+  /** Ready-made evidence for a connection's `close`. */
+  readonly close: { readonly transport: Evidence; readonly output: Evidence }
+}
+
+const STDERR_KEPT = 8192
+
+/** Agents print their environment when they fail. Any value in it but a path may be a credential. */
+export const redact = (text: string, env: Env): string =>
+  Object.entries(env)
+    .filter(([, value]) => value.length >= 8 && !value.startsWith("/"))
+    .reduce((text, [name, value]) => text.replaceAll(value, () => `$${name}`), text)
+
+/**
+ * Starts an agent in a process group of its own. Effect's spawner signals that group when its Scope closes, which would
+ * kill the work that Torpor promises to keep. This Scope only lets go of the pipes.
+ */
+export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterError, Scope.Scope> = Effect.fnUntraced(
+  function* (options: Options) {
+    const [file = "", ...args] = options.command
+    const failure = (error: unknown) =>
+      Predicate.hasProperty(error, "code") && error.code === "ENOENT"
+        ? new AdapterError({ kind: "missing", message: `the command "${file}" was not found` })
+        : new AdapterError({
+            kind: "missing",
+            message: redact(`"${file}" did not start: ${String(error)}`, options.env),
+          })
+
+    const env = { ...options.env, ...options.tree.env }
+    const child = yield* Effect.try({
+      try: () => spawnProcess(file, args, { cwd: options.cwd, env, detached: true, windowsHide: true }),
+      catch: failure,
+    })
+    const { pid, stdin, stdout, stderr } = child
+    if (pid === undefined) return yield* failure((yield* Effect.promise(() => once(child, "error")))[0])
+
+    const exit = Deferred.makeUnsafe<number | string>()
+    const drained = Deferred.makeUnsafe<string, AdapterError>()
+    let lastWords = ""
+    let ended = false
+    let lingering: NodeJS.Timeout | undefined
+    const end = () => {
+      clearTimeout(lingering)
+      if (ended) return
+      ended = true
+      const status = child.exitCode ?? child.signalCode
+      const how = status === null ? "closed its output" : `exited with ${status}`
+      const words = redact(stripVTControlCharacters(lastWords), options.env).trim().replace(/\s+/g, " ").slice(-400)
+      options.onEnd(`the agent ${how}${words === "" ? "" : ` (${words})`}`)
+    }
+    // `close` comes after the exit and all output. It never comes while a survivor holds a pipe, so do not depend on it.
+    const endSoon = () => void (lingering ??= setTimeout(end, 100))
+
+    Lines.read(stdout, options)
+    stdout
+      .on("end", () => Deferred.doneUnsafe(drained, Effect.succeed("stdout was read to its end")))
+      .on("close", endSoon)
+    stdout.on("error", ({ message }) => Deferred.doneUnsafe(drained, new AdapterError({ kind: "agent", message })))
+    stderr.setEncoding("utf8").on("data", (text: string) => {
+      lastWords = (lastWords + text).slice(-STDERR_KEPT)
+      options.onStderr?.(text)
+    })
+    stdin.on("error", endSoon)
+    child.on("close", end).on("exit", (code, signal) => {
+      Deferred.doneUnsafe(exit, Effect.succeed(code ?? signal ?? "an unknown status"))
+      endSoon()
+    })
+
+    yield* Effect.addFinalizer(() =>
+      Effect.sync(() => {
+        end()
+        for (const pipe of [stdin, stdout, stderr]) pipe.destroy()
+        child.unref()
+      }),
+    )
+    yield* options.tree.ownAgent(pid)
+
+    const writeLine = (line: string): boolean => {
+      if (!stdin.writable) return false
+      stdin.write(`${line}\n`)
+      return true
+    }
+    return {
+      pid,
+      writeLine,
+      write: (frame: unknown) => writeLine(JSON.stringify(frame)),
+      exit: Deferred.await(exit),
+      close: {
+        transport: Effect.callback<string>((resume) => {
+          stdin.end(() => resume(Effect.succeed("stdin was closed")))
+        }),
+        output: Deferred.await(drained),
+      },
+    }
+  },
+  Effect.uninterruptible,
+)

@@ -1,0 +1,284 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberSet from "effect/FiberSet"
+import { FileSystem } from "effect/FileSystem"
+import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
+import * as Metric from "effect/Metric"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
+import * as SubscriptionRef from "effect/SubscriptionRef"
+import { MemoryScope } from "@torpor/memory/MemoryScope"
+import { PressureMonitor } from "@torpor/memory/PressureMonitor"
+import { Adapters } from "../adapter/Adapter.ts"
+import { Config } from "../config/Config.ts"
+import * as Alarm from "../idle/Alarm.ts"
+import * as Budget from "../idle/Budget.ts"
+import { quietMs, settingsOf } from "../idle/Nominee.ts"
+import { sweep } from "../idle/Policy.ts"
+import * as Verdict from "../idle/Verdict.ts"
+import { ProcessTable } from "../process/ProcessTable.ts"
+import { type Api, decodeParams, makeApi } from "../protocol/Protocol.ts"
+import { Store } from "../store/Store.ts"
+import type { Actor } from "../thread/Actor.ts"
+import type { Env } from "../thread/Thread.ts"
+import * as TorporError from "../TorporError.ts"
+import * as Closes from "./Closes.ts"
+import * as Enrolment from "./Enrolment.ts"
+import * as Followers from "./Followers.ts"
+import { liveHosts } from "./Lookup.ts"
+import * as Metrics from "./Metrics.ts"
+import * as Reader from "./Reader.ts"
+import { recover } from "./Recovery.ts"
+import * as Registry from "./Registry.ts"
+import type { Runtime } from "./Runtime.ts"
+import { start } from "./Start.ts"
+import * as Turns from "./Turns.ts"
+import type { HostKind } from "./View.ts"
+
+type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
+
+/** One running instance of the runtime. Closing its Layer closes every connection gracefully, and kills nothing. */
+export class Host extends Context.Service<
+  Host,
+  Api & {
+    /** Keeps the thread this host's own, loaded or not, until the Scope closes. */
+    readonly attach: (thread: string) => Attempt<void, Scope.Scope>
+    /** Records the session id under which an editor knows the thread. The thread is found by it from then on. */
+    readonly alias: (request: { thread: string; editorId: string }) => Attempt<void>
+    /** Loads the thread for a user's request that is no message, and keeps it loaded until the Scope closes. */
+    readonly wake: (request: { thread: string; cause: string; env?: Env }) => Attempt<void, Scope.Scope>
+    /**
+     * Runs a change of the account or environment that all threads share, and takes the environment that it returns as
+     * the host's own. Meanwhile nothing is loaded or unloaded. Each thread then needs `recover` to accept the change.
+     */
+    readonly switchEnvironment: <E, R>(change: Effect.Effect<Env | void, E, R>) => Effect.Effect<void, E, R>
+    /** Records processes that an adapter keeps for no one thread. */
+    readonly own: Enrolment.Enrolment["own"]
+    /** For how many milliseconds the host has held no thread. */
+    readonly vacantFor: Effect.Effect<number>
+    /** Completes when `stop` has closed everything. */
+    readonly stopped: Effect.Effect<void>
+  }
+>()("torpor/Host") {}
+
+export interface Options {
+  readonly kind?: HostKind
+  /** Where other processes reach this host. It is only recorded: `Server.serve` listens on it. */
+  readonly socket?: string
+  /** The agents' environment for a sender that gives none. By default, this process's own. */
+  readonly env?: Env
+}
+
+export type Requirements = Adapters | Config | Store | ProcessTable | FileSystem | MemoryScope | PressureMonitor
+
+export const processEnv = (): Env => Record.filter(process.env, Predicate.isString)
+
+export const make: (options?: Options) => Attempt<Host["Service"], Requirements | Scope.Scope> = Effect.fnUntraced(
+  function* (options: Options = {}) {
+    const { kind = "embedded", socket = null } = options
+    const store = yield* Store
+    const table = yield* ProcessTable
+    const config = yield* Config
+    const fs = yield* FileSystem
+    const monitor = yield* PressureMonitor
+    const clock = yield* Clock.Clock
+    const enrolment = yield* Enrolment.make({ kind, socket })
+    const fork = yield* FiberSet.makeRuntime()
+
+    const elapsed = () => Number(clock.monotonicTimeNanosUnsafe() / 1000n) / 1000
+    const alarms = { policy: Alarm.make(elapsed), budget: Alarm.make(elapsed) }
+    const followers = Followers.make((id) => registry.get(id) !== undefined)
+    const switching = { lock: Semaphore.makeUnsafe(1), over: Latch.makeUnsafe(true), since: NaN }
+    const stopped = Deferred.makeUnsafe<void>()
+    let { env } = options
+    let stopping = false
+    let staleCallbacks = 0
+    let changedAt = elapsed()
+
+    const runtime: Runtime = {
+      hostId: enrolment.id,
+      store,
+      table,
+      adapters: yield* Adapters,
+      memory: yield* MemoryScope,
+      checkMemory: monitor.scheduleCheck,
+      fork,
+      config: () => SubscriptionRef.getUnsafe(config),
+      now: () => clock.currentTimeMillisUnsafe(),
+      elapsed,
+      isDirectory: (path) =>
+        Effect.match(fs.stat(path), { onSuccess: (_) => _.type === "Directory", onFailure: () => false }),
+      env: () => env ?? processEnv(),
+      switchingSince: () => (Number.isNaN(switching.since) ? undefined : switching.since),
+      beforeLoad: ({ agent }) => Effect.andThen(switching.over.await, budget.makeRoom(agent)),
+      onEvents: followers.notify,
+      onChange: () => {
+        changedAt = elapsed()
+        // Nothing that has just changed can be unloaded before it has been quiet, so one pass then serves all changes.
+        if (settingsOf(runtime).mode !== "off") alarms.policy.ringIn(quietMs(runtime))
+        if (runtime.config().memory.budget !== null) alarms.budget.ringIn(quietMs(runtime))
+      },
+      onStale: () => {
+        staleCallbacks++
+        fork(Metric.update(Metrics.staleCallbacks, 1))
+      },
+    }
+    const registry = Registry.make(runtime)
+    const budget = Budget.make(runtime, registry, alarms.budget, monitor.limit)
+    const actors = () => [...registry.all()]
+
+    const lease = (thread: string) =>
+      Effect.suspend(() =>
+        stopping ? TorporError.make({ _tag: "Unavailable", detail: "The host is stopping." }) : registry.lease(thread),
+      )
+    /** A command runs to its end on the host's own fiber, so a caller that leaves never leaves it half done. */
+    const command =
+      <P extends { readonly thread: string }, A>(run: (actor: Actor, params: P) => Attempt<A>) =>
+      (params: P): Attempt<A> =>
+        Effect.suspend(() =>
+          Fiber.join(fork(Effect.scoped(Effect.flatMap(lease(params.thread), (_) => run(_, params))))),
+        )
+    const done = Effect.as(null)
+
+    const hold = (actor: Actor, kind: "history-read" | "request", detail: string) => {
+      const blocker = { kind, detail, since: runtime.now() }
+      return Effect.acquireRelease(
+        Effect.sync(() => actor.holds.add(blocker)),
+        () => Effect.sync(() => actor.holds.delete(blocker) && runtime.onChange()),
+      )
+    }
+
+    const inspect: Api["inspect"] = Effect.fnUntraced(function* ({ threads }) {
+      const look = (actor: Actor) =>
+        Effect.map(Verdict.inspect(actor), (blockers) => {
+          const requests = Array.from(actor.requests.values(), ({ request }) => request)
+          const candidate = blockers.length === 0 && actor.state.phase === "loaded" ? actor.watch.candidate : null
+          return [actor.thread.id, { blockers, requests, candidate }] as const
+        })
+      const owned = threads.flatMap((id) => registry.get(id) ?? [])
+      const [found, status] = yield* Effect.all(
+        [Effect.forEach(owned, look, { concurrency: "unbounded" }), budget.status],
+        { concurrency: 2 },
+      )
+      const connections = actors().filter(({ link }) => link !== undefined).length
+      const { mode } = settingsOf(runtime)
+      const pressure = yield* monitor.level
+      return {
+        host: { pid: table.self.pid, kind, mode, pressure, connections, staleCallbacks, budget: status },
+        threads: Object.fromEntries(found),
+      }
+    })
+
+    const reader = Reader.make(store, table, {
+      hostId: enrolment.id,
+      inspect,
+      unsaved: (id, after) => registry.get(id)?.journal.unsaved(after),
+      orWait: followers.orWait,
+      reading: (id, read) => {
+        const actor = registry.get(id)
+        return actor
+          ? Effect.scoped(Effect.andThen(hold(actor, "history-read", "its history is being read"), read))
+          : read
+      },
+    })
+
+    const closeAll = (force: boolean) =>
+      Effect.suspend(() => {
+        stopping = true
+        const close = (actor: Actor) => Effect.ignore(Closes.closeNow(actor, { reason: "shutdown", force }))
+        return Effect.forEach(actors(), close, { concurrency: "unbounded", discard: true })
+      })
+
+    const stop: Api["stop"] = Effect.fnUntraced(function* ({ wait = false, force = false }) {
+      const refuseIfWorking = Effect.suspend(() => Closes.refuseIfWorking(actors(), Verdict.inspect)).pipe(
+        // A message may have come during the probes.
+        Effect.andThen(() => Closes.refuseIfWorking(actors(), (actor) => Effect.succeed(Verdict.known(actor)))),
+      )
+      if (!force) yield* wait ? Effect.retry(refuseIfWorking, Schedule.spaced(500)) : refuseIfWorking
+      yield* Fiber.join(fork(Effect.andThen(closeAll(force), Effect.yieldNow)))
+      fork(Effect.andThen(Effect.yieldNow, Deferred.succeed(stopped, undefined)))
+      return null
+    })
+
+    const api: Api = {
+      ...reader,
+      inspect,
+      stop,
+      start: (params) => start(runtime, fs, params),
+      send: command(Turns.send),
+      cancel: command((actor, { messageId }) => Turns.cancel(actor, messageId)),
+      answer: command(Turns.answer),
+      set: command((actor, { settings }) => done(Turns.set(actor, settings))),
+      pin: command((actor, { pinned }) => done(actor.call(actor.save({ pinned })))),
+      unload: command((actor, params) => Closes.unload(actor, registry.groupOf, params)),
+      remove: command((actor, params) => done(Closes.remove(actor, registry.groupOf, params))),
+      recover: command((actor, params) =>
+        done(recover(actor, params, Closes.unload(actor, registry.groupOf, { force: params.force }))),
+      ),
+    }
+
+    const pass = Effect.sync(() => {
+      sweep(runtime, registry, alarms.policy)
+      if (runtime.config().memory.budget !== null) alarms.budget.ringIn(0)
+    })
+    fork(alarms.policy.run(Effect.andThen(pass, monitor.scheduleCheck)))
+    fork(alarms.budget.run(budget.enforce))
+    fork(
+      Stream.runForEach(SubscriptionRef.changes(config), () =>
+        Effect.sync(() => {
+          for (const { watch } of actors()) watch.forget()
+          alarms.policy.ringIn(0)
+        }),
+      ),
+    )
+    yield* monitor.onPressure("soft", store.shrink)
+
+    // What a dead host held gets its crash receipt now, and not only at the next message.
+    const living = new Set((yield* liveHosts(store, table)).map(({ id }) => id))
+    for (const { id, owner } of yield* store.inUse) {
+      if (owner !== null && !living.has(owner)) fork(Effect.ignore(Effect.scoped(registry.lease(id))))
+    }
+
+    // What has not closed by then is left as a dead host leaves it, for the next host to check.
+    yield* Effect.addFinalizer(() => Effect.timeoutOption(closeAll(false), settingsOf(runtime).closeTimeoutMs + 1000))
+
+    return Host.of({
+      ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
+      attach: (thread) => Effect.asVoid(lease(thread)),
+      alias: command((actor, { editorId }) => actor.call(actor.save({ editorId }))),
+      wake: Effect.fnUntraced(function* ({ thread, cause, env }) {
+        const actor = yield* lease(thread)
+        yield* hold(actor, "request", cause)
+        yield* Fiber.join(fork(Turns.wake(actor, cause, env)))
+      }),
+      switchEnvironment: (change) =>
+        Effect.acquireUseRelease(
+          Effect.sync(() => {
+            switching.since = runtime.now()
+            switching.over.closeUnsafe()
+          }),
+          () => Effect.map(change, (next) => void (env = next ?? env)),
+          () =>
+            Effect.sync(() => {
+              switching.since = NaN
+              switching.over.openUnsafe()
+              runtime.onChange()
+            }),
+        ).pipe(Semaphore.withPermit(switching.lock)),
+      own: enrolment.own,
+      vacantFor: Effect.sync(() => (actors().length > 0 ? 0 : elapsed() - changedAt)),
+      stopped: Deferred.await(stopped),
+    })
+  },
+)
+
+export const layer = (options?: Options): Layer.Layer<Host, TorporError.TorporError, Requirements> =>
+  Layer.effect(Host, make(options))

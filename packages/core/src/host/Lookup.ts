@@ -1,0 +1,38 @@
+/** Questions to the store that hosts and readers both ask. */
+import * as Effect from "effect/Effect"
+import type { ProcessTable } from "../process/ProcessTable.ts"
+import type { HostRecord, Store, Turn } from "../store/Store.ts"
+import type { Message } from "../thread/Event.ts"
+import type { Thread, ThreadId } from "../thread/Thread.ts"
+import * as TorporError from "../TorporError.ts"
+
+/** The thread with that name, that id, or an id that begins so. */
+export const find = (store: Store["Service"], ref: string): Effect.Effect<Thread, TorporError.TorporError> =>
+  Effect.flatMap(store.find(ref), ([thread, other]) => {
+    if (thread === undefined) return TorporError.make({ _tag: "NoSuchThread", thread: ref })
+    if (other === undefined) return Effect.succeed(thread)
+    return TorporError.invalid(`"${ref}" begins several ids, such as ${thread.id} and ${other.id}. Give more of it.`)
+  })
+
+export const messageOf = (
+  store: Store["Service"],
+  id: ThreadId,
+  turn: Turn,
+): Effect.Effect<Message, TorporError.TorporError> =>
+  Effect.flatMap(store.events(id, turn.seq - 1, 0), ([event]) =>
+    event?.type === "message"
+      ? Effect.succeed(event)
+      : TorporError.invalid(`"${turn.id}" is the id of a turn that the agent began. Use another message id.`),
+  )
+
+/** A host is dead by boot id, pid and start time. One that cannot be looked up counts as alive. */
+export const isAlive = (table: ProcessTable["Service"], host: HostRecord): Effect.Effect<boolean> =>
+  host.bootId === table.bootId
+    ? Effect.match(table.find(host.pid), { onSuccess: (found) => found?.start === host.start, onFailure: () => true })
+    : Effect.succeed(false)
+
+export const liveHosts = (
+  store: Store["Service"],
+  table: ProcessTable["Service"],
+): Effect.Effect<ReadonlyArray<HostRecord>, TorporError.TorporError> =>
+  Effect.flatMap(store.hosts, (hosts) => Effect.filter(hosts, (host) => isAlive(table, host)))

@@ -1,0 +1,154 @@
+/** The commands that feed a conversation: messages, answers and settings. */
+import { randomUUID } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import { MAX_MESSAGE_BYTES, type Params, type Result } from "../protocol/Protocol.ts"
+import type { Actor } from "../thread/Actor.ts"
+import * as Event from "../thread/Event.ts"
+import { admit, explained, within } from "../thread/Load.ts"
+import { isSettled } from "../thread/Machine.ts"
+import * as Signals from "../thread/Signals.ts"
+import type { Env, Settings } from "../thread/Thread.ts"
+import * as Verify from "../thread/Verify.ts"
+import * as TorporError from "../TorporError.ts"
+import { messageOf } from "./Lookup.ts"
+import { checkAfterCrash, refuseIfQuarantined } from "./Recovery.ts"
+
+type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
+
+export const set: (actor: Actor, settings: Settings) => Attempt<void> = Effect.fnUntraced(function* (actor, settings) {
+  const switching = yield* actor.call(
+    Effect.gen(function* () {
+      const { link, state, thread } = actor
+      const changes = Verify.changesOf(thread, settings)
+      if (Object.keys(changes).length === 0) return undefined
+      if (link === undefined || state.phase !== "loaded")
+        return yield* Effect.as(actor.save(Verify.request(thread, changes)), undefined)
+      yield* actor.step({ _tag: "Switch" })
+      return { link, changes }
+    }),
+    isSettled,
+  )
+  if (switching === undefined) return
+
+  const { link, changes } = switching
+  const record = (accepted: Settings) =>
+    Effect.suspend(() => {
+      const { permissionMode = accepted.permissionMode } = changes
+      const took = permissionMode === (accepted.permissionMode ?? permissionMode)
+      if (took) actor.journal.update(Verify.request(actor.thread, changes))
+      actor.journal.update({ accepted })
+      const kept = `the agent is in permission mode "${accepted.permissionMode}", not "${permissionMode}"`
+      return took ? actor.save() : TorporError.invalid(`Thread "${actor.thread.name}": ${kept}.`)
+    })
+  yield* explained(actor, within(30)(link.connection.configure(changes))).pipe(
+    Effect.flatMap((accepted) => actor.call(record(accepted))),
+    Effect.ensuring(Effect.sync(() => actor.tell({ _tag: "Switched" }))),
+  )
+})
+
+const validate = (content: ReadonlyArray<Event.Content>): Attempt<void> => {
+  const isBlank = ({ type, text }: Event.Content) => type === "text" && (typeof text !== "string" || text.trim() === "")
+  if (content.every(isBlank)) return TorporError.invalid("The message is empty.")
+  if (Buffer.byteLength(JSON.stringify(content)) <= MAX_MESSAGE_BYTES) return Effect.void
+  return TorporError.invalid(`The message is larger than the limit of ${MAX_MESSAGE_BYTES / 2 ** 20} MiB.`)
+}
+
+/** The turn that this message already has, unless it may be sent again. */
+const repeatOf = Effect.fnUntraced(function* (actor: Actor, message: Event.Message) {
+  const { store } = actor.runtime
+  const { id, name } = actor.thread
+  yield* actor.save()
+  const turn = yield* store.turn(id, message.turn)
+  if (turn === undefined) return undefined
+  if (!Equal.equals((yield* messageOf(store, id, turn)).content, message.content)) {
+    return yield* TorporError.invalid(`Thread "${name}" has another message with the id "${turn.id}". Use a new id.`)
+  }
+  return turn.resendable ? undefined : { state: turn.state, after: turn.seq - 1, seq: actor.journal.seq }
+})
+
+export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"send">> = Effect.fn("Host.send")(
+  function* (actor, { env, settings, messageId, approve = "ask", ...params }) {
+    const content = typeof params.content === "string" ? Event.text(params.content) : params.content
+    const message: Event.Message = { type: "message", turn: messageId ?? randomUUID(), content, approve }
+    const ids = { thread: actor.thread.id, messageId: message.turn }
+    const repeat = messageId === undefined ? Effect.undefined : repeatOf(actor, message)
+    yield* validate(content)
+
+    yield* checkAfterCrash(actor)
+    const known = messageId === undefined ? undefined : yield* actor.call(repeat)
+    if (known !== undefined && known.state !== "queued") return { ...ids, ...known }
+    yield* refuseIfQuarantined(actor)
+    const identity = yield* admit(actor, env)
+    if (known === undefined && settings !== undefined) yield* set(actor, settings)
+
+    return yield* actor.call(
+      Effect.gen(function* () {
+        const known = yield* repeat
+        if (known !== undefined && known.state !== "queued") return { ...ids, ...known }
+        yield* refuseIfQuarantined(actor)
+        actor.env = env
+        if (known !== undefined) return yield* Effect.as(actor.step({ _tag: "Wake" }), { ...ids, ...known })
+
+        // Never lost: the message is on disk before it is acknowledged, and before anything acts on it.
+        yield* actor.save({ identity }, message)
+        const { seq } = actor.journal
+        actor.messages.set(message.turn, message)
+        actor.touch()
+        yield* actor.step({ _tag: "Message", id: message.turn })
+        return { ...ids, state: "queued" as const, after: seq - 1, seq }
+      }),
+    )
+  },
+)
+
+/** Loads a thread for a user's request that is no message, and returns once it is loaded. */
+export const wake: (actor: Actor, cause: string, env: Env | undefined) => Attempt<void> = Effect.fnUntraced(
+  function* (actor, cause, env) {
+    yield* checkAfterCrash(actor)
+    yield* admit(actor, env)
+    const load = Effect.gen(function* () {
+      yield* refuseIfQuarantined(actor)
+      actor.touch()
+      if (actor.state.phase !== "unloaded") return
+      actor.env = env
+      if (actor.thread.generation > 0) actor.journal.append({ type: "note", text: `Woken by ${cause}.` })
+      yield* actor.step({ _tag: "Wake" })
+    })
+    yield* actor.call(load, isSettled)
+    yield* actor.until(isSettled)
+    if (actor.state.phase === "loaded") return
+    yield* refuseIfQuarantined(actor)
+    return yield* TorporError.make(actor.lastRefusal ?? Verify.refusal(actor.thread, "agent", "the agent went away"))
+  },
+)
+
+export const cancel = (actor: Actor, messageId?: string): Attempt<ReadonlyArray<string>> =>
+  actor.call(
+    Effect.gen(function* () {
+      const { turn, queue } = actor.state
+      const ids = [...(turn === null ? [] : [turn.id]), ...queue].filter((id) => id === (messageId ?? id))
+      yield* actor.step({ _tag: "Cancel", ids })
+      return ids
+    }),
+  )
+
+export const answer = (actor: Actor, { requestId, answer }: Params<"answer">): Attempt<string> =>
+  actor.call(
+    Effect.gen(function* () {
+      const { name } = actor.thread
+      const request = [...actor.requests.values()].find(
+        ({ request }) => request.id === (requestId ?? request.id),
+      )?.request
+      if (request === undefined) {
+        const which = requestId === undefined ? "" : ` with the id "${requestId}"`
+        return yield* TorporError.invalid(`No approval or question${which} is waiting in thread "${name}".`)
+      }
+      const wanted = request.questions?.length ?? 0
+      if (answer.decision !== "deny" && (answer.answers?.length ?? 0) !== wanted) {
+        return yield* TorporError.invalid(`"${request.title}" in thread "${name}" takes ${wanted} answer(s).`)
+      }
+      yield* Signals.answer(actor, request.id, answer)
+      return request.id
+    }),
+  )

@@ -1,0 +1,75 @@
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type { Actor } from "../thread/Actor.ts"
+import type { CloseReason } from "../thread/Thread.ts"
+import type { Blocker } from "./Blocker.ts"
+import * as Verdict from "./Verdict.ts"
+
+export type Outcome =
+  /** The close ran. Its receipt says how it ended. */
+  | { readonly _tag: "Closed" }
+  /** Nothing blocks it, and `proceed` said no. */
+  | { readonly _tag: "Safe" }
+  | { readonly _tag: "Blocked"; readonly blockers: ReadonlyArray<Blocker> }
+  /** Something happened during the probe, so its verdict is void. */
+  | { readonly _tag: "Disturbed" }
+
+/** The threads that must go with this one, because they share its processes. It is the first of them. */
+export type GroupOf = (actor: Actor) => ReadonlyArray<Actor>
+
+/** Gives `true` to all once each of `size` members has consented, and `false` as soon as one does not. */
+const unanimity = (size: number) => {
+  const result = Deferred.makeUnsafe<boolean>()
+  return (consent: boolean) =>
+    Effect.suspend(() => {
+      if (!consent || --size === 0) Deferred.doneUnsafe(result, Effect.succeed(consent))
+      return Deferred.await(result)
+    })
+}
+
+/**
+ * The one way to an ordinary unload, in two phases. First every member is probed. Then, in one synchronous step and only
+ * if no member has had any mail since, all are told to close. So a message that comes before that step calls it off for
+ * all, and one that comes after it waits behind the close.
+ */
+export const attempt: (
+  actor: Actor,
+  groupOf: GroupOf,
+  reason: CloseReason,
+  proceed: () => boolean,
+) => Effect.Effect<Outcome> = Effect.fnUntraced(function* (actor, groupOf, reason, proceed) {
+  const group = groupOf(actor)
+  const before = group.map(({ epoch, watch }) => ({ epoch, activeAt: watch.activeAt }))
+  const verdicts = yield* Effect.forEach(group, Verdict.inspect, { concurrency: "unbounded" })
+
+  const blockersOf = (member: Actor, blockers: ReadonlyArray<Blocker>) =>
+    blockers
+      .filter(({ kind }) => kind !== "close-refused" && !(kind === "not-allowlisted" && reason === "manual"))
+      .map((_) =>
+        member === actor ? _ : { ..._, detail: `in ${member.thread.name}, which shares its agent: ${_.detail}` },
+      )
+  const blockers = group.flatMap((member, i) => blockersOf(member, verdicts[i] ?? []))
+  if (blockers.length > 0) return { _tag: "Blocked", blockers }
+
+  const isStill = (member: Actor, i: number) =>
+    member.state.phase === "loaded" &&
+    member.epoch === before[i]?.epoch &&
+    member.watch.activeAt === before[i].activeAt &&
+    Verdict.known(member).length === 0
+  if (!group.every(isStill) || groupOf(actor).length !== group.length) return { _tag: "Disturbed" }
+  if (!proceed()) return { _tag: "Safe" }
+
+  const plan = { reason, agree: unanimity(group.length) }
+  const { lastReceipt } = actor
+  for (const member of group) member.tell({ _tag: "Unload", plan })
+  yield* Effect.forEach(group, (member) => Effect.ignore(member.until(({ phase }) => phase !== "unloading")))
+  if (actor.lastReceipt !== lastReceipt) return { _tag: "Closed" }
+
+  const refusals = group.flatMap((member) => {
+    const { objection } = member.watch
+    const found =
+      objection === undefined ? Verdict.known(member) : [{ kind: "close-refused" as const, detail: objection }]
+    return Verdict.dated(member, found)
+  })
+  return refusals.length > 0 ? { _tag: "Blocked", blockers: refusals } : { _tag: "Disturbed" }
+})

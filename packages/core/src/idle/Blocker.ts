@@ -1,0 +1,80 @@
+import * as Schema from "effect/Schema"
+
+/** Work that the agent, or a process under it, is doing. The end of such work is real activity. */
+const Work = Schema.Literals(["tool", "background-task", "subagent", "hook", "timer", "job"])
+
+export const Kind = Schema.Literals([
+  ...Work.literals,
+  "turn",
+  "queued",
+  "approval",
+  "question",
+  "unsaved",
+  "history-read",
+  "request",
+  "startup",
+  "settings-switch",
+  "environment-switch",
+  "close-refused",
+  "quarantine",
+  "pinned",
+  "not-allowlisted",
+  "unknown",
+])
+export type Kind = typeof Kind.Type
+
+/** A reason why a connection must stay, with the time in epoch milliseconds at which it began. */
+export const Blocker = Schema.Struct({ kind: Kind, detail: Schema.String, since: Schema.Number })
+export type Blocker = typeof Blocker.Type
+
+/** A blocker as it is reported. Without a time, it dates from when its kind and detail were first seen. */
+export type Finding = Omit<Blocker, "since"> & { readonly since?: number }
+
+export const isWork = (finding: Finding): boolean => Work.literals.some((kind) => kind === finding.kind)
+
+/** Whether closing the connection now would cut something short. The other kinds are choices and doubts. */
+export const isUnfinished = ({ kind }: Finding): boolean =>
+  kind !== "pinned" && kind !== "not-allowlisted" && kind !== "unknown" && kind !== "quarantine"
+
+const quote = (word: string): string => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)
+
+/** A command that a person can paste into a shell, whatever the thread is called. */
+export const command = (verb: string, thread: string, flag?: string): string =>
+  `\`torpor ${verb} ${quote(thread)}${flag === undefined ? "" : ` ${flag}`}\``
+
+/** How to release a blocker. */
+export const remedy = (kind: Kind, thread: string): string => {
+  switch (kind) {
+    case "turn":
+    case "queued":
+    case "tool":
+      return `wait for it, or run ${command("cancel", thread)}`
+    case "approval":
+    case "question":
+      return `answer it with ${command("approve", thread)}`
+    case "job":
+    case "background-task":
+      return `wait for it, or end it with ${command("unload", thread, "--kill-jobs")}`
+    case "subagent":
+    case "timer":
+      return `wait for it, ask the agent to stop it, or give it up with ${command("unload", thread, "--force")}`
+    case "pinned":
+      return `run ${command("unpin", thread)}`
+    case "not-allowlisted":
+      return `add the agent to executionConnections.idleUnload.adapterAllowlist, or run ${command("unload", thread)}`
+    case "unknown":
+    case "close-refused":
+      return `if you know that it is idle, run ${command("unload", thread, "--force")}`
+    case "unsaved":
+      return "make the store writable again; the host keeps trying"
+    case "quarantine":
+      return `run ${command("recover", thread)}`
+    case "hook":
+    case "history-read":
+    case "request":
+    case "startup":
+    case "settings-switch":
+    case "environment-switch":
+      return "wait for it"
+  }
+}

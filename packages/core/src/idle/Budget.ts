@@ -1,0 +1,136 @@
+import * as ByteSize from "effect/ByteSize"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Semaphore from "effect/Semaphore"
+import type { Runtime } from "../host/Runtime.ts"
+import type { HostView } from "../host/View.ts"
+import { members } from "../process/Lineage.ts"
+import type { Memory } from "../process/ProcessTable.ts"
+import type { ProcessTree } from "../process/ProcessTree.ts"
+import type { Actor } from "../thread/Actor.ts"
+import type { Alarm } from "./Alarm.ts"
+import * as Nominee from "./Nominee.ts"
+import * as Verdict from "./Verdict.ts"
+
+/** Keeps the process trees of one host's connections within `memory.budget`. It never refuses a message. */
+export interface Budget {
+  /** Unloads safe connections, the oldest first, until the rest fit. */
+  readonly enforce: Effect.Effect<void>
+  /** The same, with room for one more connection of that agent. */
+  readonly makeRoom: (agent: string) => Effect.Effect<void>
+  readonly status: Effect.Effect<HostView["budget"]>
+}
+
+/** The longest that a load waits for room. The unloads go on without it. */
+const ROOM_WAIT_MS = 1000
+
+export const toBytes = (budget: string, effectiveLimit: number): number =>
+  budget.endsWith("%")
+    ? Math.floor((effectiveLimit * parseFloat(budget)) / 100)
+    : ByteSize.toNumberUnsafe(ByteSize.fromStringUnsafe(budget))
+
+const sum = (memories: Iterable<Memory>, field: keyof Memory): number =>
+  [...memories].reduce((total, memory) => total + memory[field], 0)
+
+export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, effectiveLimit: number): Budget => {
+  const lock = Semaphore.makeUnsafe(1)
+  let overBecause: string | null = null
+
+  const limit = () => {
+    const { budget } = runtime.config().memory
+    return budget === null ? null : toBytes(budget, effectiveLimit)
+  }
+
+  const weigh = (tree: ProcessTree): Effect.Effect<readonly [ProcessTree, Memory]> =>
+    tree.census.pipe(
+      Effect.flatMap((census) => Effect.forEach(members(census), runtime.table.memory)),
+      Effect.orElseSucceed(() => []),
+      Effect.map((all) => [tree, { proportional: sum(all, "proportional"), anonymous: sum(all, "anonymous") }]),
+    )
+
+  const measure = Effect.suspend(() => {
+    const trees = new Set([...roster.all()].flatMap(({ link }) => (link === undefined ? [] : [link.tree])))
+    return Effect.map(Effect.forEach(trees, weigh, { concurrency: "unbounded" }), (weights) => new Map(weights))
+  })
+
+  /** What one more connection adds: the executable is shared, so about the anonymous memory of the leanest like it. */
+  const estimate = (weights: ReadonlyMap<ProcessTree, Memory>, agent: string | undefined): number => {
+    const sizes = [...roster.all()].flatMap(({ link, thread }) => {
+      const weight = link !== undefined && thread.agent === agent ? weights.get(link.tree) : undefined
+      return weight === undefined || weight.anonymous === 0 ? [] : [weight.anonymous]
+    })
+    return sizes.length === 0 ? 0 : sizes.reduce((a, b) => Math.min(a, b))
+  }
+
+  const explain = (): string => {
+    const reasons = [...roster.all()].flatMap((actor) => {
+      const kinds = new Set([...Verdict.known(actor), ...actor.watch.blockers].map(({ kind }) => kind))
+      if (!Verdict.isAllowlisted(actor)) kinds.add("not-allowlisted")
+      return actor.link === undefined || kinds.size === 0 ? [] : [`${actor.thread.name} (${[...kinds].join(", ")})`]
+    })
+    return `nothing safe is left to unload: ${reasons.join(", ")}`
+  }
+
+  /** Returns why the host is still over its budget, if it is and no unload is under way. */
+  const relieve = Effect.fnUntraced(function* (limitBytes: number, agent?: string) {
+    let weights = yield* measure
+    const wanted = limitBytes - estimate(weights, agent)
+    const visited = new Set<Actor>()
+    /** In `observe` mode: what would have been freed. */
+    let spared = 0
+    const fits = () => sum(weights.values(), "proportional") - spared <= wanted
+
+    const { mode } = Nominee.settingsOf(runtime)
+    if (mode === "off") return fits() ? null : "the mode is off"
+    for (const actor of Nominee.idle(roster)) {
+      visited.add(actor)
+      const { link, watch } = actor
+      const group = roster.groupOf(actor)
+      if (link === undefined || !group.every((member) => visited.has(member))) continue
+      if (fits()) {
+        for (const member of group) if (member.watch.candidate === "budget") member.watch.forget()
+        continue
+      }
+
+      if (Nominee.standing(group, runtime)._tag === "Ready") {
+        // Shared pages shift to the survivors, so what was freed can only be known by measuring again.
+        if ((yield* Nominee.nominate(actor, roster, "budget"))._tag === "Closed") weights = yield* measure
+        runtime.onChange()
+        if (actor.link !== link) continue
+      }
+      const standing = Nominee.standing(group, runtime)
+      if (standing._tag !== "Ready") alarm.ringIn(standing.at - runtime.elapsed())
+      if (watch.candidate !== null) spared += weights.get(link.tree)?.proportional ?? 0
+      else if (standing._tag === "Pending") return null
+    }
+    if (!fits()) return explain()
+    return spared > 0 ? "the mode is observe" : null
+  })
+
+  const run = (agent?: string) =>
+    lock.withPermit(
+      Effect.suspend(() => {
+        const limitBytes = limit()
+        return limitBytes === null ? Effect.succeed(null) : relieve(limitBytes, agent)
+      }),
+    )
+
+  return {
+    enforce: Effect.flatMap(run(), (why) => {
+      const isNews = why !== null && why !== overBecause
+      overBecause = why
+      return isNews ? Effect.logWarning(`Over the memory budget: ${why}`) : Effect.void
+    }),
+    makeRoom: (agent) =>
+      Effect.suspend(() => {
+        if (limit() === null || Nominee.settingsOf(runtime).mode !== "enforce") return Effect.void
+        return Effect.asVoid(Effect.timeoutOption(Fiber.await(runtime.fork(run(agent))), ROOM_WAIT_MS))
+      }),
+    status: Effect.gen(function* () {
+      const limitBytes = limit()
+      if (limitBytes === null) return null
+      const usedBytes = sum((yield* measure).values(), "proportional")
+      return { limitBytes, usedBytes, overBecause: usedBytes > limitBytes ? overBecause : null }
+    }),
+  }
+}

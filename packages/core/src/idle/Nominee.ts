@@ -1,0 +1,70 @@
+/** The rules that every automatic unload follows, whichever trigger asks for it. */
+import * as Effect from "effect/Effect"
+import type { IdleUnload } from "../config/Config.ts"
+import type { Runtime } from "../host/Runtime.ts"
+import type { Actor } from "../thread/Actor.ts"
+import { attempt, type GroupOf, type Outcome } from "./Attempt.ts"
+import * as Verdict from "./Verdict.ts"
+import type { Trigger } from "./Watch.ts"
+
+/** A host's actors, as the policies see them. */
+export interface Roster {
+  readonly all: () => Iterable<Actor>
+  readonly groupOf: GroupOf
+}
+
+export const settingsOf = (runtime: Runtime): IdleUnload => runtime.config().executionConnections.idleUnload
+
+/** Agents look idle for a moment between two tasks, so nothing is unloaded until it has been silent for this long. */
+export const quietMs = (runtime: Runtime): number => Math.min(settingsOf(runtime).idleTimeoutMs, 500)
+
+/** The idle connections, the one with the oldest real activity first. */
+export const idle = (roster: Roster): ReadonlyArray<Actor> =>
+  [...roster.all()]
+    .filter(({ state }) => state.phase === "loaded" && state.turn === null)
+    .sort((a, b) => a.watch.activeAt - b.watch.activeAt)
+
+export type Standing =
+  | { readonly _tag: "Ready" }
+  /** It may well be safe, so no younger connection goes in its place. */
+  | { readonly _tag: "Pending"; readonly at: number }
+  /** Passed over until then. With `Infinity`, until the host reports a change. */
+  | { readonly _tag: "Blocked"; readonly at: number }
+
+export const standing = (group: ReadonlyArray<Actor>, runtime: Runtime): Standing => {
+  const now = runtime.elapsed()
+  const latest = (time: (member: Actor) => number) => group.reduce((max, _) => Math.max(max, time(_)), -Infinity)
+  if (group.some(({ watch }) => watch.attempting)) return { _tag: "Pending", at: Infinity }
+  if (group.some((member) => Verdict.known(member).length > 0 || !Verdict.isAllowlisted(member))) {
+    return { _tag: "Blocked", at: Infinity }
+  }
+  const retryAt = latest(({ watch }) => watch.retryAt)
+  if (retryAt > now) return { _tag: group.every(({ watch }) => watch.candidate) ? "Pending" : "Blocked", at: retryAt }
+  const quietAt = latest(({ watch }) => Math.max(watch.stirredAt, watch.activeAt)) + quietMs(runtime)
+  return quietAt > now ? { _tag: "Pending", at: quietAt } : { _tag: "Ready" }
+}
+
+/**
+ * Probes a connection and, in `enforce` mode, unloads it if it is safe. It counts as under way from this call on, so
+ * run the effect. What stays is asked again after a pause that doubles up to the timeout, within 2 to 30 seconds.
+ */
+export const nominate = (actor: Actor, roster: Roster, trigger: Trigger): Effect.Effect<Outcome> => {
+  const { runtime } = actor
+  const group = roster.groupOf(actor)
+  for (const { watch } of group) watch.attempting = true
+  const proceed = () => settingsOf(runtime).mode === "enforce" && group.every(Verdict.isAllowlisted)
+
+  const remember = (outcome: Outcome) => {
+    const longest = Math.min(Math.max(settingsOf(runtime).idleTimeoutMs, 2000), 30_000)
+    for (const { watch } of group) {
+      watch.candidate = outcome._tag === "Safe" ? trigger : null
+      if (outcome._tag === "Closed") watch.forget()
+      else if (outcome._tag === "Disturbed") watch.stirredAt = runtime.elapsed()
+      else watch.retryAt = runtime.elapsed() + Math.min(quietMs(runtime) * 2 ** ++watch.failures, longest)
+    }
+  }
+  return attempt(actor, roster.groupOf, trigger, proceed).pipe(
+    Effect.tap((outcome) => Effect.sync(() => remember(outcome))),
+    Effect.ensuring(Effect.sync(() => group.forEach(({ watch }) => (watch.attempting = false)))),
+  )
+}

@@ -1,0 +1,105 @@
+import { readdirSync, readFileSync } from "node:fs"
+import { readFile } from "node:fs/promises"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Request from "effect/Request"
+import * as RequestResolver from "effect/RequestResolver"
+import { makeSnapshot, MARKER, type Process, ProcessError, type ProcessTable, type Snapshot } from "./ProcessTable.ts"
+
+const hasCode = (error: unknown, ...codes: ReadonlyArray<string>): boolean =>
+  Predicate.hasProperty(error, "code") && codes.some((code) => code === error.code)
+
+/** Reads a file of a process that may have gone, or may be another user's. Any other failure proves nothing. */
+const readIfOurs = (path: string): string | undefined => {
+  try {
+    return readFileSync(path, "utf8")
+  } catch (error) {
+    if (hasCode(error, "ENOENT", "ESRCH", "EACCES", "EPERM")) return undefined
+    throw error
+  }
+}
+
+/** Parses `/proc/<pid>/stat`. The name may hold spaces and parentheses, so fields count from the last `)`. */
+export const parseStat = (line: string): Omit<Process, "marker"> | undefined => {
+  const end = line.lastIndexOf(")")
+  const fields = line.slice(end + 2).split(" ", 20)
+  // A process whose main thread has exited shows as a zombie while its other threads run on.
+  const dead = (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1
+  if (fields.length < 20 || dead) return undefined
+  const name = line.slice(line.indexOf("(") + 1, end)
+  return {
+    pid: parseInt(line),
+    name,
+    parent: Number(fields[1]),
+    group: Number(fields[2]),
+    start: Number(fields[19]) * 10,
+  }
+}
+
+const markerPattern = new RegExp(`(?:^|\0)${MARKER}=([^\0]*)`)
+
+const bytes = (rollup: string, field: string): number =>
+  Number(new RegExp(`^${field}:\\s+(\\d+) kB`, "m").exec(rollup)?.[1] ?? 0) * 1024
+
+const attempt = <A>(what: string, run: () => A): Effect.Effect<A, ProcessError> =>
+  Effect.try({ try: run, catch: (error) => new ProcessError({ message: `could not ${what}: ${String(error)}` }) })
+
+interface Scan extends Request.Request<Snapshot, ProcessError> {
+  readonly since: number
+}
+const Scan = Request.of<Scan>()
+
+/** The process table of Linux. Its clock is the time since boot, in steps of 10 ms. */
+export const make = (proc = "/proc"): ProcessTable["Service"] => {
+  const bootId = readFileSync(`${proc}/sys/kernel/random/boot_id`, "utf8").trim()
+  const stat = (pid: number | string) => parseStat(readIfOurs(`${proc}/${pid}/stat`) ?? "")
+  const find = (pid: number) => attempt(`read process ${pid}`, () => stat(pid))
+
+  const scan = Effect.fnUntraced(function* (since: number) {
+    const pids = yield* attempt("list processes", () => readdirSync(proc).filter((name) => /^\d+$/.test(name)))
+    const processes: Array<Process> = []
+    // These reads take microseconds each, so they are synchronous, with a pause for other work between batches.
+    for (let from = 0; from < pids.length; from += 128) {
+      if (from > 0) yield* Effect.yieldNow
+      yield* attempt("read processes", () => {
+        for (const pid of pids.slice(from, from + 128)) {
+          const found = stat(pid)
+          if (found === undefined || found.start < since) continue
+          const marker = markerPattern.exec(readIfOurs(`${proc}/${pid}/environ`) ?? "")?.[1] ?? null
+          processes.push({ ...found, marker })
+        }
+      })
+    }
+    return makeSnapshot(bootId, processes)
+  })
+
+  // Trees that ask in the same turn of the event loop share one scan.
+  const scans = RequestResolver.make<Scan>((entries) =>
+    Effect.map(
+      Effect.exit(scan(entries.reduce((min, { request }) => Math.min(min, request.since), Infinity))),
+      (exit) => entries.forEach((entry) => entry.completeUnsafe(exit)),
+    ),
+  )
+
+  return {
+    bootId,
+    self: { pid: process.pid, start: stat(process.pid)?.start ?? 0 },
+    now: Effect.sync(() => Math.round(parseFloat(readFileSync(`${proc}/uptime`, "utf8")) * 1000)),
+    find,
+    snapshot: (since) => Effect.request(Scan({ since }), scans),
+    // The kernel walks the page tables to answer this, which takes milliseconds: it runs off the event loop.
+    memory: ({ pid }) =>
+      Effect.tryPromise(() => readFile(`${proc}/${pid}/smaps_rollup`, "utf8")).pipe(
+        Effect.orElseSucceed(() => ""),
+        Effect.map((text) => ({ proportional: bytes(text, "Pss"), anonymous: bytes(text, "Anonymous") })),
+      ),
+    signal: ({ pid, start }, signal) =>
+      attempt(`send ${signal} to pid ${pid}`, () => {
+        try {
+          if (stat(pid)?.start === start) process.kill(pid, signal)
+        } catch (error) {
+          if (!hasCode(error, "ESRCH")) throw error
+        }
+      }),
+  }
+}

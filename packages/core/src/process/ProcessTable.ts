@@ -1,0 +1,67 @@
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+
+/** The environment variable that marks every process of one connection. `MARKER=none` disowns a process. */
+export const MARKER = "TORPOR_CONNECTION"
+
+/** A pid alone can be reused; with its start time it names one process. */
+export const ProcessId = Schema.Struct({ pid: Schema.Int, start: Schema.Number })
+export type ProcessId = typeof ProcessId.Type
+
+export interface Process extends ProcessId {
+  readonly parent: number
+  readonly group: number
+  /** The executable's short name, for people. It identifies nothing, and never holds arguments. */
+  readonly name: string
+  readonly marker: string | null
+}
+
+/** Bytes, with shared pages divided among those who share them. `anonymous` is about what one more would cost. */
+export interface Memory {
+  readonly proportional: number
+  readonly anonymous: number
+}
+
+export class ProcessError extends Data.TaggedError("ProcessError")<{ readonly message: string }> {}
+
+/** Process control: all that a host knows of, and does to, the machine's processes. */
+export class ProcessTable extends Context.Service<
+  ProcessTable,
+  {
+    readonly bootId: string
+    readonly self: ProcessId
+    /** Milliseconds on the table's own clock. A process that starts after this is read has no earlier `start`. */
+    readonly now: Effect.Effect<number>
+    /** One live process, without its marker. A zombie is not alive. */
+    readonly find: (pid: number) => Effect.Effect<Omit<Process, "marker"> | undefined, ProcessError>
+    /** The live processes that started at or after `since`, read after this call. Fails where that cannot be known. */
+    readonly snapshot: (since: number) => Effect.Effect<Snapshot, ProcessError>
+    /** Zero for a process that has gone. */
+    readonly memory: (process: ProcessId) => Effect.Effect<Memory>
+    /** Signals the process only if pid and start time both still match. */
+    readonly signal: (process: ProcessId, signal: "SIGTERM" | "SIGKILL") => Effect.Effect<void, ProcessError>
+  }
+>()("torpor/ProcessTable") {}
+
+export interface Snapshot {
+  readonly bootId: string
+  readonly byPid: (pid: number) => ReadonlyArray<Process>
+  readonly byParent: (pid: number) => ReadonlyArray<Process>
+  readonly byGroup: (group: number) => ReadonlyArray<Process>
+  readonly byMarker: (marker: string) => ReadonlyArray<Process>
+}
+
+export const makeSnapshot = (bootId: string, processes: ReadonlyArray<Process>): Snapshot => {
+  const index = <K extends keyof Process>(field: K) => {
+    const groups = new Map<Process[K], Array<Process>>()
+    for (const process of processes) {
+      const group = groups.get(process[field])
+      if (group === undefined) groups.set(process[field], [process])
+      else group.push(process)
+    }
+    return (key: Process[K]): ReadonlyArray<Process> => groups.get(key) ?? []
+  }
+  return { bootId, byPid: index("pid"), byParent: index("parent"), byGroup: index("group"), byMarker: index("marker") }
+}

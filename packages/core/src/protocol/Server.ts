@@ -1,0 +1,103 @@
+import { chmod, mkdir, rm } from "node:fs/promises"
+import { once } from "node:events"
+import { createServer, type Socket } from "node:net"
+import { dirname } from "node:path"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import type * as Scope from "effect/Scope"
+import * as TorporError from "../TorporError.ts"
+import * as JsonRpc from "../wire/JsonRpc.ts"
+import * as Lines from "../wire/Lines.ts"
+import { type Api, decodeParams, type Method, methods, VERSION } from "./Protocol.ts"
+
+const { Code, RpcError } = JsonRpc
+
+/** The code of every `TorporError`. The error's `data` is its reason. */
+const TORPOR_ERROR = -32000
+
+const byWireName = new Map(Record.keys(methods).map((method) => [methods[method].name, method]))
+
+const fail = (code: number) => (error: TorporError.TorporError) =>
+  new RpcError({ code, message: error.message, data: error.reason })
+
+const dispatch = <M extends Method>(api: Api, method: M, raw: unknown) =>
+  decodeParams(method, raw ?? {}).pipe(
+    Effect.mapError(fail(Code.params)),
+    Effect.flatMap((params) => Effect.mapError(api[method](params), fail(TORPOR_ERROR))),
+  )
+
+const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
+  const requests = yield* FiberSet.make()
+  const run = yield* FiberSet.runtime(requests)()
+  let initialized = false
+
+  const answer = ({ method, params }: JsonRpc.Incoming): Effect.Effect<unknown, JsonRpc.RpcError> => {
+    if (method === "initialize") {
+      initialized = Predicate.hasProperty(params, "version") && params.version === VERSION
+      if (initialized) return Effect.succeed({ version: VERSION, pid: process.pid })
+      const detail = `The host with pid ${process.pid} speaks version ${VERSION} of the protocol only. Restart it.`
+      return fail(Code.request)(TorporError.make({ _tag: "Unavailable", detail }))
+    }
+    if (!initialized) return new RpcError({ code: Code.request, message: "Call `initialize` first." })
+    const known = byWireName.get(method)
+    if (known === undefined) return new RpcError({ code: Code.method, message: `There is no method "${method}".` })
+    return dispatch(api, known, params)
+  }
+
+  const peer = JsonRpc.make({
+    // A client that does not read its answers is not read either.
+    write: (frame) => socket.writable && !socket.write(`${JSON.stringify(frame)}\n`) && socket.pause(),
+    onIncoming: (incoming) => {
+      const { id } = incoming
+      const defect = (defect: unknown) =>
+        Effect.andThen(
+          Effect.logError("A request failed", Cause.die(defect)),
+          new RpcError({ code: null, message: String(defect) }),
+        )
+      run(
+        Effect.match(Effect.catchDefect(answer(incoming), defect), {
+          onSuccess: (result) => id !== undefined && peer.respond(id, result),
+          onFailure: (error) => id !== undefined && peer.reject(id, error),
+        }),
+      )
+    },
+  })
+  Lines.read(socket, {
+    onFrame: (frame) =>
+      peer.receive(frame) || peer.reject(null, { code: Code.request, message: "That is no request." }),
+    onBadLine: (message) => peer.reject(null, { code: Code.parse, message }),
+  })
+
+  yield* Effect.addFinalizer(() => Effect.sync(() => socket.end().unref()))
+  const hasMore = yield* Effect.callback<boolean>((resume) => {
+    socket.on("drain", () => socket.resume()).on("error", () => {})
+    socket.on("end", () => resume(Effect.succeed(true))).on("close", () => resume(Effect.succeed(false)))
+  })
+  // A client may close its half after the last request, and still wait for the answers.
+  if (hasMore) yield* FiberSet.awaitEmpty(requests)
+}, Effect.scoped)
+
+/** Serves the protocol on a socket that only its owner can open, until the Scope closes. The path and its folder must be the caller's. */
+export const serve: (api: Api, path: string) => Effect.Effect<void, TorporError.TorporError, Scope.Scope> =
+  Effect.fnUntraced(function* (api, path) {
+    const run = yield* FiberSet.makeRuntime()
+    const server = createServer({ allowHalfOpen: true }, (socket) => void run(converse(api, socket)))
+    const listen = async () => {
+      const isFile = process.platform !== "win32"
+      if (isFile) {
+        await mkdir(dirname(path), { recursive: true, mode: 0o700 })
+        await chmod(dirname(path), 0o700)
+        await rm(path, { force: true })
+      }
+      await once(server.listen({ path }), "listening")
+      if (isFile) await chmod(path, 0o600)
+    }
+    yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
+    yield* Effect.tryPromise({
+      try: listen,
+      catch: (error) => TorporError.make({ _tag: "Unavailable", detail: `Cannot listen on ${path}: ${String(error)}` }),
+    })
+  })

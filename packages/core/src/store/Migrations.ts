@@ -1,0 +1,62 @@
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import * as TorporError from "../TorporError.ts"
+
+/**
+ * Each entry is one store format. A released one is never edited, and a new one only adds, since a host of the release
+ * before may still be running on the same file.
+ */
+export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
+  [
+    `CREATE TABLE hosts (
+      id TEXT PRIMARY KEY, kind TEXT NOT NULL, bootId TEXT NOT NULL, pid INTEGER NOT NULL, start REAL NOT NULL,
+      socket TEXT, lineages TEXT NOT NULL
+    )`,
+    `CREATE UNIQUE INDEX one_daemon ON hosts (kind) WHERE kind = 'daemon'`,
+    `CREATE TABLE threads (
+      id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, agent TEXT NOT NULL, cwd TEXT NOT NULL, ofFolder INTEGER NOT NULL,
+      editorId TEXT UNIQUE, state TEXT NOT NULL, generation INTEGER NOT NULL, owner TEXT,
+      nativeSessionId TEXT, prompted INTEGER NOT NULL, checkpoint TEXT NOT NULL,
+      requested TEXT NOT NULL, accepted TEXT NOT NULL, offered TEXT NOT NULL, identity TEXT, pinned INTEGER NOT NULL,
+      lineage TEXT, leftovers TEXT NOT NULL, quarantine TEXT, createdAt REAL NOT NULL, activeAt REAL NOT NULL
+    )`,
+    `CREATE UNIQUE INDEX threads_of_folder ON threads (cwd, agent) WHERE ofFolder`,
+    `CREATE INDEX threads_listed ON threads (state = 'unloaded', activeAt DESC)`,
+    `CREATE INDEX threads_in_use ON threads (id) WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]'`,
+    `CREATE TABLE turns (
+      thread TEXT NOT NULL, id TEXT NOT NULL, seq INTEGER NOT NULL, state TEXT NOT NULL, resendable INTEGER NOT NULL,
+      PRIMARY KEY (thread, id)
+    ) WITHOUT ROWID`,
+    `CREATE INDEX turns_in_order ON turns (thread, seq)`,
+    `CREATE INDEX turns_open ON turns (thread, seq) WHERE state IN ('queued', 'submitted')`,
+    // One row holds the events of one commit, as a JSON array that ends at the sequence number `last`.
+    `CREATE TABLE batches (thread TEXT NOT NULL, last INTEGER NOT NULL, size INTEGER NOT NULL, events TEXT NOT NULL)`,
+    `CREATE INDEX batches_in_order ON batches (thread, last, size)`,
+    `CREATE TABLE receipts (thread TEXT NOT NULL, receipt TEXT NOT NULL)`,
+    `CREATE INDEX receipts_of_thread ON receipts (thread)`,
+  ],
+]
+
+/** Brings the store up to date. A store that is current is only read, so that opening it takes no write lock. */
+export const migrate: (sql: SqlClient) => Effect.Effect<void, SqlError | TorporError.TorporError> = Effect.fnUntraced(
+  function* (sql) {
+    const format = Effect.map(sql<{ user_version: number }>`PRAGMA user_version`, ([row]) => row?.user_version ?? 0)
+    const refuse = (detail: string) => TorporError.make({ _tag: "StoreFailed", detail })
+    if ((yield* format) === migrations.length) return
+
+    yield* sql.withTransaction(
+      Effect.gen(function* () {
+        const found = yield* format
+        if (found > migrations.length) {
+          return yield* refuse(`it has format ${found}, and this Torpor knows ${migrations.length}. Upgrade Torpor.`)
+        }
+        if (found === 0 && (yield* sql`SELECT 1 FROM sqlite_master LIMIT 1`).length > 0) {
+          return yield* refuse("it is another program's database.")
+        }
+        for (const statement of migrations.slice(found).flat()) yield* sql.unsafe(statement)
+        yield* sql.unsafe(`PRAGMA user_version = ${migrations.length}`)
+      }),
+    )
+  },
+)

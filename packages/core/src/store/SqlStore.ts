@@ -1,0 +1,185 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import { Lineage } from "../process/Lineage.ts"
+import type { Event } from "../thread/Event.ts"
+import { Receipt } from "../thread/Receipt.ts"
+import { Identity, Settings, Thread, type ThreadId } from "../thread/Thread.ts"
+import * as TorporError from "../TorporError.ts"
+import { migrate } from "./Migrations.ts"
+import * as Sqlite from "./Sqlite.ts"
+import { type Commit, HostRecord, Store, type Turn } from "./Store.ts"
+
+const json = Schema.fromJsonString
+
+const ThreadRow = Schema.Struct({
+  ...Thread.fields,
+  ofFolder: Schema.BooleanFromBit,
+  prompted: Schema.BooleanFromBit,
+  pinned: Schema.BooleanFromBit,
+  checkpoint: json(Schema.Unknown),
+  requested: json(Settings),
+  accepted: json(Settings),
+  offered: json(Settings),
+  identity: Schema.NullOr(json(Identity)),
+  lineage: Schema.NullOr(json(Lineage)),
+  leftovers: json(Thread.fields.leftovers),
+  quarantine: Schema.NullOr(json(Thread.fields.quarantine)),
+})
+const HostRow = Schema.Struct({ ...HostRecord.fields, lineages: json(HostRecord.fields.lineages) })
+
+const decodeThreads = Schema.decodeUnknownEffect(Schema.Array(ThreadRow))
+const decodeHosts = Schema.decodeUnknownEffect(Schema.Array(HostRow))
+const decodeReceipts = Schema.decodeUnknownEffect(Schema.Array(Schema.Struct({ receipt: json(Receipt) })))
+const encodeThread = Schema.encodeSync(ThreadRow)
+const encodeHost = Schema.encodeSync(HostRow)
+
+const MIN_PREFIX = 4
+
+const failed = (detail: string) => TorporError.make({ _tag: "StoreFailed", detail })
+
+const explain = (error: SqlError | Schema.SchemaError | TorporError.TorporError): TorporError.TorporError => {
+  if (error._tag === "TorporError") return error
+  return failed(
+    error._tag === "SqlError" ? error.message : `a record is damaged: ${error.message.replace(/\s+/g, " ")}`,
+  )
+}
+const stored = Effect.mapError(explain)
+
+type TurnRow = Omit<Turn, "resendable"> & { readonly resendable: number }
+const toTurn = (row: TurnRow): Turn => ({ ...row, resendable: row.resendable === 1 })
+
+/** The store on a SQLite client. It migrates the file first. */
+export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlClient> = Effect.gen(function* () {
+  const sql = yield* SqlClient
+  yield* stored(migrate(sql))
+
+  const threads = (rows: Effect.Effect<unknown, SqlError>) => stored(Effect.flatMap(rows, decodeThreads))
+  const changed = (rows: Effect.Effect<ReadonlyArray<unknown>, SqlError>) =>
+    stored(Effect.map(rows, ({ length }) => length > 0))
+
+  const fenced = (id: ThreadId, { owner, generation }: Commit["fence"]) =>
+    sql`id = ${id} AND owner IS ${owner} AND generation = ${generation}`
+  const passFence = (rows: ReadonlyArray<unknown>) =>
+    rows.length > 0 ? Effect.void : failed("the thread's owner or generation is no longer this host's")
+
+  const recordTurn = (thread: ThreadId, event: Extract<Event, { type: "message" | "turn" }>) => {
+    const state = event.type === "message" ? "queued" : event.state
+    const resendable = event.type === "turn" && state === "failed" && event.error?._tag !== "TurnFailed"
+    return sql`
+      INSERT INTO turns (thread, id, seq, state, resendable)
+      VALUES (${thread}, ${event.turn}, ${event.seq}, ${state}, ${resendable})
+      ON CONFLICT DO UPDATE SET
+        state = excluded.state, resendable = excluded.resendable, seq = iif(${event.type === "message"}, excluded.seq, seq)`
+  }
+
+  const commit = Effect.fnUntraced(function* ({ fence, thread, events, receipts }: Commit) {
+    const { id } = thread
+    const row = sql.update(encodeThread(thread), ["id", "agent", "cwd", "ofFolder", "name", "createdAt"])
+    yield* passFence(yield* sql`UPDATE threads SET ${row} WHERE ${fenced(id, fence)} RETURNING 1`)
+    const last = events.at(-1)?.seq
+    if (last !== undefined) {
+      const batch = JSON.stringify(events)
+      yield* sql`INSERT INTO batches ${sql.insert({ thread: id, last, size: batch.length, events: batch })}`
+    }
+    for (const event of events) if (event.type === "message" || event.type === "turn") yield* recordTurn(id, event)
+    for (const receipt of receipts) {
+      yield* sql`INSERT INTO receipts ${sql.insert({ thread: id, receipt: JSON.stringify(receipt) })}`
+    }
+  })
+
+  const remove = Effect.fnUntraced(function* (id: ThreadId, fence: Commit["fence"]) {
+    yield* passFence(yield* sql`DELETE FROM threads WHERE ${fenced(id, fence)} RETURNING 1`)
+    for (const table of ["turns", "batches", "receipts"]) yield* sql`DELETE FROM ${sql(table)} WHERE thread = ${id}`
+  })
+
+  const events = Effect.fnUntraced(function* (id: ThreadId, after: number, bytes: number) {
+    const sizes = yield* sql<{ last: number; size: number }>`
+      SELECT last, size FROM batches WHERE thread = ${id} AND last > ${after} ORDER BY last LIMIT 512`
+    const until = (sizes.find(({ size }) => (bytes -= size) <= 0) ?? sizes.at(-1))?.last
+    if (until === undefined) return []
+    const batches = yield* sql<{ events: string }>`
+      SELECT events FROM batches WHERE thread = ${id} AND last > ${after} AND last <= ${until} ORDER BY last`
+    // Events are not validated again: a history can be millions of them, and a newer host may have added kinds.
+    const parse = ({ events }: { events: string }): ReadonlyArray<Event> => JSON.parse(events)
+    return yield* Effect.try({
+      try: () => batches.flatMap(parse).filter(({ seq }) => seq > after),
+      catch: () => failed(`the history after event ${after} is damaged`),
+    })
+  }, stored)
+
+  return Store.of({
+    create: (thread) =>
+      changed(sql`INSERT INTO threads ${sql.insert(encodeThread(thread))} ON CONFLICT DO NOTHING RETURNING 1`),
+    find: Effect.fnUntraced(function* (ref) {
+      const exact = yield* threads(
+        sql`SELECT * FROM threads WHERE id = ${ref} OR name = ${ref} OR editorId = ${ref} LIMIT 1`,
+      )
+      if (exact.length > 0 || ref.length < MIN_PREFIX) return exact
+      return yield* threads(sql`SELECT * FROM threads WHERE id > ${ref} AND id < ${`${ref}~`} LIMIT 2`)
+    }),
+    ofFolder: (cwd) => threads(sql`SELECT * FROM threads WHERE ofFolder AND cwd = ${cwd} ORDER BY activeAt DESC`),
+    list: ({ limit, offset }) =>
+      threads(sql`SELECT * FROM threads ORDER BY state = 'unloaded', activeAt DESC LIMIT ${limit} OFFSET ${offset}`),
+    inUse: threads(sql`
+      SELECT * FROM threads INDEXED BY threads_in_use
+      WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]'`),
+    count: stored(Effect.map(sql<{ n: number }>`SELECT count(*) AS n FROM threads`, ([row]) => row?.n ?? 0)),
+    claim: (id, from, to) =>
+      threads(
+        sql.withTransaction(sql`UPDATE threads SET owner = ${to} WHERE id = ${id} AND owner IS ${from} RETURNING *`),
+      ).pipe(Effect.map(([thread]) => thread)),
+    commit: (change) => stored(sql.withTransaction(commit(change))),
+    remove: (id, fence) => stored(sql.withTransaction(remove(id, fence))),
+
+    turn: (id, turn) =>
+      sql<TurnRow>`SELECT id, seq, state, resendable FROM turns WHERE thread = ${id} AND id = ${turn}`.pipe(
+        Effect.map((rows) => rows.map(toTurn)[0]),
+        stored,
+      ),
+    openTurns: (id) =>
+      sql<TurnRow>`
+        SELECT id, seq, state, resendable FROM turns INDEXED BY turns_open
+        WHERE thread = ${id} AND state IN ('queued', 'submitted') ORDER BY seq`.pipe(
+        Effect.map((rows) => rows.map(toTurn)),
+        stored,
+      ),
+    cursor: (id, turns) =>
+      (turns === 0
+        ? sql<{ seq: number | null }>`SELECT max(last) AS seq FROM batches WHERE thread = ${id}`
+        : sql<{ seq: number }>`
+            SELECT seq - 1 AS seq FROM turns WHERE thread = ${id} ORDER BY turns.seq DESC LIMIT 1 OFFSET ${turns - 1}`
+      ).pipe(
+        Effect.map(([row]) => row?.seq ?? 0),
+        stored,
+      ),
+    events,
+    receipts: (id) =>
+      sql`SELECT receipt FROM receipts WHERE thread = ${id} ORDER BY rowid`.pipe(
+        Effect.flatMap(decodeReceipts),
+        Effect.map((rows) => rows.map(({ receipt }) => receipt)),
+        stored,
+      ),
+
+    hosts: stored(Effect.flatMap(sql`SELECT * FROM hosts ORDER BY rowid`, decodeHosts)),
+    addHost: (host) =>
+      changed(sql`INSERT INTO hosts ${sql.insert(encodeHost(host))} ON CONFLICT DO NOTHING RETURNING 1`),
+    saveHost: (host) =>
+      stored(Effect.asVoid(sql`UPDATE hosts SET ${sql.update(encodeHost(host))} WHERE id = ${host.id}`)),
+    removeHost: (id) => stored(Effect.asVoid(sql`DELETE FROM hosts WHERE id = ${id}`)),
+    shrink: stored(Effect.asVoid(sql`PRAGMA shrink_memory`)),
+  })
+})
+
+/** The store in one SQLite file, which is made if need be. `:memory:` gives one that lasts as long as the Layer. */
+export const layer = (filename: string): Layer.Layer<Store, TorporError.TorporError> =>
+  Layer.effect(
+    Store,
+    Layer.build(Sqlite.layer(filename)).pipe(
+      stored,
+      Effect.flatMap((client) => Effect.provideContext(make, client)),
+      Effect.mapError(({ reason }) => failed(`${filename}: ${"detail" in reason ? reason.detail : reason._tag}`)),
+    ),
+  )

@@ -1,0 +1,80 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { HostKind } from "../host/View.ts"
+import { Lineage } from "../process/Lineage.ts"
+import { ProcessId } from "../process/ProcessTable.ts"
+import type { Event, TurnState } from "../thread/Event.ts"
+import type { Receipt } from "../thread/Receipt.ts"
+import type { Thread, ThreadId } from "../thread/Thread.ts"
+import type { TorporError } from "../TorporError.ts"
+
+export const HostRecord = Schema.Struct({
+  id: Schema.String,
+  kind: HostKind,
+  bootId: Schema.String,
+  ...ProcessId.fields,
+  socket: Schema.NullOr(Schema.String),
+  /** Processes that the host owns for no one thread. */
+  lineages: Schema.Array(Lineage),
+})
+export type HostRecord = typeof HostRecord.Type
+
+/** A row of the turn ledger. It is derived from the events, in the commit that stores them. */
+export interface Turn {
+  readonly id: string
+  /** The event that began it. */
+  readonly seq: number
+  readonly state: TurnState
+  /** Whether it failed before the agent saw it. */
+  readonly resendable: boolean
+}
+
+export interface Commit {
+  /** What the writer takes the stored row to say. Where it does not, nothing is written. */
+  readonly fence: Pick<Thread, "owner" | "generation">
+  readonly thread: Thread
+  readonly events: ReadonlyArray<Event>
+  readonly receipts: ReadonlyArray<Receipt>
+}
+
+type Stored<A> = Effect.Effect<A, TorporError>
+
+/** What all of a user's hosts share. Each write is one durable transaction. */
+export class Store extends Context.Service<
+  Store,
+  {
+    /** Returns false if the name, or the folder's place for that agent, is taken. */
+    readonly create: (thread: Thread) => Stored<boolean>
+    /** The thread with that id, name or editor's id, or else up to two whose ids begin with it. */
+    readonly find: (ref: string) => Stored<ReadonlyArray<Thread>>
+    /** A folder's threads, the latest first. */
+    readonly ofFolder: (cwd: string) => Stored<ReadonlyArray<Thread>>
+    /** Loaded threads first, then the latest first. */
+    readonly list: (page: { readonly limit: number; readonly offset: number }) => Stored<ReadonlyArray<Thread>>
+    /** Those with an owner, a connection, or jobs left running. */
+    readonly inUse: Stored<ReadonlyArray<Thread>>
+    readonly count: Stored<number>
+    /** Takes the thread if its owner is still `from`, and returns it as it then is. */
+    readonly claim: (id: ThreadId, from: string | null, to: string) => Stored<Thread | undefined>
+    readonly commit: (commit: Commit) => Stored<void>
+    readonly remove: (id: ThreadId, fence: Commit["fence"]) => Stored<void>
+
+    readonly turn: (id: ThreadId, turn: string) => Stored<Turn | undefined>
+    /** The turns that are queued or submitted, in order. */
+    readonly openTurns: (id: ThreadId) => Stored<ReadonlyArray<Turn>>
+    /** The sequence number after which the last `turns` turns begin. With 0, that of the last event. */
+    readonly cursor: (id: ThreadId, turns: number) => Stored<number>
+    /** About `bytes` of the events that follow, and at least one if there is any. */
+    readonly events: (id: ThreadId, after: number, bytes: number) => Stored<ReadonlyArray<Event>>
+    readonly receipts: (id: ThreadId) => Stored<ReadonlyArray<Receipt>>
+
+    readonly hosts: Stored<ReadonlyArray<HostRecord>>
+    readonly saveHost: (host: HostRecord) => Stored<void>
+    /** Registers the host unless another daemon is, and returns whether it did. */
+    readonly addHost: (host: HostRecord) => Stored<boolean>
+    readonly removeHost: (id: string) => Stored<void>
+    /** Gives back the memory of its caches. */
+    readonly shrink: Stored<void>
+  }
+>()("torpor/Store") {}

@@ -1,0 +1,86 @@
+import * as Effect from "effect/Effect"
+import type { Store } from "../store/Store.ts"
+import type { TorporError } from "../TorporError.ts"
+import type { Draft, Event } from "./Event.ts"
+import type { Receipt } from "./Receipt.ts"
+import type { Thread } from "./Thread.ts"
+
+/**
+ * A thread's record and history on their way to the store. What a commit fails to write is kept for the next one.
+ * Only the thread's actor writes, so nothing changes during a commit.
+ */
+export class Journal {
+  thread: Thread
+  /** Why the last commit failed, until one succeeds. */
+  failure: TorporError | undefined
+  readonly #store: Store["Service"]
+  readonly #now: () => number
+  #stored: Thread
+  #storedSeq: number
+  #seq: number
+  #events: Array<Event> = []
+  #receipts: Array<Receipt> = []
+
+  /** The first event is numbered after `seq`, which may lie beyond the last one stored. */
+  constructor(store: Store["Service"], now: () => number, thread: Thread, storedSeq: number, seq: number) {
+    this.#store = store
+    this.#now = now
+    this.thread = this.#stored = thread
+    this.#storedSeq = storedSeq
+    this.#seq = seq
+  }
+
+  get seq(): number {
+    return this.#seq
+  }
+
+  get isSaved(): boolean {
+    const waiting = this.#events.length + this.#receipts.length
+    return this.thread === this.#stored && waiting === 0 && this.failure === undefined
+  }
+
+  update(change: Partial<Thread>): void {
+    this.thread = { ...this.thread, ...change }
+  }
+
+  append(draft: Draft): void {
+    this.#events.push({ ...draft, seq: ++this.#seq, at: this.#now() })
+  }
+
+  addReceipt(receipt: Receipt): void {
+    this.#receipts.push(receipt)
+  }
+
+  /** The events after `seq`, or `undefined` if the first of them is to be read from the store. */
+  unsaved(after: number): ReadonlyArray<Event> | undefined {
+    if (after < this.#storedSeq) return undefined
+    return this.#events.slice(Math.max(0, this.#events.length - (this.#seq - after)))
+  }
+
+  /** Commits all that is waiting, together with a change and an event that take effect only if it succeeds. */
+  commit(change?: Partial<Thread>, draft?: Draft): Effect.Effect<void, TorporError> {
+    return Effect.suspend(() => {
+      if (this.isSaved && change === undefined && draft === undefined) return Effect.void
+      const thread = { ...this.thread, ...change }
+      const events =
+        draft === undefined ? this.#events : [...this.#events, { ...draft, seq: this.#seq + 1, at: this.#now() }]
+      return this.#store.commit({ fence: this.#stored, thread, events, receipts: this.#receipts }).pipe(
+        Effect.map(() => {
+          this.thread = this.#stored = thread
+          this.#storedSeq = events.at(-1)?.seq ?? this.#storedSeq
+          this.#seq = Math.max(this.#seq, this.#storedSeq)
+          this.#events = []
+          this.#receipts = []
+          this.failure = undefined
+        }),
+        Effect.tapError((error) => Effect.sync(() => (this.failure = error))),
+        Effect.uninterruptible,
+      )
+    })
+  }
+
+  /** Deletes the thread and its history. */
+  erase(): Effect.Effect<void, TorporError> {
+    return Effect.suspend(() => this.#store.remove(this.thread.id, this.#stored))
+  }
+}

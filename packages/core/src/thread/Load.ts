@@ -1,0 +1,144 @@
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Metric from "effect/Metric"
+import * as Ref from "effect/Ref"
+import * as Scope from "effect/Scope"
+import { PressureMonitor } from "@torpor/memory/PressureMonitor"
+import { AdapterError } from "../adapter/Adapter.ts"
+import * as Metrics from "../host/Metrics.ts"
+import * as ProcessTree from "../process/ProcessTree.ts"
+import * as TorporError from "../TorporError.ts"
+import type { Actor, Link } from "./Actor.ts"
+import * as Closing from "./Closing.ts"
+import type { Env, Identity } from "./Thread.ts"
+import * as Verify from "./Verify.ts"
+
+type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
+
+const OPEN_TIMEOUT_S = 120
+
+/** Gives an adapter's failure the thread's name and its way out. */
+export const explained = <A, R>(
+  actor: Actor,
+  effect: Effect.Effect<A, AdapterError, R>,
+): Effect.Effect<A, TorporError.TorporError, R> =>
+  Effect.mapError(effect, (error) => TorporError.make(Verify.explain(actor.thread, error)))
+
+/** Fails an agent's operation that takes too long. */
+export const within =
+  (seconds: number) =>
+  <A>(effect: Effect.Effect<A, AdapterError>): Effect.Effect<A, AdapterError> =>
+    Effect.timeoutOrElse(effect, {
+      duration: seconds * 1000,
+      orElse: () => new AdapterError({ kind: "agent", message: `the agent did not answer within ${seconds} s` }),
+    })
+
+export const identify = (actor: Actor, env: Env | undefined): Attempt<Identity> =>
+  Effect.flatMap(actor.runtime.adapters.get(actor.thread.agent), (adapter) =>
+    adapter.identify(env ?? actor.runtime.env(), actor.thread.cwd),
+  )
+
+/** The identity of a sender's environment, if it is the thread's. */
+export const admit = (actor: Actor, env: Env | undefined): Attempt<Identity> =>
+  Effect.tap(identify(actor, env), (identity) => {
+    const refusal = Verify.checkIdentity(actor.thread, identity)
+    return refusal === undefined ? Effect.void : TorporError.make(refusal)
+  })
+
+/** Each connection is a child scope of the memory monitor. Under pressure it saves the output that it holds. */
+const watchMemory = Effect.fnUntraced(function* (actor: Actor) {
+  const { runtime } = actor
+  const scope = yield* Effect.scope
+  const child = yield* runtime.memory.child
+  let registered = false
+  const check = PressureMonitor.use(
+    Effect.fnUntraced(function* (monitor) {
+      if (!registered)
+        yield* Scope.provide(scope)(
+          monitor.onPressure(
+            "soft",
+            Effect.sync(() => actor.nudge()),
+          ),
+        )
+      registered = true
+      yield* monitor.scheduleCheck
+      yield* runtime.checkMemory
+      runtime.onChange()
+    }),
+  )
+  return child.provide(check)
+})
+
+/** Checks all that can be checked without the agent, and then starts it. */
+const launch = Effect.fnUntraced(function* (actor: Actor) {
+  const { runtime } = actor
+  const adapter = yield* runtime.adapters.get(actor.thread.agent)
+  yield* runtime.beforeLoad(actor.thread)
+
+  const { thread } = actor
+  const session = Verify.sessionOf(thread)
+  const env = actor.env ?? runtime.env()
+  if (!(yield* runtime.isDirectory(thread.cwd))) {
+    return yield* TorporError.make(Verify.refusal(thread, "cwd", `its folder ${thread.cwd} is gone`))
+  }
+  const identity = yield* admit(actor, env)
+  if (session.resume !== null && adapter.checkHistory) yield* explained(actor, adapter.checkHistory(session))
+
+  // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.
+  const tree = (yield* adapter.join?.(session, env) ?? Effect.undefined) ?? (yield* ProcessTree.make(runtime.table))
+  const generation = thread.generation + 1
+  yield* actor.call(actor.save({ generation, identity, lineage: tree.lineage() }))
+  yield* Ref.set(actor.generation, generation)
+
+  const scope = yield* Scope.make()
+  const link = Effect.gen(function* () {
+    const afterTool = yield* watchMemory(actor)
+    const connection = yield* explained(actor, adapter.launch({ session, env, tree, emit: actor.emitter(generation) }))
+    const closing = yield* Closing.arm(scope, tree, connection.close)
+    return (actor.link = { adapter, connection, tree, closing, afterTool, closed: false })
+  })
+  return yield* link.pipe(
+    Scope.provide(scope),
+    Effect.onError(() => Effect.andThen(Ref.set(actor.generation, null), Scope.close(scope, Exit.void))),
+  )
+})
+
+/** Opens the session, and records the agent's report only if it shows the same conversation. */
+export const open: (actor: Actor, link: Link) => Attempt<void> = Effect.fnUntraced(function* (actor, link) {
+  const report = yield* explained(actor, within(OPEN_TIMEOUT_S)(link.connection.open(Verify.sessionOf(actor.thread))))
+  yield* actor.call(
+    Effect.suspend(() => {
+      const checked = Verify.checkReport(actor.thread, report)
+      if (checked._tag === "Failure") {
+        actor.journal.update({ offered: checked.failure.offered })
+        return TorporError.make(checked.failure.reason)
+      }
+      if (link.exited !== undefined) return TorporError.make(Verify.refusal(actor.thread, "agent", link.exited))
+      actor.journal.update(checked.success)
+      actor.watch.touch(actor.runtime.elapsed())
+      return actor.step({ _tag: "Opened" })
+    }),
+  )
+})
+
+/** The work of the `loading` phase. */
+export const load: (actor: Actor) => Attempt<void> = Effect.fn("Thread.load")(
+  function* (actor: Actor) {
+    const started = actor.runtime.elapsed()
+    actor.lastRefusal = undefined
+    yield* actor.runtime.checkMemory
+    yield* open(actor, yield* launch(actor))
+    yield* Metric.update(Metrics.wakeSeconds, (actor.runtime.elapsed() - started) / 1000)
+  },
+  (effect, actor) =>
+    Effect.catch(effect, ({ reason }) =>
+      actor.call(
+        Effect.suspend(() => {
+          const launched = actor.link !== undefined
+          if (!launched) actor.journal.update({ lineage: null })
+          actor.lastRefusal = reason
+          return actor.step({ _tag: "NotOpened", error: reason, launched })
+        }),
+      ),
+    ),
+)

@@ -1,0 +1,102 @@
+/** Compares what an agent or a client presents with a thread's record. All of it is pure. */
+import * as Result from "effect/Result"
+import * as Struct from "effect/Struct"
+import type { AdapterError, Report, Session } from "../adapter/Adapter.ts"
+import type { Mismatch, Reason } from "../TorporError.ts"
+import { type Identity, settingNames, type Settings, settingsOf, type Thread } from "./Thread.ts"
+
+export const sessionOf = (thread: Thread): Session => ({
+  threadId: thread.id,
+  cwd: thread.cwd,
+  resume: thread.prompted ? thread.nativeSessionId : null,
+  settings: settingsOf(thread),
+  checkpoint: thread.checkpoint,
+})
+
+export const refusal = (thread: Thread, mismatch: Mismatch, detail: string): Reason => ({
+  _tag: "Refused",
+  thread: thread.name,
+  mismatch,
+  detail,
+})
+
+/** An adapter's failure, as the user is to see it. */
+export const explain = (thread: Thread, { kind, message }: AdapterError): Reason => {
+  if (kind === "invalid") return { _tag: "Invalid", detail: `Thread "${thread.name}": ${message}.` }
+  if (kind !== "missing") return refusal(thread, kind, message)
+  const fix = `Install it, or set agents.${thread.agent}.command in the config.`
+  return { _tag: "Invalid", detail: `The agent "${thread.agent}" cannot start: ${message}. ${fix}` }
+}
+
+const was = (name: string, before: string | undefined, now: string | undefined): string =>
+  `${name} was ${before === undefined ? "unset" : `"${before}"`} and is now ${now === undefined ? "unset" : `"${now}"`}`
+
+export const checkIdentity = (thread: Thread, now: Identity): Reason | undefined => {
+  const { identity } = thread
+  if (identity === null || (!thread.prompted && thread.state === "unloaded")) return undefined
+  const changes = Object.keys({ ...identity, ...now })
+    .filter((key) => identity[key] !== now[key])
+    .map((key) => was(key, identity[key], now[key]))
+  return changes.length === 0 ? undefined : refusal(thread, "environment", changes.join(", and "))
+}
+
+export interface Rejection {
+  readonly reason: Reason
+  readonly offered: Settings
+}
+
+/** The change to the record if the report shows the same conversation, with the same settings. */
+export const checkReport = (thread: Thread, report: Report): Result.Result<Partial<Thread>, Rejection> => {
+  const reject = (mismatch: Mismatch, detail: string, offered: Settings = {}) =>
+    Result.fail({ reason: refusal(thread, mismatch, detail), offered })
+
+  const { resume } = sessionOf(thread)
+  if (resume !== null && resume !== report.nativeSessionId) {
+    return reject("history", was("the native session", resume, report.nativeSessionId))
+  }
+  if (report.cwd !== undefined && report.cwd !== thread.cwd) {
+    return reject("cwd", was("the folder", thread.cwd, report.cwd))
+  }
+
+  // A model that was asked for by an alias comes back under its full id. A permission mode has no such excuse.
+  const expected: Settings = { ...Struct.pick(thread.requested, ["permissionMode"]), ...thread.accepted }
+  const { accepted } = report
+  const changed = settingNames.filter(
+    (name) => name in expected && name in accepted && expected[name] !== accepted[name],
+  )
+  if (changed.length > 0) {
+    const detail = changed.map((name) => was(name, expected[name], accepted[name])).join(", and ")
+    return reject("settings", detail, Struct.pick(accepted, changed))
+  }
+
+  const unreported = settingNames.filter((name) => !(name in accepted))
+  return Result.succeed({
+    nativeSessionId: report.nativeSessionId,
+    checkpoint: report.checkpoint ?? thread.checkpoint,
+    requested: { ...thread.requested, ...Struct.pick(thread.accepted, unreported) },
+    accepted,
+    offered: {},
+  })
+}
+
+/** Those of the given settings that are not in force already. */
+export const changesOf = ({ requested, accepted }: Thread, settings: Settings): Settings =>
+  Struct.pick(
+    settings,
+    settingNames.filter((name) => ![undefined, requested[name], accepted[name]].includes(settings[name])),
+  )
+
+/** Records settings that the agent has now, as if they had been asked for. */
+export const adopt = (thread: Thread, settings: Settings): Partial<Thread> => ({
+  requested: { ...thread.requested, ...changesOf({ ...thread, requested: {} }, settings) },
+  accepted: { ...thread.accepted, ...settings },
+})
+
+/** Records settings for the next wake. Another model may come with another default for thinking. */
+export const request = (thread: Thread, settings: Settings): Partial<Thread> => ({
+  requested: { ...thread.requested, ...settings },
+  accepted: Struct.omit(
+    thread.accepted,
+    settingNames.filter((name) => name in settings || (name === "thinking" && "model" in settings)),
+  ),
+})

@@ -1,0 +1,50 @@
+import type { Readable } from "node:stream"
+
+/** The longest line, in characters, that any peer may send: twice the largest message. */
+export const MAX_LINE = 128 * 1024 * 1024
+
+export interface Handlers {
+  /** One parsed line, and its text as it came. */
+  readonly onFrame: (frame: unknown, line: string) => void
+  /** A line that is not JSON, or is too long. It is skipped, and reading goes on. */
+  readonly onBadLine: (problem: string) => void
+}
+
+/**
+ * Reads newline-delimited JSON. The handlers run synchronously and in order, since this is the path of every chunk.
+ * Effect's own parsers do not give a line's text, which a proxy must pass on unchanged.
+ */
+export const read = (input: Readable, { onFrame, onBadLine }: Handlers): void => {
+  let partial: string | undefined = ""
+
+  const extend = (text: string): void => {
+    if (partial === undefined) return
+    partial += text
+    if (partial.length <= MAX_LINE) return
+    partial = undefined
+    onBadLine(`a line is longer than ${MAX_LINE / 2 ** 20} MiB`)
+  }
+
+  const finish = (): void => {
+    const line = partial?.trim() ?? ""
+    partial = ""
+    if (line === "") return
+    let frame: unknown
+    try {
+      frame = JSON.parse(line)
+    } catch {
+      return onBadLine("a line is not JSON")
+    }
+    onFrame(frame, line)
+  }
+
+  input.setEncoding("utf8").on("end", finish)
+  input.on("data", (chunk: string) => {
+    let from = 0
+    for (let to = chunk.indexOf("\n"); to !== -1; from = to + 1, to = chunk.indexOf("\n", from)) {
+      extend(chunk.slice(from, to))
+      finish()
+    }
+    extend(chunk.slice(from))
+  })
+}
