@@ -10,7 +10,8 @@ import * as McpServer from "./McpServer.ts"
 export type Agent = "claude-code" | "codex" | "qwen-code" | "gemini" | "opencode" | "claude-acp" | "codex-acp"
 
 export interface Options {
-  readonly agent: Agent
+  /** A built-in agent, or a recipe for another. */
+  readonly agent: Agent | Recipe
   /** The mock model's `url`. */
   readonly modelUrl: string
   /** Folders that hold the agent's command. They lead the PATH, so they win over an agent installed beside Node. */
@@ -26,7 +27,8 @@ export interface Sandbox {
   readonly env: Readonly<Record<string, string>>
 }
 
-interface Site {
+/** What a recipe is told: the mock model's URL, two folders, and the MCP servers to set up. */
+export interface Site {
   readonly url: string
   readonly cwd: string
   readonly tmp: string
@@ -34,7 +36,7 @@ interface Site {
 }
 
 /** An agent's variables, and its files by their path under the home. An object is written as JSON. */
-type Recipe = (site: Site) => {
+export type Recipe = (site: Site) => {
   readonly env: Record<string, string>
   readonly files: Record<string, string | object>
 }
@@ -152,7 +154,7 @@ const opencode: Recipe = ({ url, mcpServers }) => ({
   },
 })
 
-const recipes: Record<Agent, Recipe> = {
+export const recipes: Record<Agent, Recipe> = {
   "claude-code": claude,
   "claude-acp": claude,
   codex,
@@ -161,6 +163,8 @@ const recipes: Record<Agent, Recipe> = {
   gemini,
   opencode,
 }
+
+export const isAgent = (name: string): name is Agent => Object.hasOwn(recipes, name)
 
 /** Everything is deleted when the scope closes, so stop the agent first. */
 export const make: (options: Options) => Effect.Effect<Sandbox, PlatformError, FileSystem | Scope.Scope> =
@@ -177,7 +181,8 @@ export const make: (options: Options) => Effect.Effect<Sandbox, PlatformError, F
     if (mcp) yield* fs.writeFileString(server, McpServer.source)
     const mcpServers: Site["mcpServers"] = mcp ? { tiny: { command: process.execPath, args: [server] } } : {}
 
-    const { env, files } = recipes[agent]({ url: modelUrl, cwd, tmp, mcpServers })
+    const recipe = typeof agent === "string" ? recipes[agent] : agent
+    const { env, files } = recipe({ url: modelUrl, cwd, tmp, mcpServers })
     for (const [name, content] of Object.entries(files)) {
       const file = join(home, name)
       yield* fs.makeDirectory(dirname(file), { recursive: true })

@@ -1,0 +1,31 @@
+/** What the operating system says of a sandbox's processes. It shares no code with the host, whose word it checks. */
+import { readdirSync, readFileSync } from "node:fs"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import type { Sandbox } from "./Sandbox.ts"
+
+/** A process that has gone has no environment, and neither has a zombie. */
+const environment = (pid: number): Effect.Effect<ReadonlyArray<string>> =>
+  Effect.try(() => readFileSync(`/proc/${pid}/environ`, "utf8")).pipe(
+    Effect.match({ onSuccess: (text) => text.split("\0").filter(Boolean), onFailure: () => [] }),
+  )
+
+export const isAlive = (pid: number): Effect.Effect<boolean> => Effect.map(environment(pid), ({ length }) => length > 0)
+
+/** Every live process that has the sandbox's home, which no other process can have. */
+export const pids = ({ home }: Sandbox): Effect.Effect<ReadonlyArray<number>> =>
+  Effect.suspend(() =>
+    Effect.filter(readdirSync("/proc").map(Number).filter(Number.isInteger), (pid) =>
+      Effect.map(environment(pid), (entries) => entries.includes(`HOME=${home}`)),
+    ),
+  )
+
+export const kill = (pid: number): Effect.Effect<void> => Effect.ignore(Effect.try(() => process.kill(pid, "SIGKILL")))
+
+/** Kills what still runs in the sandbox, and waits until it has gone. */
+export const clear = (sandbox: Sandbox): Effect.Effect<void> =>
+  pids(sandbox).pipe(
+    Effect.tap(Effect.forEach(kill)),
+    Effect.repeat({ until: ({ length }) => length === 0, schedule: Schedule.spaced(20) }),
+    Effect.asVoid,
+  )
