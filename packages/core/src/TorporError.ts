@@ -22,8 +22,8 @@ export const Reason = Schema.TaggedUnion({
   /** Another live host owns the thread. Commands go to its socket, if it has one. */
   Elsewhere: { thread, hostPid: Schema.Int, socket: Schema.NullOr(Schema.String) },
   StoreFailed: { detail },
-  /** The host is stopping, has gone, or speaks another protocol. */
-  Unavailable: { detail },
+  /** With `gone`, the host has left or is leaving, and another may do. Without, trying again does not help. */
+  Unavailable: { detail, gone: Schema.optionalKey(Schema.Boolean) },
 })
 export type Reason = typeof Reason.Type
 
@@ -52,7 +52,7 @@ const describe: (reason: Reason) => string = Reason.match({
     "--force ends a surviving agent, and --fresh gives up a damaged history.",
   Blocked: (_) =>
     `Thread "${_.thread}" is blocked: ` +
-    `${_.blockers.map((b) => `${b.kind} (${b.detail}): ${remedy(b.kind, _.thread)}`).join("; ")}.`,
+    `${_.blockers.map((b) => `${b.kind} (${b.detail}): ${remedy(b.kind, b.thread ?? _.thread)}`).join("; ")}.`,
   TurnFailed: (_) => `The turn in thread "${_.thread}" failed: ${_.detail}`,
   StillQueued: (_) =>
     `The message stays queued in thread "${_.thread}": ${_.detail}. It runs after ${command("recover", _.thread)}.`,
@@ -72,3 +72,5 @@ export class TorporError extends Schema.TaggedError<TorporError>()("TorporError"
 export const make = (reason: Reason): TorporError => new TorporError({ reason })
 
 export const invalid = (detail: string): TorporError => make({ _tag: "Invalid", detail })
+
+export const gone = (detail: string): TorporError => make({ _tag: "Unavailable", detail, gone: true })

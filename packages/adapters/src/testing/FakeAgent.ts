@@ -72,17 +72,24 @@ export class FakeConnection {
   work: ReadonlyArray<Finding> = []
   probes = 0
   readonly #machine: FakeMachine
+  readonly #sharers: Array<FakeConnection>
   readonly #exited = Deferred.makeUnsafe<void>()
 
-  constructor(machine: FakeMachine, launch: Launch, spec: Spec) {
+  /** With a `neighbour`, it shares that connection's process. */
+  constructor(machine: FakeMachine, launch: Launch, spec: Spec, neighbour?: FakeConnection) {
     this.#machine = machine
     this.launch = launch
     this.emit = launch.emit
+    this.#sharers = neighbour === undefined ? [] : neighbour.#sharers
+    this.#sharers.push(this)
     const onExit = () => {
-      Deferred.doneUnsafe(this.#exited, Effect.void)
-      this.emit({ _tag: "Exited", detail: "the agent exited" })
+      for (const connection of this.#sharers) {
+        Deferred.doneUnsafe(connection.#exited, Effect.void)
+        connection.emit({ _tag: "Exited", detail: "the agent exited" })
+      }
     }
-    this.process = machine.spawn({ name: "agent", marker: launch.tree.env[MARKER], onExit, ...spec })
+    this.process =
+      neighbour?.process ?? machine.spawn({ name: "agent", marker: launch.tree.env[MARKER], onExit, ...spec })
   }
 
   get exited(): Effect.Effect<void> {
@@ -117,7 +124,8 @@ export class FakeConnection {
   }
 
   exit(): void {
-    this.#machine.exit(this.process.pid)
+    if (this.#machine.processes.get(this.process.pid)?.start === this.process.start)
+      this.#machine.exit(this.process.pid)
   }
 }
 
@@ -135,12 +143,17 @@ export interface FakeAgent {
 export interface Options {
   readonly name?: string
   readonly process?: Spec
+  /** Whether all of its sessions live in one process. */
+  readonly shared?: boolean
 }
 
 const DEFAULTS: Settings = { model: "fake-1", thinking: "medium", permissionMode: "default" }
 
 /** An adapter with no process and no I/O. Its request environment is the variable `ACCOUNT`. */
-export const make = (machine: FakeMachine, { name = "fake", process = {} }: Options = {}): FakeAgent => {
+export const make = (
+  machine: FakeMachine,
+  { name = "fake", process = {}, shared = false }: Options = {},
+): FakeAgent => {
   const script = { ...honest }
   const sessions = new Map<string, Array<string>>()
   const connections = new Set<FakeConnection>()
@@ -162,7 +175,8 @@ export const make = (machine: FakeMachine, { name = "fake", process = {} }: Opti
         }),
       submit: ({ id, content }) =>
         Effect.suspend(() => {
-          if (!machine.processes.has(fake.process.pid)) return failure("the agent has gone")
+          if (machine.processes.get(fake.process.pid)?.start !== fake.process.start)
+            return failure("the agent has gone")
           const text = content.map((block) => (typeof block.text === "string" ? block.text : "")).join("")
           const length = sessions.get(fake.nativeSessionId)?.push(text)
           fake.messageId = id
@@ -205,8 +219,16 @@ export const make = (machine: FakeMachine, { name = "fake", process = {} }: Opti
       proven: true,
       identify: (env) => Effect.succeed({ account: env.ACCOUNT ?? "default" }),
       checkHistory,
+      join: shared
+        ? () => Effect.sync(() => [...connections].find((_) => machine.processes.has(_.process.pid))?.launch.tree)
+        : undefined,
       launch: Effect.fnUntraced(function* (launch) {
-        const fake = new FakeConnection(machine, launch, process)
+        const fake = new FakeConnection(
+          machine,
+          launch,
+          process,
+          [...connections].find((_) => _.launch.tree === launch.tree),
+        )
         connections.add(fake)
         yield* Effect.addFinalizer(() => Effect.sync(() => connections.delete(fake)))
         yield* launch.tree.ownAgent(fake.process.pid)

@@ -1,14 +1,15 @@
+import * as ByteSize from "effect/ByteSize"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as FileSystem from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as PlatformError from "effect/PlatformError"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import * as TestClock from "effect/testing/TestClock"
-import * as ByteSize from "effect/ByteSize"
 import * as Adapter from "@torpor/core/adapter/Adapter"
 import * as Config from "@torpor/core/config/Config"
 import * as Host from "@torpor/core/host/Host"
@@ -20,6 +21,7 @@ import { MemoryGauge } from "@torpor/memory/MemoryGauge"
 import * as MemoryScope from "@torpor/memory/MemoryScope"
 import * as FakeAgent from "./FakeAgent.ts"
 import { FakeMachine } from "./FakeMachine.ts"
+import * as Faults from "./Faults.ts"
 
 /** All that hosts share. Pass one to several hosts, or to the successor of one that has crashed. */
 export interface World {
@@ -30,6 +32,8 @@ export interface World {
   readonly folders: Set<string>
   /** What the host's own memory gauge reads, as a share of its limit. */
   pressure: number
+  /** While set, every write to the store fails with this message. */
+  diskError?: string
 }
 
 export interface TestHost {
@@ -38,6 +42,8 @@ export interface TestHost {
   /** The host's own process in the fake machine. */
   readonly pid: number
   readonly configure: (config: Config.Input) => Effect.Effect<void>
+  /** Ends the host as SIGKILL would: it writes, sends and signals nothing more, and its agents live on. */
+  readonly crash: Effect.Effect<void>
 }
 
 export interface Options {
@@ -81,6 +87,8 @@ export const make: (options?: Options) => Effect.Effect<TestHost, TorporError, S
   function* (options = {}) {
     const world = options.world ?? (yield* makeWorld())
     const table = world.machine.table()
+    const isDead = () => !world.machine.processes.has(table.self.pid)
+    const scope = yield* Scope.fork(yield* Effect.scope)
     const config = yield* SubscriptionRef.make(Config.make(options.config))
     const gauge = Layer.succeed(MemoryGauge, {
       limit: MEMORY_LIMIT,
@@ -91,18 +99,28 @@ export const make: (options?: Options) => Effect.Effect<TestHost, TorporError, S
     const layer = Host.layer({ env: {} }).pipe(
       Layer.provide(MemoryScope.layerWithoutGauge()),
       Layer.provide([
-        Adapter.layer(...(options.adapters ?? [world.agent.adapter])),
+        Adapter.layer(...(options.adapters ?? [world.agent.adapter]).map((adapter) => Faults.adapter(adapter, isDead))),
         Layer.succeed(Config.Config, config),
-        Layer.succeed(Store, world.store),
-        Layer.succeed(ProcessTable, table),
+        Layer.succeed(
+          Store,
+          Faults.store(world.store, () => (isDead() ? "the host is dead" : world.diskError)),
+        ),
+        Layer.succeed(ProcessTable, {
+          ...table,
+          signal: (...args) => (isDead() ? Effect.void : table.signal(...args)),
+        }),
         fileSystem(world),
         gauge,
       ]),
     )
     return {
-      host: Context.get(yield* Layer.build(Layer.fresh(layer)), Host.Host),
+      host: Context.get(yield* Layer.buildWithScope(Layer.fresh(layer), scope), Host.Host),
       world,
       pid: table.self.pid,
+      crash: Effect.suspend(() => {
+        world.machine.exit(table.self.pid)
+        return Effect.andThen(Effect.forkDetach(Scope.close(scope, Exit.void)), settle)
+      }),
       configure: (input) => Effect.andThen(SubscriptionRef.set(config, Config.make(input)), settle),
     }
   },

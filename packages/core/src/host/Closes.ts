@@ -49,39 +49,46 @@ export const closeNow: (actor: Actor, plan: Plan) => Attempt<void> = Effect.fnUn
   yield* actor.until(({ phase }) => phase !== "unloading")
 })
 
+/** What ending the jobs does away with, and what an agent does for a moment when it notices. */
+const endsWithJobs = ({ kind }: Blocker) => kind === "job" || kind === "background-task"
+const followsJobs = ({ kind }: Blocker) => ["background-task", "turn", "tool", "hook"].includes(kind)
+
+const unloadIfSafe = Effect.fnUntraced(function* (actor: Actor, groupOf: GroupOf, withJobs: boolean) {
+  const { runtime, lastReceipt } = actor
+  yield* checkAfterCrash(actor)
+  yield* actor.until(({ phase }) => phase !== "unloading")
+  yield* refuseIfQuarantined(actor)
+  const isLoaded = () => actor.state.phase !== "unloaded" && actor.lastReceipt === lastReceipt
+
+  if (withJobs) {
+    // No job is killed for an unload that would be refused anyway.
+    const trial = isLoaded() ? yield* attempt(actor, groupOf, "manual", () => false) : undefined
+    if (trial?._tag === "Blocked" && !trial.blockers.every(endsWithJobs)) return yield* blocked(actor, trial.blockers)
+    yield* killJobs(actor)
+  }
+
+  const deadline = runtime.elapsed() + runtime.config().executionConnections.idleUnload.closeTimeoutMs
+  for (let tries = 0; isLoaded(); tries++) {
+    if (tries > 1) yield* Effect.sleep(RETRY_MS)
+    const outcome = yield* attempt(actor, groupOf, "manual", () => true)
+    if (outcome._tag === "Closed") return
+    const blockers = outcome._tag === "Blocked" ? outcome.blockers : []
+    if (runtime.elapsed() < deadline && blockers.every((_) => withJobs && followsJobs(_))) continue
+    return yield* blocked(actor, blockers.length > 0 ? blockers : [{ kind: "unknown", detail: "it never fell silent" }])
+  }
+})
+
 export const unload: (
   actor: Actor,
   groupOf: GroupOf,
   options: Omit<Params<"unload">, "thread">,
 ) => Attempt<Receipt | null> = Effect.fn("Host.unload")(function* (actor, groupOf, options) {
-  const { runtime, lastReceipt } = actor
+  const { lastReceipt } = actor
   if (options.force) {
     if (options.killJobs) yield* killJobs(actor)
     const close = (member: Actor) => closeNow(member, { reason: "manual", force: true })
     yield* Effect.forEach(groupOf(actor), close, { concurrency: "unbounded" })
-  } else {
-    yield* checkAfterCrash(actor)
-    yield* actor.until(({ phase }) => phase !== "unloading")
-    yield* refuseIfQuarantined(actor)
-    const known = actor.state.phase === "unloaded" ? [] : Verdict.known(actor)
-    if (known.length > 0) return yield* blocked(actor, known)
-    if (options.killJobs) yield* killJobs(actor)
-
-    // An agent needs a moment to notice that its jobs have ended, and may take a turn to say so.
-    const deadline = runtime.elapsed() + runtime.config().executionConnections.idleUnload.closeTimeoutMs
-    const passes = ({ kind }: Blocker) => options.killJobs && ["turn", "tool", "background-task", "hook"].includes(kind)
-    for (let tries = 0; actor.state.phase !== "unloaded" && actor.lastReceipt === lastReceipt; tries++) {
-      if (tries > 1) yield* Effect.sleep(RETRY_MS)
-      const outcome = yield* attempt(actor, groupOf, "manual", () => true)
-      if (outcome._tag === "Closed") break
-      const blockers = outcome._tag === "Blocked" ? outcome.blockers : []
-      if (runtime.elapsed() < deadline && blockers.every(passes)) continue
-      return yield* blocked(
-        actor,
-        blockers.length > 0 ? blockers : [{ kind: "unknown", detail: "it never fell silent" }],
-      )
-    }
-  }
+  } else yield* unloadIfSafe(actor, groupOf, options.killJobs ?? false)
   yield* refuseIfQuarantined(actor)
   return actor.lastReceipt === lastReceipt ? null : (actor.lastReceipt ?? null)
 })

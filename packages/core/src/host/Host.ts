@@ -137,7 +137,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
 
     const lease = (thread: string) =>
       Effect.suspend(() =>
-        stopping ? TorporError.make({ _tag: "Unavailable", detail: "The host is stopping." }) : registry.lease(thread),
+        stopping ? TorporError.gone("The host is stopping.") : registry.lease(thread),
       )
     /** A command runs to its end on the host's own fiber, so a caller that leaves never leaves it half done. */
     const command =

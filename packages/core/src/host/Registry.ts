@@ -76,7 +76,7 @@ export const make = (runtime: Runtime): Registry => {
       return journal.commit({ owner: null }).pipe(
         Effect.map(() => {
           entries.delete(thread.id)
-          actor.end(TorporError.make({ _tag: "Unavailable", detail: `Thread "${thread.name}" was let go.` }))
+          actor.end(TorporError.gone(`Thread "${thread.name}" was let go.`))
         }),
         Effect.catch(() =>
           actor.fork(

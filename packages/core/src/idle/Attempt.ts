@@ -42,13 +42,9 @@ export const attempt: (
   const before = group.map(({ epoch, watch }) => ({ epoch, activeAt: watch.activeAt }))
   const verdicts = yield* Effect.forEach(group, Verdict.inspect, { concurrency: "unbounded" })
 
-  const blockersOf = (member: Actor, blockers: ReadonlyArray<Blocker>) =>
-    blockers
-      .filter(({ kind }) => kind !== "close-refused" && !(kind === "not-allowlisted" && reason === "manual"))
-      .map((_) =>
-        member === actor ? _ : { ..._, detail: `in ${member.thread.name}, which shares its agent: ${_.detail}` },
-      )
-  const blockers = group.flatMap((member, i) => blockersOf(member, verdicts[i] ?? []))
+  const blockers = group
+    .flatMap((member, i) => Verdict.seenFrom(actor, member, verdicts[i] ?? []))
+    .filter(({ kind }) => kind !== "close-refused" && !(kind === "not-allowlisted" && reason === "manual"))
   if (blockers.length > 0) return { _tag: "Blocked", blockers }
 
   const isStill = (member: Actor, i: number) =>
@@ -69,7 +65,7 @@ export const attempt: (
     const { objection } = member.watch
     const found =
       objection === undefined ? Verdict.known(member) : [{ kind: "close-refused" as const, detail: objection }]
-    return Verdict.dated(member, found)
+    return Verdict.seenFrom(actor, member, Verdict.dated(member, found))
   })
   return refusals.length > 0 ? { _tag: "Blocked", blockers: refusals } : { _tag: "Disturbed" }
 })

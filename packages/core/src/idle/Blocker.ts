@@ -24,7 +24,13 @@ export const Kind = Schema.Literals([
 export type Kind = typeof Kind.Type
 
 /** A reason why a connection must stay, with the time in epoch milliseconds at which it began. */
-export const Blocker = Schema.Struct({ kind: Kind, detail: Schema.String, since: Schema.Number })
+export const Blocker = Schema.Struct({
+  kind: Kind,
+  detail: Schema.String,
+  since: Schema.Number,
+  /** Set when it is the blocker of another thread, which shares this one's agent. */
+  thread: Schema.optionalKey(Schema.String),
+})
 export type Blocker = typeof Blocker.Type
 
 /** A blocker as it is reported. Without a time, it dates from when its kind and detail were first seen. */

@@ -86,3 +86,10 @@ export const inspect: (actor: Actor) => Effect.Effect<ReadonlyArray<Blocker>> = 
   }
   return (watch.blockers = dated(actor, [...known(actor), ...probed, ...standing]))
 })
+
+/** A member's blockers, as they concern another thread of its group. */
+export const seenFrom = (actor: Actor, member: Actor, blockers: ReadonlyArray<Blocker>): ReadonlyArray<Blocker> => {
+  if (member === actor) return blockers
+  const thread = member.thread.name
+  return blockers.map((_) => ({ ..._, thread, detail: `in ${thread}, which shares its agent: ${_.detail}` }))
+}

@@ -13,7 +13,7 @@ const isReason = Schema.is(TorporError.Reason)
 
 const toError = ({ code, message, data }: JsonRpc.RpcError) => {
   if (isReason(data)) return TorporError.make(data)
-  return unavailable(code === null ? message : `The host answered with an error: ${message}`)
+  return code === null ? TorporError.gone(message) : unavailable(`The host answered with an error: ${message}`)
 }
 
 /** The protocol of the one host that listens on that socket. */

@@ -61,6 +61,7 @@ export class Actor {
   env: Env | undefined
   /** When the shown state began. */
   stateSince: number
+  turnsEnded = 0
   lastReceipt: Receipt | undefined
   lastRefusal: TorporError.Reason | undefined
 
@@ -250,7 +251,7 @@ export class Actor {
   }
 
   #dissolve(unhandled: ReadonlyArray<Mail>): Effect.Effect<void> {
-    const error = (this.#ended ??= TorporError.make({ _tag: "Unavailable", detail: "The host has stopped." }))
+    const error = (this.#ended ??= TorporError.gone("The host has stopped."))
     return Effect.gen({ self: this }, function* () {
       yield* Ref.set(this.generation, null)
       this.#reply()

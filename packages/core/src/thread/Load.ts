@@ -115,7 +115,6 @@ export const open: (actor: Actor, link: Link) => Attempt<void> = Effect.fnUntrac
       }
       if (link.exited !== undefined) return TorporError.make(Verify.refusal(actor.thread, "agent", link.exited))
       actor.journal.update(checked.success)
-      actor.watch.touch(actor.runtime.elapsed())
       return actor.step({ _tag: "Opened" })
     }),
   )

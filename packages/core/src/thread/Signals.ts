@@ -44,6 +44,7 @@ export const handle = (actor: Actor, signal: Signal): Effect.Effect<void> => {
     case "TurnStarted":
       return actor.step({ _tag: "TurnStarted", id: randomUUID() })
     case "TurnEnded":
+      actor.turnsEnded++
       return actor.step(signal)
     case "Requested":
       return ask(actor, signal.request)

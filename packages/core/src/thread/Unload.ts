@@ -76,7 +76,7 @@ const gather = Effect.fnUntraced(function* (actor: Actor, plan: Closing.Plan) {
     if (plan.reason === "refused") return Effect.succeed("no message was sent")
     return held && !plan.force && plan.reason !== "crash" ? undefined : checkHistory(actor)
   }
-  let { activeAt } = actor.watch
+  let { turnsEnded } = actor
   const receipt = yield* closing
     .close({
       plan,
@@ -84,7 +84,7 @@ const gather = Effect.fnUntraced(function* (actor: Actor, plan: Closing.Plan) {
       timeoutMs: held ? runtime.config().executionConnections.idleUnload.closeTimeoutMs : UNHELD_TIMEOUT_MS,
       persistence: persistence(),
       isWorking: () => {
-        const worked = activeAt !== (activeAt = actor.watch.activeAt)
+        const worked = turnsEnded !== (turnsEnded = actor.turnsEnded)
         return plan.agree !== undefined && (worked || actor.state.turn !== null)
       },
     })
