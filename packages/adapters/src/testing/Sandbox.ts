@@ -23,6 +23,8 @@ export interface Options {
 export interface Sandbox {
   readonly home: string
   readonly cwd: string
+  /** The path of the MCP server's program, which exists if `mcp` was set. */
+  readonly mcpServer: string
   /** The whole environment. Nothing in it comes from this process, so do not merge it with `process.env`. */
   readonly env: Readonly<Record<string, string>>
 }
@@ -190,5 +192,10 @@ export const make: (options: Options) => Effect.Effect<Sandbox, PlatformError, F
     }
 
     const PATH = [...bins, dirname(process.execPath), "/usr/bin", "/bin"].join(delimiter)
-    return { home, cwd, env: { PATH, HOME: home, TMPDIR: tmp, SHELL: "/bin/bash", NO_BROWSER: "1", ...env } }
+    return {
+      home,
+      cwd,
+      mcpServer: server,
+      env: { PATH, HOME: home, TMPDIR: tmp, SHELL: "/bin/bash", NO_BROWSER: "1", ...env },
+    }
   })

@@ -4,21 +4,27 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { Sandbox } from "./Sandbox.ts"
 
-/** A process that has gone has no environment, and neither has a zombie. */
-const environment = (pid: number): Effect.Effect<ReadonlyArray<string>> =>
-  Effect.try(() => readFileSync(`/proc/${pid}/environ`, "utf8")).pipe(
+/** A process that has gone has no environment and no arguments, and neither has a zombie. */
+const entries = (pid: number, file: "environ" | "cmdline"): Effect.Effect<ReadonlyArray<string>> =>
+  Effect.try(() => readFileSync(`/proc/${pid}/${file}`, "utf8")).pipe(
     Effect.match({ onSuccess: (text) => text.split("\0").filter(Boolean), onFailure: () => [] }),
   )
 
-export const isAlive = (pid: number): Effect.Effect<boolean> => Effect.map(environment(pid), ({ length }) => length > 0)
-
-/** Every live process that has the sandbox's home, which no other process can have. */
-export const pids = ({ home }: Sandbox): Effect.Effect<ReadonlyArray<number>> =>
+const having = (file: "environ" | "cmdline", entry: string): Effect.Effect<ReadonlyArray<number>> =>
   Effect.suspend(() =>
     Effect.filter(readdirSync("/proc").map(Number).filter(Number.isInteger), (pid) =>
-      Effect.map(environment(pid), (entries) => entries.includes(`HOME=${home}`)),
+      Effect.map(entries(pid, file), (all) => all.includes(entry)),
     ),
   )
+
+export const isAlive = (pid: number): Effect.Effect<boolean> =>
+  Effect.map(entries(pid, "cmdline"), ({ length }) => length > 0)
+
+/** Every live process that has the sandbox's home, which no other process can have. */
+export const pids = ({ home }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("environ", `HOME=${home}`)
+
+/** The running copies of the sandbox's MCP server. */
+export const mcpServers = ({ mcpServer }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("cmdline", mcpServer)
 
 export const kill = (pid: number): Effect.Effect<void> => Effect.ignore(Effect.try(() => process.kill(pid, "SIGKILL")))
 

@@ -1,0 +1,28 @@
+/**
+ * The conformance suite: Torpor's guarantees, checked on a real agent with a mock model. It needs no particular test
+ * runner. Run the cases one at a time, on the real clock, and allow each two minutes.
+ *
+ * ```ts
+ * for (const { name, run } of Conformance.cases(subject)) test(name, () => Effect.runPromise(run))
+ * ```
+ */
+import * as Effect from "effect/Effect"
+import type { TorporError } from "@torpor/core/TorporError"
+import * as Blocking from "./conformance/Blocking.ts"
+import * as Resuming from "./conformance/Resuming.ts"
+import type { Subject } from "./conformance/Subject.ts"
+import * as Unloading from "./conformance/Unloading.ts"
+
+export type { Claims, Subject } from "./conformance/Subject.ts"
+
+export interface Case {
+  readonly name: string
+  /** Dies with an `AssertionError`, or fails with the host's own error. It leaves no process or file behind. */
+  readonly run: Effect.Effect<void, TorporError>
+}
+
+export const cases = (subject: Subject): ReadonlyArray<Case> =>
+  Object.entries({ ...Resuming.checks, ...Blocking.checks, ...Unloading.checks }).map(([name, check]) => ({
+    name,
+    run: Effect.scoped(check(subject)),
+  }))

@@ -1,0 +1,8 @@
+export * as Conformance from "./Conformance.ts"
+export * as FakeAgent from "./FakeAgent.ts"
+export * as FakeMachine from "./FakeMachine.ts"
+export * as LiveHost from "./LiveHost.ts"
+export * as MockModel from "./MockModel.ts"
+export * as Sandbox from "./Sandbox.ts"
+export * as TestHost from "./TestHost.ts"
+export * as Witness from "./Witness.ts"
