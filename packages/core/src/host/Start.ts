@@ -77,6 +77,10 @@ export const start: (
   for (let attempt = 1; ; attempt++) {
     const existing = yield* name !== undefined ? named(name) : another ? Effect.undefined : ofFolder
     if (existing !== undefined) return { id: existing.id, name: existing.name, created: false }
+    const [holder] = nativeSessionId === null ? [] : yield* store.find(nativeSessionId)
+    if (holder?.nativeSessionId === nativeSessionId) {
+      return yield* invalid(`The native session ${nativeSessionId} is that of thread "${holder.name}" already.`)
+    }
     if (agent === undefined) return yield* invalid("A new thread needs an agent: give `agent`.")
     yield* runtime.adapters.get(agent)
     const cwd = yield* folder

@@ -22,6 +22,7 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
       lineage TEXT, leftovers TEXT NOT NULL, quarantine TEXT, createdAt REAL NOT NULL, activeAt REAL NOT NULL
     )`,
     `CREATE UNIQUE INDEX threads_of_folder ON threads (cwd, agent) WHERE ofFolder`,
+    `CREATE INDEX threads_by_session ON threads (nativeSessionId)`,
     `CREATE INDEX threads_listed ON threads (state = 'unloaded', activeAt DESC)`,
     `CREATE INDEX threads_in_use ON threads (id) WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]'`,
     `CREATE TABLE turns (

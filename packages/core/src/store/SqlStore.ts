@@ -115,7 +115,9 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
       changed(sql`INSERT INTO threads ${sql.insert(encodeThread(thread))} ON CONFLICT DO NOTHING RETURNING 1`),
     find: Effect.fnUntraced(function* (ref) {
       const exact = yield* threads(
-        sql`SELECT * FROM threads WHERE id = ${ref} OR name = ${ref} OR editorId = ${ref} LIMIT 1`,
+        sql`
+        SELECT * FROM threads WHERE id = ${ref} OR name = ${ref} OR editorId = ${ref} OR nativeSessionId = ${ref}
+        ORDER BY id = ${ref} DESC, name = ${ref} DESC, editorId IS ${ref} DESC LIMIT 1`,
       )
       if (exact.length > 0 || ref.length < MIN_PREFIX) return exact
       return yield* threads(sql`SELECT * FROM threads WHERE id > ${ref} AND id < ${`${ref}~`} LIMIT 2`)

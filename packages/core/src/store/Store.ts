@@ -46,7 +46,7 @@ export class Store extends Context.Service<
   {
     /** Returns false if the name, or the folder's place for that agent, is taken. */
     readonly create: (thread: Thread) => Stored<boolean>
-    /** The thread with that id, name or editor's id, or else up to two whose ids begin with it. */
+    /** The thread with that id, name, editor's id or native session id, or else up to two whose ids begin with it. */
     readonly find: (ref: string) => Stored<ReadonlyArray<Thread>>
     /** A folder's threads, the latest first. */
     readonly ofFolder: (cwd: string) => Stored<ReadonlyArray<Thread>>
