@@ -1,0 +1,128 @@
+/** Keeps a thread's checkpoint in step with the session that Claude Code holds. */
+import { randomUUID } from "node:crypto"
+import { rmSync } from "node:fs"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Schema from "effect/Schema"
+import { AdapterError, type Launch, type Session } from "@torpor/core/adapter/Adapter"
+import type { Env } from "@torpor/core/thread/Thread"
+import { Grants, noGrants } from "./Approvals.ts"
+import { configFolder } from "./Identity.ts"
+import * as Transcript from "./Transcript.ts"
+
+const Checkpoint = Schema.Struct({ folder: Schema.String, mark: Schema.NullOr(Transcript.Mark), grants: Grants })
+export type Checkpoint = typeof Checkpoint.Type
+const isCheckpoint = Schema.is(Checkpoint)
+
+const OURS = "746f7270"
+
+/**
+ * Claude Code silently drops a message whose uuid it has seen, so each gets a new one, whatever the thread calls it. The
+ * fixed ending tells Torpor's prompts from others in the transcript.
+ */
+export const promptUuid = (): string => randomUUID().slice(0, -OURS.length) + OURS
+
+/** A session that the user brought along has no checkpoint yet, and without an environment no known folder. */
+export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.Effect<void, AdapterError> => {
+  if (resume === null) return Effect.void
+  // `--resume` would take anything else for a title or a path.
+  if (!/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(resume)) {
+    return Effect.fail(new AdapterError({ kind: "history", message: `"${resume}" is no Claude Code session id` }))
+  }
+  const known = isCheckpoint(checkpoint) ? checkpoint : undefined
+  const folder = env === undefined ? known?.folder : configFolder(env, cwd)
+  return folder === undefined ? Effect.void : Transcript.check({ folder, cwd, sessionId: resume }, known?.mark ?? null)
+}
+
+export interface History {
+  /** The argument that starts or resumes the session. */
+  readonly argument: string
+  readonly resumes: boolean
+  /** What a reader of the thread should know of the time that it was unloaded. */
+  readonly notes: ReadonlyArray<string>
+  readonly checkpoint: () => Checkpoint
+  readonly sessionId: () => string
+  /** Follows `/clear`, which moves the agent to a new session. */
+  readonly moveTo: (sessionId: string) => void
+  readonly grant: (grants: Grants) => void
+  /** The summary is now all that the model sees, so what came before it may go. */
+  readonly compacted: () => void
+  /** Marks the last message on disk. `reply` is the uuid of a reply that the close must find there. */
+  readonly advance: (reply: string | undefined) => void
+  /** Once the agent has exited: confirms that the transcript is whole and holds the last reply. */
+  readonly confirm: Effect.Effect<string, AdapterError>
+}
+
+export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Effect.fnUntraced(function* ({
+  session,
+  env,
+  emit,
+}) {
+  const known = isCheckpoint(session.checkpoint) ? session.checkpoint : undefined
+  const folder = configFolder(env, session.cwd)
+  let place: Transcript.Place = { folder, cwd: session.cwd, sessionId: session.resume ?? randomUUID() }
+  const notes: Array<string> = []
+
+  // The host has checked the recorded folder. This environment may name another.
+  if (known?.folder !== folder) yield* check(session, env)
+  const mark = session.resume === null ? null : yield* Transcript.lastMessage(place)
+  if (session.resume !== null && known?.mark) {
+    const added = (yield* Transcript.promptsAfter(place, known.mark)).filter((uuid) => !uuid.endsWith(OURS))
+    if (added.length > 0)
+      notes.push(`${added.length} message(s) were sent to this session outside Torpor. The agent remembers them.`)
+  }
+  // The first turn ended before any message was saved. A file without one can be neither resumed nor started.
+  const neverSaved = session.resume !== null && mark === null && known?.mark === null
+  if (neverSaved) {
+    const stub = Transcript.locate(place)
+    if (stub !== undefined) yield* Effect.ignore(Effect.try(() => rmSync(stub)))
+    notes.push("Claude Code had saved no message of this session, so it starts empty.")
+  }
+  const resumes = session.resume !== null && !neverSaved
+
+  let checkpoint: Checkpoint = { folder, mark, grants: known?.grants ?? noGrants }
+  let lastReply: string | undefined
+  let compacted = false
+  const record = (change: Partial<Checkpoint>, sessionId = place.sessionId) => {
+    const next = { ...checkpoint, ...change }
+    if (sessionId === place.sessionId && Equal.equals(next, checkpoint)) return
+    checkpoint = next
+    place = { ...place, sessionId }
+    emit({ _tag: "Changed", nativeSessionId: sessionId, checkpoint })
+  }
+  // The mark moves only while the old one holds. Otherwise a transcript that was cut under a live agent would pass.
+  const advance = Effect.gen(function* () {
+    if (checkpoint.mark !== null && !compacted) yield* Transcript.find(place, checkpoint.mark)
+    record({ mark: (yield* Transcript.lastMessage(place)) ?? checkpoint.mark })
+    compacted = false
+  })
+
+  return {
+    argument: `${resumes ? "--resume" : "--session-id"}=${place.sessionId}`,
+    resumes,
+    notes,
+    checkpoint: () => checkpoint,
+    sessionId: () => place.sessionId,
+    moveTo: (sessionId) => {
+      if (sessionId === place.sessionId) return
+      lastReply = undefined
+      record({ mark: null }, sessionId)
+    },
+    grant: (grants) => record({ grants }),
+    compacted: () => {
+      compacted = true
+      lastReply = undefined
+    },
+    advance: (reply) => {
+      lastReply = reply ?? lastReply
+      Effect.runSync(Effect.ignore(advance))
+    },
+    confirm: Effect.gen(function* () {
+      if (lastReply !== undefined) yield* Transcript.find(place, { uuid: lastReply, offset: 0 })
+      yield* advance
+      if (checkpoint.mark === null) return "the session has no history yet"
+      yield* Transcript.verify(place, checkpoint.mark)
+      return "the last message is in the transcript"
+    }),
+  }
+})

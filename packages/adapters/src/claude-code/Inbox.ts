@@ -1,0 +1,125 @@
+/** What a connection does with each frame that Claude Code writes. It all runs synchronously, in order. */
+import * as Equal from "effect/Equal"
+import * as Exit from "effect/Exit"
+import * as Predicate from "effect/Predicate"
+import type { Launch } from "@torpor/core/adapter/Adapter"
+import { redact } from "@torpor/core/adapter/AgentProcess"
+import type { Settings as Accepted } from "@torpor/core/thread/Thread"
+import * as Approvals from "./Approvals.ts"
+import type { Control } from "./Control.ts"
+import type { History } from "./History.ts"
+import type { Seen } from "./Probe.ts"
+import * as Settings from "./Settings.ts"
+import * as Turns from "./Turns.ts"
+import * as Updates from "./Updates.ts"
+import * as Wire from "./Wire.ts"
+
+/** What the stream has shown so far. */
+export interface State extends Seen {
+  accepted: Accepted
+  /** The approvals and questions that wait for an answer, by request id. */
+  readonly asks: Map<string, Wire.CanUseTool>
+  lastResult?: Wire.Result
+  writesLost: boolean
+}
+
+export interface Inbox {
+  readonly state: State
+  readonly turns: Turns.Turns
+  readonly onFrame: (frame: unknown) => void
+  /** Has the record follow settings that changed inside the agent. */
+  readonly follow: (settings: Accepted) => void
+}
+
+export const make = ({ session, env, emit }: Launch, control: Control, history: History): Inbox => {
+  const state: State = { accepted: session.settings, asks: new Map(), tasks: [], hooks: new Map(), writesLost: false }
+  const turns = Turns.make(emit, (text) => redact(text, env))
+  const updates = Updates.make((update) => emit({ _tag: "Update", update }))
+  let reply: string | undefined
+
+  const follow = (settings: Accepted) => {
+    const accepted = { ...state.accepted, ...settings }
+    if (!Equal.equals(accepted, state.accepted)) emit({ _tag: "Changed", accepted: settings })
+    state.accepted = accepted
+  }
+
+  const onResult = (result: Wire.Result) => {
+    state.lastResult = result
+    if (result.startup_failure_reason !== undefined) return
+    if (result.session_id !== undefined) history.moveTo(result.session_id)
+    const isCommand = result.local_command !== undefined
+    history.advance(result.is_error || isCommand ? undefined : reply)
+    reply = undefined
+    turns.onResult(result, (done) => {
+      if (!isCommand) return done()
+      // No frame tells of `/model` or `/effort`.
+      control.call("get_settings", (answer) => {
+        if (Exit.isSuccess(answer)) follow(Settings.applied(answer.value))
+        done()
+      })
+    })
+  }
+
+  const onSystem = (frame: Wire.System): void => {
+    switch (frame.subtype) {
+      case "init":
+        if (frame.session_id !== undefined) history.moveTo(frame.session_id)
+        follow(Settings.mode(frame.permissionMode, state.accepted))
+        return turns.onInit()
+      case "status":
+        return follow(Settings.mode(frame.permissionMode, state.accepted))
+      case "session_state_changed":
+        return frame.state === "idle" ? turns.onIdle() : undefined
+      case "background_tasks_changed": {
+        // Each probe is followed by the same list again, which is no activity.
+        const ids = (tasks: State["tasks"]) => tasks.map(({ task_id }) => task_id).join()
+        if (ids(frame.tasks) !== ids(state.tasks)) emit({ _tag: "WorkChanged" })
+        state.tasks = frame.tasks
+        return
+      }
+      case "hook_started":
+        return void state.hooks.set(frame.hook_id, frame.hook_event)
+      case "hook_response":
+        return state.hooks.delete(frame.hook_id) ? emit({ _tag: "WorkChanged" }) : undefined
+      case "compact_boundary":
+        history.compacted()
+        return emit({ _tag: "Note", text: "Claude Code compacted the conversation." })
+      case "model_fallback":
+        return emit({ _tag: "Note", text: redact(frame.content, env) })
+      case "session_writes_lost":
+        state.writesLost = true
+        return emit({ _tag: "Note", text: "Claude Code could not save part of the conversation." })
+    }
+  }
+
+  const onFrame = (frame: unknown): void => {
+    if (Predicate.isObject(frame) && frame.type === "stream_event") return updates.onStream(frame)
+    if (!Wire.isFrame(frame)) return
+    switch (frame.type) {
+      case "assistant":
+      case "user":
+        if (frame.type === "assistant" && !frame.parent_tool_use_id) reply = frame.uuid
+        return updates.onMessage(frame)
+      case "result":
+        return onResult(frame)
+      case "system":
+        return onSystem(frame)
+      case "command_lifecycle":
+        return turns.onLifecycle(frame.command_uuid, frame.state)
+      case "control_response":
+        return control.receive(frame.response)
+      case "control_request":
+        // The agent would wait for ever on a request that got no answer.
+        if (!Approvals.isAsk(frame.request))
+          return control.reject(frame.request_id, "Torpor cannot answer this request.")
+        state.asks.set(frame.request_id, frame.request)
+        return emit({ _tag: "Requested", request: Approvals.toRequest(frame.request_id, frame.request) })
+      case "control_cancel_request":
+        return state.asks.delete(frame.request_id)
+          ? emit({ _tag: "Withdrawn", requestId: frame.request_id })
+          : undefined
+    }
+  }
+
+  return { state, turns, onFrame, follow }
+}

@@ -1,0 +1,86 @@
+/** How Claude Code is told its settings, and how it reports them. `thinking` is its effort level. */
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Rec from "effect/Record"
+import * as Schema from "effect/Schema"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import { type Env, settingNames, type Settings } from "@torpor/core/thread/Thread"
+import type { Control } from "./Control.ts"
+import * as Wire from "./Wire.ts"
+
+const flags = { model: "--model", thinking: "--effort", permissionMode: "--permission-mode" }
+
+/** Claude Code would ignore an unknown effort level. It takes any model name. */
+const choices = [
+  ["thinking", "thinking level", ["low", "medium", "high", "xhigh", "max"]],
+  [
+    "permissionMode",
+    "permission mode",
+    ["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"],
+  ],
+] as const
+
+const validate = (settings: Settings): Effect.Effect<void, AdapterError> => {
+  for (const [name, label, values] of choices) {
+    const value = settings[name]
+    if (value === undefined || values.some((known) => known === value)) continue
+    const message = `Claude Code has no ${label} "${value}". Choose from ${values.join(", ")}`
+    return Effect.fail(new AdapterError({ kind: "invalid", message }))
+  }
+  return Effect.void
+}
+
+const protocol = [
+  "--print",
+  "--verbose",
+  "--input-format=stream-json",
+  "--output-format=stream-json",
+  "--include-partial-messages",
+  "--include-hook-events",
+  "--permission-prompt-tool=stdio",
+]
+
+/** Each value is joined to its flag, so that none can be read as a flag itself. */
+export const toArguments = (settings: Settings): Effect.Effect<ReadonlyArray<string>, AdapterError> =>
+  Effect.as(validate(settings), [
+    ...protocol,
+    ...settingNames.flatMap((name) => (settings[name] === undefined ? [] : `${flags[name]}=${settings[name]}`)),
+  ])
+
+/** What Claude Code sets for its own tools. A client that runs inside it would tie the new agent to that session. */
+const ofOuterSession =
+  /^(CLAUDECODE|AI_AGENT|CLAUDE_(PID|EFFORT|PROJECT_DIR|ENV_FILE)|CLAUDE_CODE_(ENTRYPOINT|EXECPATH|SSE_PORT|SESSION_(ID|ATTENDED)|(CHILD|MESSAGING|STARTER)_\w+))$/
+
+/** The first would run a message again after a crash, and the second would save no transcript. */
+const unsafe = ["CLAUDE_CODE_RESUME_INTERRUPTED_TURN", "CLAUDE_CODE_SKIP_PROMPT_HISTORY"]
+
+export const toEnv = (env: Env): Env => ({
+  ...Rec.filter(env, (_, name) => !ofOuterSession.test(name) && !unsafe.includes(name)),
+  CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS: "1",
+  // A message is then on disk before the model sees it.
+  CLAUDE_CODE_EAGER_FLUSH: "1",
+})
+
+/** Changes the settings of a running agent. */
+export const apply: (control: Control, settings: Settings) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
+  function* (control, settings) {
+    const { model, thinking, permissionMode } = settings
+    yield* validate(settings)
+    if (permissionMode) yield* control.request("set_permission_mode", { mode: permissionMode })
+    if (model) yield* control.request("set_model", { model })
+    if (thinking) yield* control.request("apply_flag_settings", { settings: { effortLevel: thinking } })
+  },
+)
+
+const isApplied = Schema.is(Wire.Applied)
+const isValue = (value: unknown): value is string => Predicate.isString(value) && value !== ""
+
+/** The model and effort in an answer to `get_settings`. A model that takes no effort level reports none. */
+export const applied = (answer: Wire.Fields): Settings =>
+  isApplied(answer) ? Rec.filter({ model: answer.applied.model, thinking: answer.applied.effort }, isValue) : {}
+
+/** A reported permission mode. `manual` is another name for `default`, and is kept if that is what was asked for. */
+export const mode = (reported: unknown, asked: Settings): Settings => {
+  if (!isValue(reported)) return {}
+  return { permissionMode: reported === "default" && asked.permissionMode === "manual" ? "manual" : reported }
+}

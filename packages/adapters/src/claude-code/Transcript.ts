@@ -1,0 +1,172 @@
+/**
+ * A session's history on disk: one JSON row a line, only ever appended. Claude Code resumes a shortened or torn file
+ * without a word, and lets two processes write to one, so both are checked here. Every read starts at the file's end and
+ * stops at the marked message, so its cost does not grow with the conversation.
+ */
+import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import { parseStat } from "@torpor/core/process/Linux"
+import * as Files from "./Files.ts"
+
+export interface Place {
+  /** From `Identity.configFolder`. */
+  readonly folder: string
+  readonly cwd: string
+  readonly sessionId: string
+}
+
+/** A message, and the byte at which its row began. If it is later found any earlier, something before it was cut. */
+export const Mark = Schema.Struct({ uuid: Schema.String, offset: Schema.Int })
+export type Mark = typeof Mark.Type
+
+const Row = Schema.Struct({
+  type: Schema.Literals(["user", "assistant"]),
+  uuid: Schema.String,
+  message: Schema.Struct({ content: Schema.Unknown }),
+  isMeta: Schema.optionalKey(Schema.Unknown),
+  isCompactSummary: Schema.optionalKey(Schema.Unknown),
+})
+const decodeRow = Schema.decodeUnknownOption(Schema.fromJsonString(Row))
+const decodeJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Unknown))
+
+const CHUNK = 64 * 1024
+const NEWLINE = 10
+
+/** The transcript's path, if it exists. Claude Code names the folder after the cwd, but looks in the others too. */
+export const locate = ({ folder, cwd, sessionId }: Place): string | undefined => {
+  const projects = join(folder, "projects")
+  const within = (project: string) => join(project, `${sessionId}.jsonl`)
+  const usual = within(join(projects, cwd.replace(/[^a-zA-Z0-9]/g, "-")))
+  return existsSync(usual) ? usual : Files.list(projects).map(within).find(existsSync)
+}
+
+/** The lines that begin at or after `floor`, last first. The first is what follows the last newline: normally nothing. */
+function* linesFromEnd(file: string, floor = 0): Generator<{ readonly line: Buffer; readonly offset: number }> {
+  const fd = openSync(file, "r")
+  try {
+    let pieces: Array<Buffer> = []
+    for (let end = fstatSync(fd).size; end > 0 && end >= floor; end -= CHUNK) {
+      const start = Math.max(0, end - CHUNK)
+      let chunk = Buffer.alloc(end - start)
+      readSync(fd, chunk, 0, chunk.length, start)
+      for (let at = chunk.lastIndexOf(NEWLINE); at !== -1; at = chunk.lastIndexOf(NEWLINE)) {
+        if (start + at + 1 < floor) return
+        yield { line: Buffer.concat([chunk.subarray(at + 1), ...pieces]), offset: start + at + 1 }
+        pieces = []
+        chunk = chunk.subarray(0, at)
+      }
+      pieces.unshift(chunk)
+    }
+    if (floor === 0) yield { line: Buffer.concat(pieces), offset: 0 }
+  } finally {
+    closeSync(fd)
+  }
+}
+
+/** The messages whose row holds the given text, last first. Most rows are bookkeeping, and are never parsed. */
+function* messagesFromEnd(file: string, text: string, floor = 0): Generator<typeof Row.Type & Mark> {
+  for (const { line, offset } of linesFromEnd(file, floor)) {
+    const row = line.includes(text) ? decodeRow(line.toString()) : Option.none()
+    if (Option.isSome(row)) yield { ...row.value, offset }
+  }
+}
+
+const damaged = (message: string) => new AdapterError({ kind: "history", message })
+
+const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
+  Effect.try({ try: read, catch: (error) => damaged(`its transcript cannot be read (${String(error)})`) })
+
+/** The last message on disk, or `null` if there is none. */
+export const lastMessage = (place: Place): Effect.Effect<Mark | null, AdapterError> =>
+  reading(() => {
+    const file = locate(place)
+    const [last] = file === undefined ? [] : messagesFromEnd(file, '"uuid"')
+    return last === undefined ? null : { uuid: last.uuid, offset: last.offset }
+  })
+
+/** Fails unless the marked message is still there, with nothing cut before it. Gives the transcript's path. */
+export const find: (place: Place, mark: Mark) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(function* (
+  place,
+  { uuid, offset },
+) {
+  const file = locate(place)
+  if (file === undefined)
+    return yield* damaged(`the transcript of session ${place.sessionId} is gone from ${place.folder}`)
+  const found = yield* reading(() => {
+    for (const row of messagesFromEnd(file, uuid, offset)) if (row.uuid === uuid) return true
+    return false
+  })
+  return found ? file : yield* damaged(`the transcript ${file} has lost messages`)
+})
+
+/** Like `find`, and the last row must be whole. Call it only while no agent writes to the file. */
+export const verify: (place: Place, mark: Mark) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(
+  function* (place, mark) {
+    const file = yield* find(place, mark)
+    const whole = yield* reading(() => {
+      const [rest, last] = linesFromEnd(file)
+      return rest?.line.length === 0 && Option.isSome(decodeJson(last?.line.toString()))
+    })
+    return whole ? file : yield* damaged(`the transcript ${file} ends in a torn line`)
+  },
+)
+
+/** Claude Code also writes tool results, command output and reminders in the user's name. */
+const isPrompt = ({ type, message: { content }, isMeta, isCompactSummary }: typeof Row.Type): boolean => {
+  const first: unknown = Array.isArray(content) ? content[0] : { text: content }
+  if (type !== "user" || isMeta || isCompactSummary || !Predicate.isObject(first)) return false
+  const injected = /^(<(local-command-|task-notification)|\[Request interrupted)/
+  return first.type !== "tool_result" && !(Predicate.isString(first.text) && injected.test(first.text))
+}
+
+/** The uuids of the prompts that follow the marked message. */
+export const promptsAfter = (place: Place, mark: Mark): Effect.Effect<ReadonlyArray<string>, AdapterError> =>
+  reading(() => {
+    const file = locate(place)
+    const prompts: Array<string> = []
+    for (const row of file === undefined ? [] : messagesFromEnd(file, '"uuid"', mark.offset)) {
+      if (row.uuid === mark.uuid) break
+      if (isPrompt(row)) prompts.push(row.uuid)
+    }
+    return prompts
+  })
+
+const Holder = Schema.Struct({
+  pid: Schema.Int,
+  sessionId: Schema.String,
+  procStart: Schema.optionalKey(Schema.String),
+})
+export type Holder = typeof Holder.Type
+const readHolder = Files.reader(Holder)
+
+/** A killed process leaves its file behind, and its pid may be reused. `procStart` is in ticks of 10 ms. */
+const isAlive = ({ pid, procStart }: Holder): boolean => {
+  const process = parseStat(Option.getOrElse(Files.readText(`/proc/${pid}/stat`), () => ""))
+  return process !== undefined && (procStart === undefined || process.start === Number(procStart) * 10)
+}
+
+/** The live Claude Code processes of a config folder, each with the session that it holds now. */
+export const holders = (folder: string): ReadonlyArray<Holder> =>
+  Files.list(join(folder, "sessions"))
+    .filter((path) => /\d\.json$/.test(path))
+    .flatMap((path) => readHolder(path) ?? [])
+    .filter(isAlive)
+
+/** The whole check before a resume. With no mark, the session has no recorded message that could be missing. */
+export const check: (place: Place, mark: Mark | null) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
+  function* (place, mark) {
+    const holder = holders(place.folder).find(({ sessionId }) => sessionId === place.sessionId)
+    // A holder may be halfway through a row.
+    if (mark !== null) yield* (holder === undefined ? verify : find)(place, mark)
+    if (holder === undefined) return
+    return yield* new AdapterError({
+      kind: "held",
+      message: `another Claude Code process (pid ${holder.pid}) holds its session`,
+    })
+  },
+)

@@ -1,0 +1,122 @@
+/** Translates between Claude Code's messages and ACP's content and session updates. */
+import type { ContentBlock, SessionUpdate, ToolKind } from "@agentclientprotocol/sdk"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { Content } from "@torpor/core/thread/Event"
+import * as Wire from "./Wire.ts"
+
+const { isObject, isString } = Predicate
+
+const kinds = new Map<string, ToolKind>([
+  ["Bash", "execute"],
+  ["Monitor", "execute"],
+  ["Read", "read"],
+  ["Edit", "edit"],
+  ["Write", "edit"],
+  ["NotebookEdit", "edit"],
+  ["Glob", "search"],
+  ["Grep", "search"],
+  ["WebFetch", "fetch"],
+  ["WebSearch", "fetch"],
+  ["Agent", "think"],
+  ["EnterPlanMode", "switch_mode"],
+  ["ExitPlanMode", "switch_mode"],
+])
+
+/** The tool and what it acts on, such as `Bash: npm test`. */
+export const titleOf = (tool: string, input: Wire.Fields): string => {
+  const subject = [input.command, input.file_path, input.pattern, input.url, input.query, input.description].find(
+    isString,
+  )
+  return subject === undefined ? tool : `${tool}: ${subject}`
+}
+
+const blocksOf = (content: unknown): ReadonlyArray<Wire.Block> =>
+  isString(content) ? [{ type: "text", text: content }] : Array.isArray(content) ? content.filter(Wire.isBlock) : []
+
+const contentOf = (block: Wire.Block): ReadonlyArray<ContentBlock> => {
+  if (block.type === "text") return [{ type: "text", text: block.text }]
+  return block.type === "image" ? [{ type: "image", mimeType: block.source.media_type, data: block.source.data }] : []
+}
+
+const said = (text: string): SessionUpdate => ({
+  sessionUpdate: "agent_message_chunk",
+  content: { type: "text", text },
+})
+const thought = (text: string): SessionUpdate => ({
+  sessionUpdate: "agent_thought_chunk",
+  content: { type: "text", text },
+})
+
+const toolUpdate = (block: Wire.Block): SessionUpdate | undefined => {
+  if (block.type === "tool_use") {
+    const { id, name, input } = block
+    return {
+      sessionUpdate: "tool_call",
+      toolCallId: id,
+      title: titleOf(name, input),
+      kind: kinds.get(name) ?? "other",
+      status: "in_progress",
+      rawInput: input,
+      ...(isString(input.file_path) && { locations: [{ path: input.file_path }] }),
+    }
+  }
+  if (block.type !== "tool_result") return undefined
+  return {
+    sessionUpdate: "tool_call_update",
+    toolCallId: block.tool_use_id,
+    status: block.is_error ? "failed" : "completed",
+    content: blocksOf(block.content)
+      .flatMap(contentOf)
+      .map((content) => ({ type: "content", content })),
+  }
+}
+
+export interface Updates {
+  /** Takes a `stream_event` frame. This is the path of every chunk, so it goes through no Schema. */
+  readonly onStream: (frame: Wire.Fields) => void
+  readonly onMessage: (frame: Wire.Message) => void
+}
+
+/** A subagent's tool calls are shown. Its words are not: they are addressed to the agent. */
+export const make = (emit: (update: SessionUpdate) => void): Updates => {
+  let streamed: unknown
+  return {
+    onStream: ({ event, parent_tool_use_id }) => {
+      if (parent_tool_use_id || !isObject(event)) return
+      const { delta, message } = event
+      if (isObject(message)) streamed = message.id
+      if (!isObject(delta)) return
+      if (isString(delta.text)) emit(said(delta.text))
+      else if (isString(delta.thinking)) emit(thought(delta.thinking))
+    },
+    onMessage: ({ type, message, parent_tool_use_id, is_api_error_message }) => {
+      // A slash command's output, and a reply that was fetched without streaming, come only whole.
+      const isNew = type === "assistant" && message.id !== streamed && !parent_tool_use_id && !is_api_error_message
+      for (const block of blocksOf(message.content)) {
+        const update = toolUpdate(block)
+        if (update !== undefined) emit(update)
+        else if (isNew && block.type === "text") emit(said(block.text))
+        else if (isNew && block.type === "thinking") emit(thought(block.thinking))
+      }
+    },
+  }
+}
+
+const toBlock = ({ type, text, mimeType, data, uri, resource }: Content): Effect.Effect<Wire.Fields, AdapterError> => {
+  if (type === "text" && isString(text)) return Effect.succeed({ type, text })
+  if (type === "image" && isString(mimeType) && isString(data)) {
+    return Effect.succeed({ type, source: { type: "base64", media_type: mimeType, data } })
+  }
+  if (type === "resource_link" && isString(uri)) return Effect.succeed({ type: "text", text: uri })
+  if (type === "resource" && isObject(resource) && isString(resource.uri) && isString(resource.text)) {
+    return Effect.succeed({ type: "text", text: `${resource.uri}:\n${resource.text}` })
+  }
+  const message = `Claude Code takes text, images with mimeType and data, and text resources, but not this "${type}" block`
+  return Effect.fail(new AdapterError({ kind: "invalid", message }))
+}
+
+/** A user's message, as the model's API spells it. */
+export const toPrompt = (content: ReadonlyArray<Content>): Effect.Effect<ReadonlyArray<Wire.Fields>, AdapterError> =>
+  Effect.forEach(content, toBlock)
