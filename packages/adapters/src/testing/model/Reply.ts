@@ -11,6 +11,7 @@ interface Words {
 
 interface ToolCall {
   readonly tool: string
+  /** For one of Codex's tools that take plain text, such as `apply_patch`, this is `{ freeform: TEXT }`. */
   readonly input: Schema.JsonObject
 }
 

@@ -52,17 +52,29 @@ const items = ({ id, thinking, chunks, call }: Answer) =>
       empty: { content: [] },
       deltas: chunks.map((delta) => ({ type: "response.output_text.delta", content_index: 0, delta })),
     },
-    call !== undefined && {
+    typeof call?.input.freeform === "string" && {
       whole: {
-        type: "function_call",
-        id: `fc_${id}`,
+        type: "custom_tool_call",
         call_id: `call_${id}`,
-        ...namespaced(call.tool),
-        arguments: JSON.stringify(call.input),
+        id: `ctc_${id}`,
+        name: call.tool,
+        input: call.input.freeform,
       },
-      empty: { arguments: "" },
-      deltas: [{ type: "response.function_call_arguments.delta", delta: JSON.stringify(call.input) }],
+      empty: { input: "" },
+      deltas: [],
     },
+    call !== undefined &&
+      !("freeform" in call.input) && {
+        whole: {
+          type: "function_call",
+          id: `fc_${id}`,
+          call_id: `call_${id}`,
+          ...namespaced(call.tool),
+          arguments: JSON.stringify(call.input),
+        },
+        empty: { arguments: "" },
+        deltas: [{ type: "response.function_call_arguments.delta", delta: JSON.stringify(call.input) }],
+      },
   ].filter((item) => item !== false)
 
 const head = (answer: Answer, model: string) => ({ id: `resp_${answer.id}`, object: "response", created_at: 0, model })

@@ -1,0 +1,222 @@
+/** One app-server process, and the thread in it. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberSet from "effect/FiberSet"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
+import { redact } from "@torpor/core/adapter/AgentProcess"
+import type { Finding } from "@torpor/core/idle/Blocker"
+import * as JsonRpc from "@torpor/core/wire/JsonRpc"
+import * as RpcAgent from "../wire/RpcAgent.ts"
+import * as Asks from "./Asks.ts"
+import * as Checkpoint from "./Checkpoint.ts"
+import * as Helpers from "./Helpers.ts"
+import * as Probe from "./Probe.ts"
+import * as Rollout from "./Rollout.ts"
+import * as Settings from "./Settings.ts"
+import * as Translate from "./Translate.ts"
+import * as Turns from "./Turns.ts"
+import * as Wire from "./Wire.ts"
+
+const hello = { clientInfo: { name: "torpor", version: "1" }, capabilities: { experimentalApi: true } }
+
+const decodeNotification = Schema.decodeUnknownOption(Wire.Notification)
+const decodeAsk = Schema.decodeUnknownOption(Wire.Ask)
+
+const whyNotResumed: RpcAgent.Classify = ({ message }) => {
+  if (message.includes("active writer")) return "held"
+  return /rollout|invalid (session|thread) id|archived/i.test(message) ? "history" : "agent"
+}
+
+export const make: (
+  command: ReadonlyArray<string>,
+  launch: Launch,
+) => Effect.Effect<Connection, AdapterError, Scope.Scope> = Effect.fnUntraced(function* (command, launch) {
+  const { env, tree, emit } = launch
+  const { cwd } = launch.session
+  const fork = yield* FiberSet.makeRuntime()
+  const translate = Translate.make()
+  const turns = Turns.make(emit, (turnId) => agent.peer.call("turn/interrupt", { threadId, turnId }, () => {}))
+  /** What has started and not ended, in the thread and in its subagents. */
+  const items = new Map<string, Wire.Item>()
+  const hooks = new Map<string, Finding>()
+  const waiting = new Map<string, Asks.Ask & { readonly id: JsonRpc.Id; readonly always: string | undefined }>()
+  let threadId = launch.session.resume
+  let checkpoint: Checkpoint.Checkpoint | undefined
+  let settingsChanged = Deferred.makeUnsafe<Wire.ThreadSettings>()
+
+  const record = (change: (last: Checkpoint.Checkpoint) => Partial<Checkpoint.Checkpoint>) => {
+    if (checkpoint === undefined) return
+    checkpoint = { ...checkpoint, ...change(checkpoint) }
+    emit({ _tag: "Changed", checkpoint })
+  }
+  const note = (text: string) => emit({ _tag: "Note", text: redact(text, env) })
+  const claimHelpers = Helpers.claim(tree, () => [...items.values()].some(({ type }) => type === "commandExecution"))
+
+  const inAnyThread = ({ method, params }: Wire.Notification): void => {
+    switch (method) {
+      case "item/started":
+        if (params.item.status === "inProgress") items.set(params.item.id, params.item)
+        return
+      case "item/completed":
+        // A background terminal ends long after its turn.
+        if (items.delete(params.item.id)) emit({ _tag: "WorkChanged" })
+        return
+      case "hook/started":
+        return void hooks.set(params.run.id, { kind: "hook", detail: params.run.eventName })
+      case "hook/completed":
+        hooks.delete(params.run.id)
+        return emit({ _tag: "WorkChanged" })
+      case "turn/started":
+      case "turn/completed":
+        fork(claimHelpers)
+        return emit({ _tag: "WorkChanged" })
+      case "mcpServer/startupStatus/updated":
+        if (params.status === "failed") note(`The MCP server "${params.name}" did not start.`)
+        return void fork(claimHelpers)
+      case "serverRequest/resolved": {
+        const requestId = String(params.requestId)
+        if (waiting.delete(requestId)) emit({ _tag: "Withdrawn", requestId })
+      }
+    }
+  }
+
+  const inOwnThread = (notification: Wire.Notification): void => {
+    const { method, params } = notification
+    switch (method) {
+      case "turn/started":
+        return turns.started(params.turn.id)
+      case "turn/completed": {
+        const outcome = Translate.outcome(params.turn)
+        record(({ rollout }) => ({ rollout: { ...rollout, turn: params.turn.id } }))
+        const safe = outcome.state === "failed" ? { ...outcome, detail: redact(outcome.detail, env) } : outcome
+        return turns.ended(params.turn.id, safe)
+      }
+      case "thread/settings/updated":
+        return void Deferred.doneUnsafe(settingsChanged, Effect.succeed(params.threadSettings))
+      case "warning":
+        return note(params.message)
+      case "error":
+        return params.willRetry ? note(params.error.message) : undefined
+      default: {
+        const update = translate(notification)
+        if (update !== undefined) emit({ _tag: "Update", update })
+      }
+    }
+  }
+
+  const onAsk = (id: JsonRpc.Id, asked: Wire.Ask, peer: JsonRpc.Peer): void => {
+    const ask = Asks.read(asked, (item) => items.get(item))
+    // What was allowed under one set of permissions says nothing about another.
+    const always = ask.rule && Settings.digest(asked.method, ask.rule, checkpoint?.grant.digest)
+    if (ask.request === undefined) {
+      note("Codex asked for a secret or a form, which Torpor cannot take. It was declined.")
+      peer.respond(id, ask.reply({ decision: "deny" }))
+    } else if (always !== undefined && checkpoint?.always.includes(always)) {
+      peer.respond(id, ask.reply({ decision: "allow" }))
+    } else {
+      waiting.set(String(id), { ...ask, id, always })
+      emit({ _tag: "Requested", request: { id: String(id), ...ask.request } })
+    }
+  }
+
+  const agent: RpcAgent.RpcAgent = yield* RpcAgent.spawn({
+    command,
+    cwd,
+    env,
+    tree,
+    onBadLine: (problem) => note(`Some of Codex's output was skipped: ${problem}.`),
+    onEnd: (detail) => emit({ _tag: "Exited", detail }),
+    onIncoming: ({ id, ...message }, peer) => {
+      if (id !== undefined) {
+        return Option.match(decodeAsk(message), {
+          onSome: (asked) => onAsk(id, asked, peer),
+          onNone: () =>
+            peer.reject(id, { code: JsonRpc.Code.method, message: `Torpor cannot answer ${message.method}` }),
+        })
+      }
+      const notification = decodeNotification(message)
+      if (Option.isNone(notification)) return
+      inAnyThread(notification.value)
+      if (notification.value.params.threadId === threadId) inOwnThread(notification.value)
+    },
+  })
+
+  let inForce: Wire.ThreadSettings | undefined
+
+  return {
+    open: Effect.fnUntraced(function* (session) {
+      const { resume, settings } = session
+      const last = Checkpoint.of(session)
+      yield* agent.request("initialize", hello, Schema.Unknown)
+      agent.peer.notify("initialized")
+      yield* Settings.validate(agent, cwd, settings)
+
+      const params = { cwd, ...Settings.toOpen(settings, last?.grant) }
+      const opened = yield* resume === null
+        ? agent.request("thread/start", params, Wire.Opened)
+        : agent.request("thread/resume", { ...params, threadId, excludeTurns: true }, Wire.Opened, whyNotResumed)
+      threadId = opened.thread.id
+      inForce = { ...opened, effort: opened.reasoningEffort, sandboxPolicy: opened.sandbox }
+      const { accepted, grant } = Settings.read(inForce, settings.permissionMode, last?.grant)
+
+      const kept = resume === null ? undefined : last
+      const rollout = { path: opened.thread.path, turn: kept?.rollout.turn ?? null }
+      if (rollout.path !== kept?.rollout.path) yield* Rollout.check(rollout)
+      checkpoint = { rollout, grant, always: kept?.always ?? [] }
+      return { nativeSessionId: threadId, cwd: opened.cwd, accepted, checkpoint }
+    }),
+
+    submit: Effect.fnUntraced(function* ({ id, content }) {
+      const input = yield* Effect.forEach(content, Translate.input)
+      yield* Effect.callback<void, AdapterError>((resume) => {
+        turns.submitting(id)
+        agent.call("turn/start", { threadId, input, clientUserMessageId: id }, Wire.Started, (exit, error) => {
+          turns.placed(Exit.isSuccess(exit) ? exit.value.turn.id : undefined)
+          // Only an error response proves that the message did not run. If Codex has gone, nobody can say.
+          resume(typeof error?.code === "number" ? Exit.asVoid(exit) : Effect.void)
+        })
+      })
+    }),
+
+    cancel: Effect.sync(turns.cancel),
+
+    answer: (requestId, answer) =>
+      Effect.sync(() => {
+        const ask = waiting.get(requestId)
+        if (ask === undefined) return
+        waiting.delete(requestId)
+        const rule = answer.decision === "always" ? ask.always : undefined
+        if (rule !== undefined) record(({ always }) => ({ always: [...always, rule] }))
+        agent.peer.respond(ask.id, ask.reply(answer))
+      }),
+
+    configure: Effect.fnUntraced(function* (settings) {
+      yield* Settings.validate(agent, cwd, settings)
+      const params = yield* Settings.toUpdate(agent, cwd, settings)
+      settingsChanged = Deferred.makeUnsafe()
+      yield* agent.request("thread/settings/update", { threadId, ...params }, Schema.Unknown, () => "invalid")
+      inForce = yield* Deferred.await(settingsChanged)
+      const { accepted, grant } = Settings.read(inForce, settings.permissionMode ?? checkpoint?.grant.mode, undefined)
+      record(() => ({ grant }))
+      return accepted
+    }),
+
+    probe: Effect.gen(function* () {
+      yield* claimHelpers
+      return [...(yield* Probe.probe(agent, threadId ?? "")), ...hooks.values()]
+    }),
+
+    close: {
+      ...agent.process.close,
+      persistence: Effect.gen(function* () {
+        const status = yield* agent.process.exit
+        if (status !== 0) return yield* new AdapterError({ kind: "agent", message: `Codex exited with ${status}` })
+        return checkpoint === undefined ? "no session was opened" : yield* Rollout.check(checkpoint.rollout)
+      }),
+    },
+  } satisfies Connection
+})

@@ -1,0 +1,55 @@
+/** Finds what Codex is doing. A thread calls itself idle while its terminals, its subagents and its goal go on. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Client } from "../wire/RpcAgent.ts"
+import * as Wire from "./Wire.ts"
+
+type Findings = Effect.Effect<ReadonlyArray<Finding>, AdapterError>
+
+const Ids = Wire.page(Schema.String)
+const Terminals = Wire.page(Wire.Terminal)
+const Queue = Wire.page(Schema.Unknown)
+
+const all = (probes: ReadonlyArray<Findings>): Findings =>
+  Effect.map(Effect.all(probes, { concurrency: "unbounded" }), (found) => found.flat())
+
+const status = (agent: Client, threadId: string, own: boolean): Findings =>
+  Effect.map(agent.request("thread/read", { threadId }, Wire.Read), ({ thread }) => {
+    const { type } = thread.status
+    // `systemError` is how a thread rests after a failed turn.
+    if (type === "idle" || type === "systemError" || type === "notLoaded") return []
+    if (type !== "active") return [{ kind: "unknown", detail: `Codex calls a thread "${type}"` }]
+    if (own) return [{ kind: "turn", detail: "Codex is working on a turn" }]
+    return [{ kind: "subagent", detail: thread.agentNickname ?? threadId }]
+  })
+
+const terminals = (agent: Client, threadId: string): Findings =>
+  Effect.map(agent.request("thread/backgroundTerminals/list", { threadId }, Terminals), ({ data }) =>
+    data.map(({ command }) => ({ kind: "background-task", detail: command.slice(0, 120) })),
+  )
+
+const queue = (agent: Client, threadId: string): Findings =>
+  Effect.map(agent.request("thread/queue/list", { threadId }, Queue), ({ data }) =>
+    data.length === 0 ? [] : [{ kind: "queued", detail: "Codex has messages in a queue of its own" }],
+  )
+
+/** While a goal is active, Codex starts one turn after another. */
+const goal = (agent: Client, threadId: string): Findings =>
+  agent.request("thread/goal/get", { threadId }, Wire.Goal).pipe(
+    Effect.catchIf(
+      ({ message }) => message.includes("goals feature is disabled"),
+      () => Effect.succeed({ goal: null }),
+    ),
+    Effect.map(({ goal }) =>
+      goal?.status === "active" ? [{ kind: "timer", detail: "Codex has an active goal" }] : [],
+    ),
+  )
+
+/** Every other thread in the process is a subagent of `root`. */
+export const probe: (agent: Client, root: string) => Findings = Effect.fnUntraced(function* (agent, root) {
+  const { data: threads } = yield* agent.request("thread/loaded/list", {}, Ids)
+  const each = threads.flatMap((id) => [status(agent, id, id === root), terminals(agent, id)])
+  return yield* all([...each, queue(agent, root), goal(agent, root)])
+})

@@ -1,0 +1,149 @@
+/** The parts of the app-server's protocol that Torpor reads. `codex app-server generate-ts --experimental` has it all. */
+import * as Schema from "effect/Schema"
+
+const Text = Schema.optional(Schema.NullOr(Schema.String))
+const Anything = Schema.optional(Schema.Unknown)
+const open = <const Fields extends Schema.Struct.Fields>(fields: Fields) =>
+  Schema.StructWithRest(Schema.Struct(fields), [Schema.Record(Schema.String, Schema.Unknown)])
+
+export const page = <A>(entry: Schema.Decoder<A>): Schema.Decoder<{ readonly data: ReadonlyArray<A> }> =>
+  Schema.Struct({ data: Schema.Array(entry) })
+
+/** Unknown fields of a sandbox are kept: a change in any of them is a change of permissions. */
+const Sandbox = open({ type: Schema.String })
+
+const inForce = {
+  model: Schema.String,
+  approvalPolicy: Schema.Union([Schema.String, Schema.Struct({ granular: Schema.Unknown })]),
+  approvalsReviewer: Schema.String,
+  activePermissionProfile: Schema.NullOr(Schema.Struct({ id: Schema.String })),
+}
+
+export const ThreadSettings = Schema.Struct({ ...inForce, effort: Text, sandboxPolicy: Sandbox })
+export type ThreadSettings = typeof ThreadSettings.Type
+
+/** The answer to `thread/start` and `thread/resume`. */
+export const Opened = Schema.Struct({
+  ...inForce,
+  thread: Schema.Struct({ id: Schema.String, path: Schema.String }),
+  cwd: Schema.String,
+  reasoningEffort: Text,
+  sandbox: Sandbox,
+})
+
+export const Config = Schema.Struct({
+  config: Schema.Struct({
+    sandbox_workspace_write: Schema.NullOr(
+      Schema.Struct({
+        writable_roots: Schema.Array(Schema.String),
+        network_access: Schema.Boolean,
+        exclude_tmpdir_env_var: Schema.Boolean,
+        exclude_slash_tmp: Schema.Boolean,
+      }),
+    ),
+  }),
+})
+
+const Turn = Schema.Struct({
+  id: Schema.String,
+  status: Schema.String,
+  error: Schema.NullOr(Schema.Struct({ message: Schema.String })),
+})
+export type Turn = typeof Turn.Type
+
+export const Started = Schema.Struct({ turn: Turn })
+
+export const Read = Schema.Struct({
+  thread: Schema.Struct({ status: Schema.Struct({ type: Schema.String }), agentNickname: Text }),
+})
+
+export const Terminal = Schema.Struct({ command: Schema.String })
+
+export const Goal = Schema.Struct({ goal: Schema.NullOr(Schema.Struct({ status: Schema.String })) })
+
+const Change = Schema.Struct({
+  path: Schema.String,
+  kind: Schema.Struct({ type: Schema.String, move_path: Text }),
+  diff: Schema.String,
+})
+export type Change = typeof Change.Type
+
+/** One step of a turn. Each type has some of these fields, and a type that is new to Torpor still has the first two. */
+const Item = Schema.Struct({
+  type: Schema.String,
+  id: Schema.String,
+  status: Anything,
+  text: Text,
+  command: Text,
+  cwd: Text,
+  aggregatedOutput: Text,
+  changes: Schema.optional(Schema.Array(Change)),
+  server: Text,
+  tool: Text,
+  arguments: Anything,
+  result: Anything,
+  error: Anything,
+  prompt: Text,
+  query: Text,
+  path: Text,
+})
+export type Item = typeof Item.Type
+
+const message = <const Method extends string, const Fields extends Schema.Struct.Fields>(
+  methods: ReadonlyArray<Method>,
+  fields: Fields,
+) => Schema.Struct({ method: Schema.Literals(methods), params: Schema.Struct({ threadId: Text, ...fields }) })
+
+export const Notification = Schema.Union([
+  message(["item/agentMessage/delta", "item/reasoning/summaryTextDelta", "item/reasoning/textDelta"], {
+    itemId: Schema.String,
+    delta: Schema.String,
+  }),
+  message(["item/started", "item/completed"], { item: Item }),
+  message(["turn/started", "turn/completed"], { turn: Turn }),
+  message(["turn/plan/updated"], { plan: Schema.Array(Schema.Struct({ step: Schema.String, status: Schema.String })) }),
+  message(["thread/tokenUsage/updated"], {
+    tokenUsage: Schema.Struct({
+      last: Schema.Struct({ totalTokens: Schema.Number }),
+      modelContextWindow: Schema.Number,
+    }),
+  }),
+  message(["thread/settings/updated"], { threadSettings: ThreadSettings }),
+  message(["hook/started", "hook/completed"], { run: Schema.Struct({ id: Schema.String, eventName: Schema.String }) }),
+  message(["mcpServer/startupStatus/updated"], { name: Schema.String, status: Schema.String }),
+  message(["serverRequest/resolved"], { requestId: Schema.Union([Schema.String, Schema.Number]) }),
+  message(["warning"], { message: Schema.String }),
+  message(["error"], { error: Schema.Struct({ message: Schema.String }), willRetry: Schema.Boolean }),
+])
+export type Notification = typeof Notification.Type
+
+/** What Codex asks a person. */
+export const Ask = Schema.Union([
+  message(["item/commandExecution/requestApproval"], {
+    kind: Text,
+    command: Text,
+    cwd: Text,
+    reason: Text,
+    networkApprovalContext: Anything,
+    additionalPermissions: Anything,
+  }),
+  message(["item/fileChange/requestApproval"], { itemId: Schema.String, reason: Text, grantRoot: Text }),
+  message(["item/permissions/requestApproval"], { reason: Text, permissions: Schema.Unknown }),
+  message(["item/tool/requestUserInput"], {
+    questions: Schema.Array(
+      Schema.Struct({
+        id: Schema.String,
+        question: Schema.String,
+        isSecret: Schema.Boolean,
+        options: Schema.NullOr(Schema.Array(Schema.Struct({ label: Schema.String }))),
+      }),
+    ),
+  }),
+  message(["mcpServer/elicitation/request"], {
+    serverName: Schema.String,
+    message: Schema.String,
+    requestedSchema: Schema.optional(Schema.Struct({ properties: Schema.Record(Schema.String, Schema.Unknown) })),
+    _meta: Schema.optional(Schema.NullOr(Schema.Struct({ tool_params: Anything }))),
+  }),
+])
+export type Ask = typeof Ask.Type
