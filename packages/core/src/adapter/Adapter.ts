@@ -119,10 +119,10 @@ export interface Adapter {
   readonly identify: (env: Env, cwd: string) => Effect.Effect<Identity>
   /**
    * Checks, with no agent running, that the session's history is whole (`history`) and that no other process holds it
-   * (`held`). The host calls it before each resume and for a crash receipt, where no client's environment is at hand:
+   * (`held`). The host calls it before each resume, and for a crash receipt, where there is no `env`:
    * keep what it needs in the checkpoint. An adapter without it verifies the history in `open`.
    */
-  readonly checkHistory?: (session: Session) => Effect.Effect<void, AdapterError>
+  readonly checkHistory?: (session: Session, env?: Env) => Effect.Effect<void, AdapterError>
   /**
    * The tree that the session's connection joins, if not a new one. Connections that share a tree are unloaded together
    * or not at all.

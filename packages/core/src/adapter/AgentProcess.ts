@@ -1,5 +1,6 @@
 import { spawn as spawnProcess } from "node:child_process"
 import { once } from "node:events"
+import { finished } from "node:stream"
 import { stripVTControlCharacters } from "node:util"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -116,7 +117,7 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       exit: Deferred.await(exit),
       close: {
         transport: Effect.callback<string>((resume) => {
-          stdin.end(() => resume(Effect.succeed("stdin was closed")))
+          finished(stdin.end(), { readable: false }, () => resume(Effect.succeed("stdin was closed")))
         }),
         output: Deferred.await(drained),
       },

@@ -136,9 +136,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const actors = () => [...registry.all()]
 
     const lease = (thread: string) =>
-      Effect.suspend(() =>
-        stopping ? TorporError.gone("The host is stopping.") : registry.lease(thread),
-      )
+      Effect.suspend(() => (stopping ? TorporError.gone("The host is stopping.") : registry.lease(thread)))
     /** A command runs to its end on the host's own fiber, so a caller that leaves never leaves it half done. */
     const command =
       <P extends { readonly thread: string }, A>(run: (actor: Actor, params: P) => Attempt<A>) =>

@@ -42,15 +42,20 @@ export const census = (lineage: Lineage, snapshot: Snapshot, attended: boolean):
   const unclaimed = (process: Process): boolean =>
     process.start >= lineage.since && (process.marker === null || process.marker === lineage.marker)
 
-  const agents = alive(lineage.agents)
+  // A host can die between starting an agent and storing its pid. The oldest marked leader of a group is that agent.
+  const marked = snapshot.byMarker(lineage.marker).filter(unclaimed)
+  const unstored = !attended && lineage.agents.length === 0
+  const leaders = marked.filter(({ pid, group }) => pid === group).sort((a, b) => a.start - b.start)
+  const agents = alive(unstored ? leaders.slice(0, 1) : lineage.agents)
   const helpers = alive(lineage.helpers)
-  const seen = [...helpers, ...alive(lineage.jobs), ...snapshot.byMarker(lineage.marker)]
+  const seen = [...helpers, ...alive(lineage.jobs), ...marked]
   const owned = new Set([...agents, ...seen.filter(unclaimed)])
 
   const { group } = lineage
   if (group !== null && lineage.agents.some(({ pid }) => pid === group)) {
     const witnessed = [...owned].some((process) => process.group === group)
-    if (witnessed || (attended && snapshot.byPid(group).length === 0)) {
+    const usurped = snapshot.byPid(group).some((leader) => !agents.has(leader))
+    if (!usurped && (witnessed || attended)) {
       for (const process of snapshot.byGroup(group)) if (unclaimed(process)) owned.add(process)
     }
   }

@@ -35,7 +35,8 @@ const build = (table: ProcessTable["Service"], initial: Lineage.Lineage, attende
   const census = Effect.map(table.snapshot(initial.since), (snapshot) => {
     const found = Lineage.census(lineage, snapshot, attended)
     attended &&= lineage.group === null || snapshot.byGroup(lineage.group).length > 0
-    const seen = { ...lineage, helpers: found.helpers.map(identity), jobs: found.jobs.map(identity) }
+    const agents = lineage.agents.length > 0 ? lineage.agents : found.agents.map(identity)
+    const seen = { ...lineage, agents, helpers: found.helpers.map(identity), jobs: found.jobs.map(identity) }
     if (!Equal.equals(seen, lineage)) lineage = seen
     return found
   })

@@ -82,7 +82,7 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
     return yield* TorporError.make(Verify.refusal(thread, "cwd", `its folder ${thread.cwd} is gone`))
   }
   const identity = yield* admit(actor, env)
-  if (session.resume !== null && adapter.checkHistory) yield* explained(actor, adapter.checkHistory(session))
+  if (session.resume !== null && adapter.checkHistory) yield* explained(actor, adapter.checkHistory(session, env))
 
   // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.
   const tree = (yield* adapter.join?.(session, env) ?? Effect.undefined) ?? (yield* ProcessTree.make(runtime.table))
