@@ -1,0 +1,137 @@
+import { execFile } from "node:child_process"
+import { promisify } from "node:util"
+import * as Effect from "effect/Effect"
+import { FileSystem } from "effect/FileSystem"
+import * as References from "effect/References"
+import * as Torpor from "@torpor/adapters/Torpor"
+import * as Program from "@torpor/adapters/wire/Program"
+import { unknownAgent } from "@torpor/core/adapter/Adapter"
+import * as ConfigFile from "@torpor/core/config/ConfigFile"
+import * as Home from "@torpor/core/config/Home"
+import { Host, processEnv } from "@torpor/core/host/Host"
+import { ProcessTable } from "@torpor/core/process/ProcessTable"
+import * as Client from "@torpor/core/protocol/Client"
+import type { Env } from "@torpor/core/thread/Thread"
+import { invalid } from "@torpor/core/TorporError"
+import { type Handler, OFF_NOTICE } from "../Connect.ts"
+import * as Format from "../terminal/Format.ts"
+import * as Output from "../terminal/Output.ts"
+import * as Text from "../terminal/Text.ts"
+import { effective } from "./Configure.ts"
+
+interface Check {
+  readonly name: string
+  readonly status: "ok" | "warning" | "failed" | "absent"
+  readonly detail: string
+  readonly version?: string | undefined
+  readonly path?: string
+}
+
+type Finding = Pick<Check, "status" | "detail">
+
+const { dim, green, red, yellow } = Text.styles(process.stdout)
+const marks = { ok: green("✓"), warning: yellow("!"), failed: red("✗"), absent: dim("-") }
+
+const finding = (status: Check["status"], detail: string): Finding => ({ status, detail })
+const orFailed = Effect.catch(({ message }: { readonly message: string }) => Effect.succeed(finding("failed", message)))
+
+export const versionOf = (program: string, env: Env): Effect.Effect<string | undefined> =>
+  Effect.tryPromise((signal) => {
+    const running = promisify(execFile)(program, ["--version"], { env, signal, timeout: 10_000, killSignal: "SIGKILL" })
+    running.child.stdin?.end()
+    return running
+  }).pipe(
+    Effect.match({ onSuccess: ({ stdout }) => /\d+\.\d+\.\d+[\w.-]*/.exec(stdout)?.[0], onFailure: () => undefined }),
+  )
+
+const platform = Effect.gen(function* () {
+  const table = yield* ProcessTable
+  const seesItself = (yield* table.snapshot(table.self.start)).byPid(process.pid).length > 0
+  return seesItself
+    ? finding("ok", `${process.platform}, Node ${process.versions.node}: an agent's exit can be proven`)
+    : finding("failed", "the process table does not show this process, so no exit can be proven")
+}).pipe(orFailed)
+
+const store = Effect.gen(function* () {
+  const client = yield* Client.make()
+  const { totals } = yield* client.list({ limit: 0 })
+  const pid = yield* client.daemonPid
+  if (pid !== undefined) yield* client.inspect({ threads: [] })
+  const daemon = pid === undefined ? "no daemon" : `daemon ${pid} answers`
+  return finding("ok", `${Home.fromEnv().storeFile}: ${Format.count(totals.threads, "thread")}, ${daemon}`)
+}).pipe(Effect.scoped, orFailed)
+
+/** Opens a session, probes it and closes it. No message is sent, so no model is asked. */
+const tryOut = Effect.fnUntraced(
+  function* (agent: string, cwd: string) {
+    const host = yield* Host
+    const { id: thread } = yield* host.start({ agent, cwd, another: true })
+    yield* Effect.addFinalizer(() => Effect.ignore(host.unload({ thread, force: true })))
+    yield* Effect.scoped(host.wake({ thread, cause: "torpor doctor" }))
+    const { blockers } = yield* host.get({ thread })
+    const doubt = blockers.find(({ kind }) => kind === "unknown" || kind === "not-allowlisted")
+    if (doubt) return finding("warning", `runs, but is not unloaded by itself: ${doubt.detail}`)
+    yield* Effect.retry(
+      Effect.tapError(host.unload({ thread }), () => Effect.sleep(200)),
+      { times: 10 },
+    )
+    return finding("ok", "its probe works, and its exit was proven")
+  },
+  Effect.scoped,
+  Effect.catch(({ reason, message }) =>
+    Effect.succeed(finding("failed", "detail" in reason ? reason.detail : message)),
+  ),
+)
+
+export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> = Effect.fnUntraced(function* (input) {
+  const { configFile } = Home.fromEnv()
+  const { values, problem } = yield* ConfigFile.read(configFile)
+  const { agents } = effective(values)
+  const { mode } = values.executionConnections.idleUnload
+  const stranger = input.agents.find((name) => !Object.hasOwn(agents, name))
+  if (stranger !== undefined) return yield* unknownAgent(stranger, Object.keys(agents))
+
+  const names = input.agents.length > 0 ? input.agents : Object.keys(agents)
+  const column = Math.max(8, ...names.map(Text.width))
+  const checks: Array<Check> = []
+  const report = (check: Check) => {
+    checks.push(check)
+    const detail = Text.line(`${check.version ? `${check.version}: ` : ""}${check.detail}`)
+    const line = `${Text.line(check.name).padEnd(column)}  ${detail}`
+    return input.json
+      ? Effect.void
+      : Output.print(`${marks[check.status]} ${check.status === "absent" ? dim(line) : line}`)
+  }
+
+  const fs = yield* FileSystem
+  const scratch = yield* Effect.mapError(fs.makeTempDirectoryScoped({ prefix: "torpor-" }), (_) => invalid(_.message))
+  const config = problem
+    ? finding(problem.fatal ? "failed" : "warning", problem.message)
+    : mode === "off"
+      ? finding("warning", OFF_NOTICE)
+      : finding("ok", `${configFile}: mode ${mode}`)
+
+  yield* Effect.gen(function* () {
+    const env = processEnv()
+    yield* report({ name: "config", ...config })
+    yield* report({ name: "store", ...(yield* store) })
+    yield* report({ name: "platform", ...(yield* platform) })
+    for (const name of names) {
+      const [program = ""] = agents[name]?.command ?? []
+      const path = yield* Program.locate(program, env, scratch)
+      if (path === undefined)
+        yield* report({ name, ...finding("absent", `not found: ${program || "it has no command"}`) })
+      else yield* report({ name, path, version: yield* versionOf(path, env), ...(yield* tryOut(name, scratch)) })
+    }
+  }).pipe(
+    Effect.provide(Torpor.layer({ home: scratch, config: values })),
+    Effect.provideService(References.MinimumLogLevel, "None"),
+  )
+
+  if (input.json) yield* Output.json(checks)
+  const failed = checks.filter(({ status }) => status === "failed" || (status === "absent" && input.agents.length > 0))
+  if (failed.length > 0) return yield* invalid(`Not in order: ${failed.map(({ name }) => name).join(", ")}.`)
+  if (checks.every(({ path }) => path === undefined)) {
+    return yield* invalid("No agent was found. Install one, or give its command in the config file.")
+  }
+})

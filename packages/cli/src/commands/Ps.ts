@@ -1,0 +1,34 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type { Api, Result } from "@torpor/core/protocol/Protocol"
+import type { TorporError } from "@torpor/core/TorporError"
+import { connect, type Handler, OFF_NOTICE } from "../Connect.ts"
+import * as Output from "../terminal/Output.ts"
+import * as Overview from "../terminal/Overview.ts"
+
+const PAGE = 30
+
+/** At least `limit` threads, and every loaded one. */
+export const firstPage = (client: Pick<Api, "list">, limit: number): Effect.Effect<Result<"list">, TorporError> =>
+  Effect.flatMap(client.list({ limit }), (page) =>
+    page.totals.connections > limit ? client.list({ limit: page.totals.connections }) : Effect.succeed(page),
+  )
+
+export const ps: Handler<{ all: boolean; json: boolean }> = Effect.fnUntraced(function* ({ all, json }) {
+  const { client, idleUnload } = yield* connect()
+  const list = yield* all || json ? client.list({}) : firstPage(client, PAGE)
+  if (json) return yield* Output.json(list.threads)
+
+  const more = list.totals.threads - list.threads.length
+  const lines =
+    list.threads.length === 0
+      ? ['No threads yet. `torpor send "Hello"` starts one.']
+      : Overview.table(list.threads, yield* Clock.currentTimeMillis)
+  yield* Output.print(
+    lines.join("\n"),
+    ...(more > 0 ? [`… and ${more} more. \`torpor ps --all\` shows them.`] : []),
+    "",
+    ...Overview.summary(list),
+  )
+  if (idleUnload.mode === "off" && list.hosts.every(({ mode }) => mode === "off")) yield* Output.remark(OFF_NOTICE)
+})

@@ -1,0 +1,106 @@
+/** Events as people read them. */
+import * as Predicate from "effect/Predicate"
+import { command } from "@torpor/core/idle/Blocker"
+import { type Content, type Event, replyText, type Request } from "@torpor/core/thread/Event"
+import * as TorporError from "@torpor/core/TorporError"
+import * as Text from "./Text.ts"
+
+/** The agent's reply, or a whole line about the conversation. */
+export interface Piece {
+  readonly kind: "reply" | "aside"
+  readonly text: string
+}
+
+/** All that a person needs in order to answer. Nothing is cut: what is approved is what was shown. */
+export const request = ({ kind, title, input, questions = [] }: Request): ReadonlyArray<string> => {
+  const field = ([name, value]: [string, unknown]) =>
+    `  ${Text.line(name)}: ${Predicate.isString(value) ? Text.block(value.replaceAll("\r", "\\r")).replaceAll("\n", "\n    ") : Text.json(value)}`
+  if (kind === "approval") {
+    const fields = Predicate.isObject(input)
+      ? Object.entries(input)
+      : Object.entries(input === undefined ? {} : { input })
+    return [`Approval needed: ${Text.line(title)}`, ...fields.map(field)]
+  }
+  if (questions.length === 0) return [`Question: ${Text.line(title)}`]
+  return questions.flatMap(({ text, options }) => [
+    `Question: ${Text.line(text)}`,
+    ...options.map((option, index) => `  ${index + 1}. ${Text.line(option)}`),
+  ])
+}
+
+export const howToAnswer = ({ questions = [] }: Request, thread: string): string => {
+  const answers = questions.map(() => "--answer TEXT").join(" ")
+  return Text.line(`Answer with ${command("approve", thread, answers || undefined)}, or refuse with --deny.`)
+}
+
+const contentText = ({ type, text, name }: Content) =>
+  Predicate.isString(text) ? text : `[${Predicate.isString(name) ? name : type}]`
+
+const decisions = { allow: "allowed", always: "allowed from now on", deny: "denied" }
+
+export interface Transcript {
+  readonly render: (event: Event) => ReadonlyArray<Piece>
+  /** Ends the reply's last line, if it is open. */
+  readonly finish: () => ReadonlyArray<Piece>
+}
+
+/** `history` adds what the sender of a turn already knows, or learns from the exit code. */
+export const make = (stream: NodeJS.WriteStream, { history }: { readonly history: boolean }): Transcript => {
+  const { bold, dim, red, yellow } = Text.styles(stream)
+  const tools = new Map<unknown, string>()
+  let isMidLine = false
+  let isFirst = true
+
+  const finish = (): ReadonlyArray<Piece> => {
+    const wasMidLine = isMidLine
+    isMidLine = false
+    return wasMidLine ? [{ kind: "reply", text: "\n" }] : []
+  }
+  const brief = (text: string) => Text.clip(Text.line(text), Math.min(Text.columns(stream), 200) - 1)
+
+  const aside = (event: Event): string | undefined => {
+    switch (event.type) {
+      case "update": {
+        const { sessionUpdate, toolCallId, title, status } = event.update
+        if (sessionUpdate !== "tool_call" && sessionUpdate !== "tool_call_update") return undefined
+        const known = tools.get(toolCallId)
+        const name = Predicate.isString(title) ? title : (known ?? "a tool")
+        if (status === "completed" || status === "failed") tools.delete(toolCallId)
+        else tools.set(toolCallId, name)
+        if (status === "failed") return red(brief(`✗ ${name}`))
+        return name === known ? undefined : dim(brief(`• ${name}`))
+      }
+      case "request":
+        return yellow(request(event.request).join("\n"))
+      case "answer":
+        if (event.answer === null) return dim("· withdrawn")
+        return dim(brief(`· ${event.answer.answers?.join("; ") || decisions[event.answer.decision]}`))
+      case "note":
+        return dim(`· ${Text.line(event.text)}`)
+      case "message": {
+        const quoted = Text.block(event.content.map(contentText).join("\n").trimEnd()).replace(/^/gm, "> ")
+        return history ? `${isFirst ? "" : "\n"}${bold(quoted)}` : undefined
+      }
+      case "turn":
+        return history && event.error ? red(`! ${Text.line(TorporError.make(event.error).message)}`) : undefined
+      case "state":
+        if (!history || (event.state !== "unloaded" && event.state !== "quarantined")) return undefined
+        return dim(`· ${event.state}${event.reason ? ` (${event.reason})` : ""}`)
+    }
+  }
+
+  return {
+    finish,
+    render: (event) => {
+      const text = Text.block(replyText(event))
+      if (text !== "") {
+        isMidLine = !text.endsWith("\n")
+        return [{ kind: "reply", text }]
+      }
+      const line = aside(event)
+      if (line === undefined) return event.type === "turn" && event.state !== "queued" ? finish() : []
+      isFirst = false
+      return [...finish(), { kind: "aside", text: `${line}\n` }]
+    },
+  }
+}

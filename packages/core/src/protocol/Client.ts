@@ -1,0 +1,213 @@
+import { spawn } from "node:child_process"
+import { randomUUID } from "node:crypto"
+import { existsSync } from "node:fs"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import * as Schedule from "effect/Schedule"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import * as Home from "../config/Home.ts"
+import { MARKER } from "../process/ProcessTable.ts"
+import type { Event } from "../thread/Event.ts"
+import * as TorporError from "../TorporError.ts"
+import * as Follow from "./Follow.ts"
+import type * as Offline from "./Offline.ts"
+import { type Api, decodeParams, makeApi, type Method, type Params, type Result } from "./Protocol.ts"
+import * as Remote from "./Remote.ts"
+
+type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
+
+/**
+ * All the hosts of one home, as one `Api`. Reads go to the store, and start and create nothing. Commands go to the
+ * thread's owner, or else to the daemon. `inspect` and `stop` are the daemon's, and `stop` returns once it is gone.
+ */
+export class Client extends Context.Service<
+  Client,
+  Api & {
+    /** Like `Follow.turn`, on the host that took the message. Pass it the very result of `send`. */
+    readonly turn: (sent: Result<"send">) => Stream.Stream<Event, TorporError.TorporError>
+    /** The daemon's pid, if one runs. */
+    readonly daemonPid: Attempt<number | undefined>
+  }
+>()("torpor/Client") {}
+
+export interface Options {
+  /** By default, the one that the `torpor` command uses. */
+  readonly home?: Home.Home | string
+  /** The `torpor` command, such as `["torpor"]`. With it, a daemon is started when one is needed. */
+  readonly command?: readonly [string, ...ReadonlyArray<string>]
+  /** Runs when this client has started a daemon. */
+  readonly onDaemonStart?: Effect.Effect<void>
+  /** The environment that `send` and `recover` pass on, and that a daemon starts in. By default, this process's. */
+  readonly env?: NodeJS.ProcessEnv
+}
+
+/** Longer than a daemon takes to close its connections and leave. */
+const PATIENCE_MS = 15_000
+
+const unavailable = (detail: string) => TorporError.make({ _tag: "Unavailable", detail })
+const isGone = ({ reason }: TorporError.TorporError) => reason._tag === "Unavailable" && reason.gone === true
+
+/**
+ * Returns whether the daemon that it started is the one that now runs. That one writes a line when it listens. One that
+ * lost to another leaves in silence, and one that fails says why.
+ */
+const startDaemon = ([program, ...args]: NonNullable<Options["command"]>, env: NodeJS.ProcessEnv): Attempt<boolean> =>
+  Effect.callback<boolean, TorporError.TorporError>((resume) => {
+    const child = spawn(program, [...args, "serve", "--on-demand"], {
+      cwd: "/",
+      env: { ...env, [MARKER]: "none" },
+      detached: true,
+      windowsHide: true,
+      stdio: ["ignore", "pipe", "pipe"],
+    })
+    const letGo = Effect.sync(() => {
+      child.stdout.destroy()
+      child.stderr.destroy()
+      child.unref()
+    })
+    const fail = (why: string, _tag: "Invalid" | "Unavailable" = "Unavailable") =>
+      resume(TorporError.make({ _tag, detail: `The daemon did not start: ${why}` }))
+    let said = ""
+    child.stderr.setEncoding("utf8").on("data", (text) => (said += text))
+    child.stdout.once("data", () => resume(Effect.as(letGo, true)))
+    child.on("error", ({ message }) => fail(message))
+    child.on("close", (code, signal) => {
+      if (code === 0) return resume(Effect.succeed(false))
+      const why = said
+        .trim()
+        .split("\n")
+        .at(-1)
+        ?.replace(/^torpor: /, "")
+      fail(why || `it ended with ${signal ?? code}.`, code === 2 ? "Invalid" : "Unavailable")
+    })
+    return letGo
+  }).pipe(
+    Effect.timeoutOrElse({ duration: 2 * PATIENCE_MS, orElse: () => unavailable("The daemon did not start in time.") }),
+  )
+
+export const make: (options?: Options) => Effect.Effect<Client["Service"], never, Scope.Scope> = Effect.fnUntraced(
+  function* (options: Options = {}) {
+    const home = Home.from(options.home)
+    const daemonSocket = Home.daemonSocket(home)
+    const env = () => Record.filter({ ...(options.env ?? process.env), ...home.env }, Predicate.isString)
+
+    // Imported on first use: a command that finds the daemon never loads SQLite.
+    const open = (file: string) =>
+      Effect.flatMap(
+        Effect.promise(() => import("./Offline.ts")),
+        (_) => _.make(file),
+      )
+    const stored = yield* Effect.cached(Scope.provide(open(home.storeFile), yield* Effect.scope))
+    const offline = <A>(use: (offline: Offline.Offline) => Attempt<A>): Attempt<A> =>
+      Effect.suspend(() => Effect.scoped(Effect.flatMap(existsSync(home.storeFile) ? stored : open(":memory:"), use)))
+
+    const connect = (socket: string) => Effect.andThen(Home.checkSocketFolder(home), Remote.connect(socket))
+
+    const launch = Effect.gen(function* () {
+      if (options.command === undefined) return yield* unavailable("No daemon is running. `torpor serve` starts one.")
+      if (yield* startDaemon(options.command, env())) yield* options.onDaemonStart ?? Effect.void
+      return daemonSocket
+    })
+
+    /** Every command may be repeated after its host has gone: a message has its id by then. */
+    const route = <A>(ref: Offline.Ref, call: (api: Api, socket: string) => Attempt<A>): Attempt<A> => {
+      const at = (socket: string) => Effect.scoped(Effect.flatMap(connect(socket), (api) => call(api, socket)))
+      const located = Effect.flatMap(
+        offline((_) => _.locate(ref)),
+        (socket) => (socket === undefined ? launch : Effect.succeed(socket)),
+      )
+      return at(daemonSocket).pipe(
+        Effect.catchIf(isGone, () => Effect.flatMap(located, at)),
+        Effect.catch((error) =>
+          error.reason._tag === "Elsewhere" && error.reason.socket !== null ? at(error.reason.socket) : error,
+        ),
+        Effect.retry({ while: isGone, schedule: Schedule.upTo(Schedule.spaced(25), { duration: PATIENCE_MS }) }),
+      )
+    }
+    const command = <M extends Method>(method: M, params: Params<M> & { readonly thread: string }) =>
+      route({ thread: params.thread }, (api) => api[method](params))
+
+    const atDaemon = <A>(call: (api: Api) => Attempt<A>) =>
+      Effect.flatMap(
+        offline((_) => _.daemon),
+        (daemon) =>
+          daemon?.socket
+            ? Effect.scoped(Effect.flatMap(connect(daemon.socket), call))
+            : unavailable("No daemon is running."),
+      )
+
+    const takenAt = new WeakMap<Result<"send">, string>()
+
+    const api: Api = {
+      read: (params) => offline((_) => _.read(params)),
+      get: (params) => offline((_) => _.get(params)),
+      list: (params) => offline((_) => _.list(params)),
+      receipts: (params) => offline((_) => _.receipts(params)),
+      start: (params) => route({ name: params.name }, (api) => api.start(params)),
+      send: ({ messageId = randomUUID(), ...params }) =>
+        route({ thread: params.thread }, (api, socket) =>
+          Effect.tap(api.send({ ...params, messageId, env: params.env ?? env() }), (sent) =>
+            Effect.sync(() => takenAt.set(sent, socket)),
+          ),
+        ),
+      recover: (params) => command("recover", { ...params, env: params.env ?? env() }),
+      cancel: (params) => command("cancel", params),
+      answer: (params) => command("answer", params),
+      set: (params) => command("set", params),
+      pin: (params) => command("pin", params),
+      unload: (params) => command("unload", params),
+      remove: (params) => command("remove", params),
+      inspect: (params) => atDaemon((api) => api.inspect(params)),
+      stop: Effect.fnUntraced(function* (params) {
+        const daemon = yield* offline((_) => _.daemon)
+        if (daemon === undefined) return null
+        const isAlive = offline((_) => _.isAlive(daemon))
+        // A daemon that is starting does not listen yet, and one that is leaving may not get to answer.
+        yield* Effect.scoped(Effect.flatMap(connect(daemon.socket ?? daemonSocket), (api) => api.stop(params))).pipe(
+          Effect.catchIf(isGone, (error) => Effect.flatMap(isAlive, (alive) => (alive ? error : Effect.void))),
+          Effect.retry({ while: isGone, schedule: Schedule.upTo(Schedule.spaced(25), { duration: PATIENCE_MS }) }),
+        )
+        yield* Effect.repeat(isAlive, { while: (alive) => alive, schedule: Schedule.spaced(10) })
+        return null
+      }),
+    }
+
+    const turn: Client["Service"]["turn"] = (sent) =>
+      Stream.unwrap(
+        Effect.gen(function* () {
+          const host = yield* Effect.cached(
+            Scope.provide(connect(takenAt.get(sent) ?? daemonSocket), yield* Effect.scope),
+          )
+          const lost = unavailable(
+            `The host went away during the turn. Message ${sent.messageId} is stored, and if it had begun it will not be sent again.`,
+          )
+          // A host that stops has stored the turn's end, and one that dies has not.
+          const rest: Api["read"] = (params) =>
+            Effect.filterOrFail(
+              api.read({ ...params, wait: false }),
+              ({ events }) => events.length > 0,
+              () => lost,
+            )
+          const read: Api["read"] = (params) =>
+            Effect.catchIf(
+              Effect.flatMap(host, (_) => _.read(params)),
+              isGone,
+              () => rest(params),
+            )
+          return Follow.turn({ read }, sent)
+        }),
+      )
+
+    return Client.of({
+      ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
+      turn,
+      daemonPid: offline((_) => Effect.map(_.daemon, (daemon) => daemon?.pid)),
+    })
+  },
+)
+
+export const layer = (options?: Options): Layer.Layer<Client> => Layer.effect(Client, make(options))
