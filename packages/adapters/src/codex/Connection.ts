@@ -46,6 +46,7 @@ export const make: (
   const waiting = new Map<string, Asks.Ask & { readonly id: JsonRpc.Id; readonly always: string | undefined }>()
   let threadId = launch.session.resume
   let checkpoint: Checkpoint.Checkpoint | undefined
+  let inForce: Wire.ThreadSettings | undefined
   let settingsChanged = Deferred.makeUnsafe<Wire.ThreadSettings>()
 
   const record = (change: (last: Checkpoint.Checkpoint) => Partial<Checkpoint.Checkpoint>) => {
@@ -63,8 +64,9 @@ export const make: (
         return
       case "item/completed":
         // A background terminal ends long after its turn.
-        if (items.delete(params.item.id)) emit({ _tag: "WorkChanged" })
-        return
+        if (!items.delete(params.item.id)) return
+        fork(claimHelpers)
+        return emit({ _tag: "WorkChanged" })
       case "hook/started":
         return void hooks.set(params.run.id, { kind: "hook", detail: params.run.eventName })
       case "hook/completed":
@@ -145,8 +147,6 @@ export const make: (
     },
   })
 
-  let inForce: Wire.ThreadSettings | undefined
-
   return {
     open: Effect.fnUntraced(function* (session) {
       const { resume, settings } = session
@@ -196,18 +196,27 @@ export const make: (
 
     configure: Effect.fnUntraced(function* (settings) {
       yield* Settings.validate(agent, cwd, settings)
-      const params = yield* Settings.toUpdate(agent, cwd, settings)
-      settingsChanged = Deferred.makeUnsafe()
-      yield* agent.request("thread/settings/update", { threadId, ...params }, Schema.Unknown, () => "invalid")
-      inForce = yield* Deferred.await(settingsChanged)
-      const { accepted, grant } = Settings.read(inForce, settings.permissionMode ?? checkpoint?.grant.mode, undefined)
+      const read = (actual: Wire.ThreadSettings) =>
+        Settings.read(actual, settings.permissionMode ?? checkpoint?.grant.mode, undefined)
+      // Codex reports its settings only when they change.
+      if (inForce === undefined || !Settings.includes(read(inForce).accepted, settings)) {
+        const params = yield* Settings.toUpdate(agent, cwd, settings)
+        settingsChanged = Deferred.makeUnsafe()
+        yield* agent.request("thread/settings/update", { threadId, ...params }, Schema.Unknown, () => "invalid")
+        inForce = yield* Deferred.await(settingsChanged)
+      }
+      const { accepted, grant } = read(inForce)
       record(() => ({ grant }))
       return accepted
     }),
 
     probe: Effect.gen(function* () {
+      const started = [...items.keys()]
+      const findings = yield* Probe.probe(agent, threadId ?? "")
+      // An item that a cancel cut short is never completed.
+      if (findings.length === 0) for (const id of started) items.delete(id)
       yield* claimHelpers
-      return [...(yield* Probe.probe(agent, threadId ?? "")), ...hooks.values()]
+      return [...findings, ...hooks.values()]
     }),
 
     close: {

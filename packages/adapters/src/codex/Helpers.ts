@@ -1,24 +1,29 @@
 /**
- * Codex starts each MCP server in a process group of its own, and does not wait for it. One that starts after the first
- * turn has begun would pass for a job, and keep the thread loaded for good.
+ * Codex starts its MCP servers and its script runner each in a process group of its own, and some only during a turn.
+ * They would pass for jobs, and keep the thread loaded for good.
  */
 import * as Effect from "effect/Effect"
 import { members } from "@torpor/core/process/Lineage"
+import type { Process } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 
+/** `codex-code-mode-host`, as far as the process table keeps a name. Later models call their tools through it. */
+const SCRIPT_RUNNER = "codex-code-mode"
+
 /**
- * Declares the MCP servers to be helpers, with their groups. They are the children of Codex that lack the marker, since
- * it gives them an environment of their own. A command can shed the marker too, so nothing is declared while one runs.
+ * Declares those children of Codex to be helpers, with their groups. An MCP server is known by its lack of the marker,
+ * since Codex gives it an environment of its own. A command can shed the marker too, so none may be running.
  */
 export const claim: (tree: ProcessTree, runsCommand: () => boolean) => Effect.Effect<void> = Effect.fnUntraced(
   function* (tree: ProcessTree, runsCommand: () => boolean) {
-    if (runsCommand()) return
+    const ranCommand = runsCommand()
     const census = yield* tree.census
-    if (runsCommand()) return
     const all = members(census)
     const codex = new Set(all.filter(({ group }) => group === tree.lineage().group).map(({ pid }) => pid))
-    const servers = new Set(all.filter(({ parent, marker }) => codex.has(parent) && marker === null).map((_) => _.pid))
-    const late = census.jobs.filter(({ group }) => servers.has(group))
+    const isHelper = ({ parent, name, marker }: Process) =>
+      codex.has(parent) && (name.startsWith(SCRIPT_RUNNER) || (marker === null && !ranCommand && !runsCommand()))
+    const leaders = new Set(all.filter(isHelper).map(({ pid }) => pid))
+    const late = census.jobs.filter(({ group }) => leaders.has(group))
     if (late.length > 0) tree.ownHelpers(late)
   },
   // Where processes cannot be read, the host's own look fails too, and the verdict is `unknown`.

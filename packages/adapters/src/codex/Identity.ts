@@ -8,6 +8,7 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env, Identity } from "@torpor/core/thread/Thread"
+import { endpointOf } from "../wire/Endpoint.ts"
 
 const Text = Schema.optionalKey(Schema.NullOr(Schema.String))
 
@@ -25,12 +26,6 @@ const Auth = Schema.fromJsonString(
 export const home = (env: Env, cwd: string): string =>
   resolve(cwd, env.CODEX_HOME || join(env.HOME || homedir(), ".codex"))
 
-/** A URL's user, password and query may be credentials. */
-const endpoint = (text: string): string | undefined => {
-  const url = URL.parse(text)
-  return url === null ? undefined : url.origin + url.pathname.replace(/\/$/, "")
-}
-
 /** A file that is absent or malformed sets nothing here. Codex itself names the fault when it starts. */
 export const identify: (env: Env, cwd: string) => Effect.Effect<Identity> = Effect.fnUntraced(function* (env, cwd) {
   const folder = home(env, cwd)
@@ -47,7 +42,7 @@ export const identify: (env: Env, cwd: string) => Effect.Effect<Identity> = Effe
   const provider = config?.model_provider ?? "openai"
   const url = provider === "openai" ? config?.openai_base_url : config?.model_providers?.[provider]?.base_url
   return Record.filter(
-    { "config folder": folder, provider, endpoint: endpoint(url ?? ""), account: auth?.tokens?.account_id },
+    { configFolder: folder, provider, endpoint: url && endpointOf(url), account: auth?.tokens?.account_id },
     Predicate.isString,
   )
 })

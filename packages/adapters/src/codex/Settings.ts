@@ -10,7 +10,7 @@ import { createHash } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Settings } from "@torpor/core/thread/Thread"
+import { settingNames, type Settings } from "@torpor/core/thread/Thread"
 import type { Client } from "../wire/RpcAgent.ts"
 import * as Wire from "./Wire.ts"
 
@@ -47,6 +47,9 @@ const approvalOf = (mode: string) => {
   const { approval } = parse(mode)
   return approval === "granular" ? {} : { approvalPolicy: approval }
 }
+
+export const includes = (all: Settings, some: Settings): boolean =>
+  settingNames.every((name) => !(name in some) || some[name] === all[name])
 
 const Profiles = Wire.page(Schema.Struct({ id: Schema.String }))
 

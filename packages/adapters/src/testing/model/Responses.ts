@@ -6,16 +6,18 @@ import type { Dialect } from "./Dialect.ts"
 import type { Answer } from "./Reply.ts"
 import type { Part } from "./Request.ts"
 
+/** Only the API's built-in tools have no name. */
+const Named = Schema.Struct({ type: Schema.String, name: Schema.optional(Schema.String) })
+const Tool = Schema.Struct({ ...Named.fields, tools: Schema.optional(Schema.Array(Named)) })
+
 const Item = Schema.Struct({
   type: Schema.optional(Schema.String),
   role: Schema.optional(Schema.String),
   content: Schema.optional(Schema.NullOr(Content.Content)),
   output: Schema.optional(Content.Content),
+  /** Later models are offered their tools in an item. */
+  tools: Schema.optional(Schema.Array(Tool)),
 })
-
-/** Only the API's built-in tools have no name. */
-const Named = Schema.Struct({ type: Schema.String, name: Schema.optional(Schema.String) })
-const Tool = Schema.Struct({ ...Named.fields, tools: Schema.optional(Schema.Array(Named)) })
 
 const Body = Schema.Struct({
   model: Schema.String,
@@ -96,7 +98,7 @@ export const dialect: Dialect = {
         model: request.model,
         stream: request.stream ?? false,
         parts: request.input.flatMap(parts),
-        tools: request.tools?.flatMap(names) ?? [],
+        tools: [request, ...request.input].flatMap(({ tools = [] }) => tools.flatMap(names)),
         thinking: effort !== undefined && effort !== "none",
         effort,
       }
