@@ -22,7 +22,7 @@ const OURS = "746f7270"
  */
 export const promptUuid = (): string => randomUUID().slice(0, -OURS.length) + OURS
 
-/** A session that the user brought along has no checkpoint yet, and without an environment no known folder. */
+/** Looks in the sender's config folder or, after a crash, in the recorded one. */
 export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.Effect<void, AdapterError> => {
   if (resume === null) return Effect.void
   // `--resume` would take anything else for a title or a path.
@@ -33,6 +33,9 @@ export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.E
   const folder = env === undefined ? known?.folder : configFolder(env, cwd)
   return folder === undefined ? Effect.void : Transcript.check({ folder, cwd, sessionId: resume }, known?.mark ?? null)
 }
+
+/** Frames are handled synchronously, to keep their order. A mark that cannot be moved stays, and the close judges it. */
+const attempt = (move: Effect.Effect<void, AdapterError>): void => void Effect.runSyncExit(move)
 
 export interface History {
   /** The argument that starts or resumes the session. */
@@ -47,6 +50,8 @@ export interface History {
   readonly grant: (grants: Grants) => void
   /** The summary is now all that the model sees, so what came before it may go. */
   readonly compacted: () => void
+  /** Marks the first prompt of a session without waiting for the end of its turn, which may be hours away. */
+  readonly answered: (prompt: string) => void
   /** Marks the last message on disk. `reply` is the uuid of a reply that the close must find there. */
   readonly advance: (reply: string | undefined) => void
   /** Once the agent has exited: confirms that the transcript is whole and holds the last reply. */
@@ -63,10 +68,9 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   let place: Transcript.Place = { folder, cwd: session.cwd, sessionId: session.resume ?? randomUUID() }
   const notes: Array<string> = []
 
-  // The host has checked the recorded folder. This environment may name another.
-  if (known?.folder !== folder) yield* check(session, env)
   const mark = session.resume === null ? null : yield* Transcript.lastMessage(place)
-  if (session.resume !== null && known?.mark) {
+  if (mark !== null && !known?.mark) yield* Transcript.verify(place, mark)
+  if (mark !== null && known?.mark) {
     const added = (yield* Transcript.promptsAfter(place, known.mark)).filter((uuid) => !uuid.endsWith(OURS))
     if (added.length > 0)
       notes.push(`${added.length} message(s) were sent to this session outside Torpor. The agent remembers them.`)
@@ -113,9 +117,13 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
       compacted = true
       lastReply = undefined
     },
+    answered: (uuid) => {
+      const mark = { uuid, offset: 0 }
+      if (checkpoint.mark === null) attempt(Effect.map(Transcript.find(place, mark), () => record({ mark })))
+    },
     advance: (reply) => {
       lastReply = reply ?? lastReply
-      Effect.runSync(Effect.ignore(advance))
+      attempt(advance)
     },
     confirm: Effect.gen(function* () {
       if (lastReply !== undefined) yield* Transcript.find(place, { uuid: lastReply, offset: 0 })

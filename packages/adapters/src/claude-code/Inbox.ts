@@ -99,6 +99,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
       case "assistant":
       case "user":
         if (frame.type === "assistant" && !frame.parent_tool_use_id) reply = frame.uuid
+        if (frame.user_message_uuid) history.answered(frame.user_message_uuid)
         return updates.onMessage(frame)
       case "result":
         return onResult(frame)

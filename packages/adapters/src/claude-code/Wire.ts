@@ -25,6 +25,8 @@ export const Message = Struct({
   uuid: optional(String),
   /** Set on what a subagent says and does. */
   parent_tool_use_id: optional(NullOr(String)),
+  /** The prompt that this is the first answer to. */
+  user_message_uuid: optional(NullOr(String)),
   is_api_error_message: optional(Boolean),
   message: Struct({ id: optional(String), content: Unknown }),
 })
