@@ -77,7 +77,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
     const all = new Set([...sharers.keys(), ...processesOf(hostLineages).map(({ process }) => process)])
 
     const weigh = (process: Process) => Effect.map(table.memory(process), (_) => [process, _.proportional] as const)
-    const memory = new Map(yield* Effect.forEach(all, weigh, { concurrency: 4 }))
+    const memory = new Map(yield* Effect.forEach(all, weigh, { concurrency: 256 }))
     return {
       totals: { processes: all.size, memoryBytes: [...memory.values()].reduce((a, b) => a + b, 0) },
       of: (id: ThreadId): ThreadView["processes"] =>

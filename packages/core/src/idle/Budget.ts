@@ -43,7 +43,7 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
 
   const weigh = (tree: ProcessTree): Effect.Effect<readonly [ProcessTree, Memory]> =>
     tree.census.pipe(
-      Effect.flatMap((census) => Effect.forEach(members(census), runtime.table.memory)),
+      Effect.flatMap((census) => Effect.forEach(members(census), runtime.table.memory, { concurrency: "unbounded" })),
       Effect.orElseSucceed(() => []),
       Effect.map((all) => [tree, { proportional: sum(all, "proportional"), anonymous: sum(all, "anonymous") }]),
     )

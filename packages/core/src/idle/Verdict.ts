@@ -44,6 +44,7 @@ const askAgent = ({ connection }: Link) =>
 const findJobs = Effect.fnUntraced(
   function* ({ runtime }: Actor, { tree }: Link) {
     const { jobs } = yield* tree.census
+    if (runtime.table.limitation !== undefined) return yield* unknown(runtime.table.limitation)
     if (jobs.length === 0 || runtime.config().executionConnections.idleUnload.jobs === "leave") return []
     const offset = runtime.now() - (yield* runtime.table.now)
     return jobs.map((job): Finding => ({ kind: "job", detail: describe([job]), since: job.start + offset }))

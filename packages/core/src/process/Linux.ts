@@ -1,13 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs"
 import { readFile } from "node:fs/promises"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
-import * as Request from "effect/Request"
-import * as RequestResolver from "effect/RequestResolver"
-import { makeSnapshot, MARKER, type Process, ProcessError, type ProcessTable, type Snapshot } from "./ProcessTable.ts"
-
-const hasCode = (error: unknown, ...codes: ReadonlyArray<string>): boolean =>
-  Predicate.hasProperty(error, "code") && codes.some((code) => code === error.code)
+import { makeSnapshot, MARKER, type Process, type ProcessTable } from "./ProcessTable.ts"
+import { attempt, hasCode, shared, signalWith } from "./System.ts"
 
 /** Reads a file of a process that may have gone, or may be another user's. Any other failure proves nothing. */
 const readIfOurs = (path: string): string | undefined => {
@@ -41,14 +36,6 @@ const markerPattern = new RegExp(`(?:^|\0)${MARKER}=([^\0]*)`)
 const bytes = (rollup: string, field: string): number =>
   Number(new RegExp(`^${field}:\\s+(\\d+) kB`, "m").exec(rollup)?.[1] ?? 0) * 1024
 
-const attempt = <A>(what: string, run: () => A): Effect.Effect<A, ProcessError> =>
-  Effect.try({ try: run, catch: (error) => new ProcessError({ message: `could not ${what}: ${String(error)}` }) })
-
-interface Scan extends Request.Request<Snapshot, ProcessError> {
-  readonly since: number
-}
-const Scan = Request.of<Scan>()
-
 /** The process table of Linux. Its clock is the time since boot, in steps of 10 ms. */
 export const make = (proc = "/proc"): ProcessTable["Service"] => {
   const bootId = readFileSync(`${proc}/sys/kernel/random/boot_id`, "utf8").trim()
@@ -73,33 +60,18 @@ export const make = (proc = "/proc"): ProcessTable["Service"] => {
     return makeSnapshot(bootId, processes)
   })
 
-  // Trees that ask in the same turn of the event loop share one scan.
-  const scans = RequestResolver.make<Scan>((entries) =>
-    Effect.map(
-      Effect.exit(scan(entries.reduce((min, { request }) => Math.min(min, request.since), Infinity))),
-      (exit) => entries.forEach((entry) => entry.completeUnsafe(exit)),
-    ),
-  )
-
   return {
     bootId,
     self: { pid: process.pid, start: stat(process.pid)?.start ?? 0 },
     now: Effect.sync(() => Math.round(parseFloat(readFileSync(`${proc}/uptime`, "utf8")) * 1000)),
     find,
-    snapshot: (since) => Effect.request(Scan({ since }), scans),
+    snapshot: shared((times) => scan(times.reduce((a, b) => Math.min(a, b)))),
     // The kernel walks the page tables to answer this, which takes milliseconds: it runs off the event loop.
     memory: ({ pid }) =>
       Effect.tryPromise(() => readFile(`${proc}/${pid}/smaps_rollup`, "utf8")).pipe(
         Effect.orElseSucceed(() => ""),
         Effect.map((text) => ({ proportional: bytes(text, "Pss"), anonymous: bytes(text, "Anonymous") })),
       ),
-    signal: ({ pid, start }, signal) =>
-      attempt(`send ${signal} to pid ${pid}`, () => {
-        try {
-          if (stat(pid)?.start === start) process.kill(pid, signal)
-        } catch (error) {
-          if (!hasCode(error, "ESRCH")) throw error
-        }
-      }),
+    signal: signalWith(find),
   }
 }

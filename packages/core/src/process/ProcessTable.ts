@@ -31,12 +31,14 @@ export class ProcessTable extends Context.Service<
   ProcessTable,
   {
     readonly bootId: string
+    /** Set where a snapshot can miss a connection's process. Every verdict is then `unknown`. */
+    readonly limitation?: string
     readonly self: ProcessId
     /** Milliseconds on the table's own clock. A process that starts after this is read has no earlier `start`. */
     readonly now: Effect.Effect<number>
     /** One live process, without its marker. A zombie is not alive. */
     readonly find: (pid: number) => Effect.Effect<Omit<Process, "marker"> | undefined, ProcessError>
-    /** The live processes that started at or after `since`, read after this call. Fails where that cannot be known. */
+    /** At least the live processes that started at or after `since`, as read after this call. */
     readonly snapshot: (since: number) => Effect.Effect<Snapshot, ProcessError>
     /** Zero for a process that has gone. */
     readonly memory: (process: ProcessId) => Effect.Effect<Memory>

@@ -57,8 +57,9 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
   yield* stored(migrate(sql))
 
   const threads = (rows: Effect.Effect<unknown, SqlError>) => stored(Effect.flatMap(rows, decodeThreads))
+  // Every write is in a transaction, so that a lock is met at its start or not at all.
   const changed = (rows: Effect.Effect<ReadonlyArray<unknown>, SqlError>) =>
-    stored(Effect.map(rows, ({ length }) => length > 0))
+    stored(Effect.map(sql.withTransaction(rows), ({ length }) => length > 0))
 
   const fenced = (id: ThreadId, { owner, generation }: Commit["fence"]) =>
     sql`id = ${id} AND owner IS ${owner} AND generation = ${generation}`
@@ -169,8 +170,8 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     addHost: (host) =>
       changed(sql`INSERT INTO hosts ${sql.insert(encodeHost(host))} ON CONFLICT DO NOTHING RETURNING 1`),
     saveHost: (host) =>
-      stored(Effect.asVoid(sql`UPDATE hosts SET ${sql.update(encodeHost(host))} WHERE id = ${host.id}`)),
-    removeHost: (id) => stored(Effect.asVoid(sql`DELETE FROM hosts WHERE id = ${id}`)),
+      Effect.asVoid(changed(sql`UPDATE hosts SET ${sql.update(encodeHost(host))} WHERE id = ${host.id}`)),
+    removeHost: (id) => Effect.asVoid(changed(sql`DELETE FROM hosts WHERE id = ${id}`)),
     shrink: stored(Effect.asVoid(sql`PRAGMA shrink_memory`)),
   })
 })

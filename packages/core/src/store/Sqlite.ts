@@ -17,6 +17,9 @@ interface Database {
   readonly prepare: (sql: string) => { readonly all: (...params: ReadonlyArray<unknown>) => Array<object> }
   readonly exec: (sql: string) => void
   readonly close: () => void
+  /** One fact, under each driver's name for it. */
+  readonly isTransaction?: boolean
+  readonly inTransaction?: boolean
 }
 
 const connect = (filename: string): Database => {
@@ -71,14 +74,24 @@ const make = Effect.fnUntraced(function* (filename: string) {
   const connection: Connection = {
     execute,
     executeRaw: execute,
-    executeUnprepared: execute,
+    // Transaction control comes this way. Prepared, a `BEGIN` that met a lock would stay in progress under libsql.
+    executeUnprepared: (sql) =>
+      Effect.as(
+        attempt(() => db.exec(sql)),
+        [],
+      ),
     executeValues,
     executeValuesUnprepared: executeValues,
     executeStream: (sql, params) => Stream.fromArrayEffect(execute(sql, params)),
   }
 
   return yield* SqlClient.make({
-    ...SqlClient.makeSqliteAcquirers({ connection: Effect.succeed(connection), semaphore: Semaphore.makeUnsafe(1) }),
+    ...SqlClient.makeSqliteAcquirers({
+      connection: Effect.succeed(connection),
+      semaphore: Semaphore.makeUnsafe(1),
+      // SQLite ends the transaction by itself when the disk is full.
+      isTransaction: () => db.isTransaction ?? db.inTransaction ?? true,
+    }),
     compiler: Statement.makeCompilerSqlite(),
     // Take the write lock at once: a transaction that reads first fails, without waiting, if another host wrote meanwhile.
     beginTransaction: "BEGIN IMMEDIATE",

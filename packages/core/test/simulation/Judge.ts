@@ -1,0 +1,137 @@
+import * as Effect from "effect/Effect"
+import type { FakeConnection } from "@torpor/adapters/testing/FakeAgent"
+import type { World } from "@torpor/adapters/testing/TestHost"
+import type { Store } from "@torpor/core"
+
+export const SECRET = "canary-secret"
+export const GHOST = "a word from an old connection"
+
+/** What really happened to one launch of the agent, whatever it told its host. */
+export interface Truth {
+  readonly connection: FakeConnection
+  readonly thread: string
+  readonly helpers: Array<number>
+  /** Work that a close would cut short, with the tick at which each piece began. */
+  readonly work: Map<string | number, number>
+  probedAt?: { readonly tick: number; readonly time: number }
+  lied?: string
+  failedPart?: string
+  generation?: number
+  receipts: number
+}
+
+/** Watches agents, store and process table from outside the hosts, and notes each broken guarantee. */
+export class Judge {
+  readonly violations: Array<string> = []
+  readonly launches: Array<Truth> = []
+  /** Every text that reached an agent, and every message that a host acknowledged. */
+  readonly heard = new Set<string>()
+  readonly acknowledged = new Map<string, string>()
+  /** How many times each thread has been asked for by a message or by `recover`. */
+  readonly demands = new Map<string, number>()
+  /** Jobs that a user has told Torpor to end, and threads on which one has used force. */
+  readonly condemned = new Set<string>()
+  readonly forced = new Set<string>()
+  readonly jobs = new Map<number, string>()
+  tick = 0
+  readonly #world: World
+  readonly #sessions = new Map<string, string | null>()
+
+  constructor(world: World) {
+    this.#world = world
+  }
+
+  expect(holds: boolean, violation: string) {
+    if (!holds) this.violations.push(violation)
+  }
+
+  of(connection: FakeConnection) {
+    return this.launches.find((truth) => truth.connection === connection)!
+  }
+
+  isAlive({ pid, start }: { pid: number; start: number }) {
+    return this.#world.machine.processes.get(pid)?.start === start
+  }
+
+  survivors(thread: string) {
+    const ofThread = this.launches.filter((truth) => truth.thread === thread)
+    return ofThread.filter(
+      ({ connection, helpers }) =>
+        this.isAlive(connection.process) ||
+        helpers.some((pid) => this.#world.machine.processes.get(pid)?.name === "helper"),
+    )
+  }
+
+  launched(connection: FakeConnection) {
+    const thread = connection.launch.session.threadId
+    this.expect(this.survivors(thread).length === 0, "one writer: an agent started beside another")
+    this.launches.push({ connection, thread, helpers: [], work: new Map(), receipts: 0 })
+    const wakes = this.launches.filter((truth) => truth.thread === thread).length
+    this.expect(wakes <= (this.demands.get(thread) ?? 0), "reading never wakes: an agent started with no message")
+  }
+
+  /** The host has decided on an ordinary unload. Only work that began after a fresh probe can have escaped it. */
+  released(connection: FakeConnection, time: number) {
+    const { work, probedAt } = this.of(connection)
+    const verdict = probedAt !== undefined && time - probedAt.time <= 5000 ? probedAt.tick : this.tick
+    this.expect(
+      [...work.values()].every((tick) => tick >= verdict),
+      "no work is killed: a busy agent was told to leave",
+    )
+  }
+
+  delivered(connection: FakeConnection, text: string, stored: string | undefined) {
+    const { thread, lied } = this.of(connection)
+    const expected = this.#sessions.get(thread)
+    this.expect(!this.heard.has(text), "at most once: a message reached the agent twice")
+    this.expect(stored === "submitted", `at most once: a message reached the agent while ${stored} on disk`)
+    this.expect(lied === undefined, `the same conversation: a message was sent although ${lied}`)
+    this.expect(
+      (expected ?? connection.nativeSessionId) === connection.nativeSessionId,
+      "the same conversation: a silent fresh session",
+    )
+    this.heard.add(text)
+    this.#sessions.set(thread, connection.nativeSessionId)
+  }
+
+  /** The store, with each commit checked as it lands. */
+  watch(store: Store.Store["Service"]): Store.Store["Service"] {
+    const check = ({ thread, events, receipts }: Store.Commit) => {
+      const written = JSON.stringify([thread, events, receipts])
+      this.expect(!written.includes(SECRET), "no secrets: a credential was stored")
+      this.expect(!written.includes(GHOST), "stale state: an old connection wrote to the history")
+      if (events.some((event) => event.type === "note" && event.text.includes("new native session")))
+        this.#sessions.delete(thread.id)
+      if (thread.state === "unloaded")
+        this.expect(this.survivors(thread.id).length === 0, "unloaded means gone: a process survives")
+
+      for (const truth of this.launches) {
+        if (truth.connection.launch.tree.lineage().marker === thread.lineage?.marker)
+          truth.generation = thread.generation
+      }
+      // Only the close of the connection itself rests on the adapter's word. Later ones gather other evidence.
+      for (const { generation, reason, complete } of receipts) {
+        const truth = this.launches.find((_) => _.thread === thread.id && _.generation === generation)
+        if (truth === undefined || truth.receipts++ > 0 || reason === "crash" || reason === "recover") continue
+        this.expect(
+          !complete || !truth.failedPart,
+          `unloaded means gone: a receipt is complete without its ${truth.failedPart}`,
+        )
+      }
+    }
+    return { ...store, commit: (commit) => Effect.map(store.commit(commit), () => check(commit)) }
+  }
+
+  checkSignals() {
+    for (const { pid } of this.#world.machine.signals.splice(0)) {
+      const agent = this.launches.find(({ connection }) => connection.process.pid === pid)
+      const job = this.jobs.get(pid)
+      const allowed = agent
+        ? this.forced.has(agent.thread)
+        : job
+          ? this.condemned.has(job)
+          : this.launches.some(({ helpers }) => helpers.includes(pid))
+      this.expect(allowed, `only its own processes: ${agent ? "an agent" : job ? "a job" : "a stranger"} was signalled`)
+    }
+  }
+}
