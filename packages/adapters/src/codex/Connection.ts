@@ -8,7 +8,6 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
 import { redact } from "@torpor/core/adapter/AgentProcess"
-import type { Finding } from "@torpor/core/idle/Blocker"
 import * as JsonRpc from "@torpor/core/wire/JsonRpc"
 import * as RpcAgent from "../wire/RpcAgent.ts"
 import * as Asks from "./Asks.ts"
@@ -42,7 +41,6 @@ export const make: (
   const turns = Turns.make(emit, (turnId) => agent.peer.call("turn/interrupt", { threadId, turnId }, () => {}))
   /** What has started and not ended, in the thread and in its subagents. */
   const items = new Map<string, Wire.Item>()
-  const hooks = new Map<string, Finding>()
   const waiting = new Map<string, Asks.Ask & { readonly id: JsonRpc.Id; readonly always: string | undefined }>()
   let threadId = launch.session.resume
   let checkpoint: Checkpoint.Checkpoint | undefined
@@ -66,11 +64,6 @@ export const make: (
         // A background terminal ends long after its turn.
         if (!items.delete(params.item.id)) return
         fork(claimHelpers)
-        return emit({ _tag: "WorkChanged" })
-      case "hook/started":
-        return void hooks.set(params.run.id, { kind: "hook", detail: params.run.eventName })
-      case "hook/completed":
-        hooks.delete(params.run.id)
         return emit({ _tag: "WorkChanged" })
       case "turn/started":
       case "turn/completed":
@@ -216,7 +209,7 @@ export const make: (
       // An item that a cancel cut short is never completed.
       if (findings.length === 0) for (const id of started) items.delete(id)
       yield* claimHelpers
-      return [...findings, ...hooks.values()]
+      return findings.filter(({ kind }) => kind !== "turn" || !turns.isKnown())
     }),
 
     close: {

@@ -109,7 +109,6 @@ export const Notification = Schema.Union([
     }),
   }),
   message(["thread/settings/updated"], { threadSettings: ThreadSettings }),
-  message(["hook/started", "hook/completed"], { run: Schema.Struct({ id: Schema.String, eventName: Schema.String }) }),
   message(["mcpServer/startupStatus/updated"], { name: Schema.String, status: Schema.String }),
   message(["serverRequest/resolved"], { requestId: Schema.Union([Schema.String, Schema.Number]) }),
   message(["warning"], { message: Schema.String }),

@@ -1,0 +1,48 @@
+import { readFileSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Linux from "@torpor/core/process/Linux"
+import * as ProcessTree from "@torpor/core/process/ProcessTree"
+import * as Identity from "../src/codex/Identity.ts"
+import * as Rollout from "../src/codex/Rollout.ts"
+import * as LiveHost from "../src/testing/LiveHost.ts"
+import * as RpcAgent from "../src/wire/RpcAgent.ts"
+import { bins } from "./support.ts"
+
+export const codex = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> = {}) {
+  const live = yield* LiveHost.make({ agent: "codex", bins, ...options })
+  const home = Identity.home(live.sandbox.env, live.sandbox.cwd)
+  const edit = (file: string, change: (text: string) => string) =>
+    writeFileSync(file, change(readFileSync(file, "utf8")))
+  const editConfig = (change: (text: string) => string) => edit(join(home, "config.toml"), change)
+  return {
+    ...live,
+    home,
+    editConfig,
+    addConfig: (...lines: Array<string>) => editConfig((text) => `${text}${lines.join("\n")}\n`),
+    enable: (feature: string) => editConfig((text) => text.replace("features = {", `features = { ${feature},`)),
+    /** Asks one thing of a Codex that the host knows nothing of. */
+    plainCodex: Effect.fnUntraced(function* <A>(method: string, params: object, result: Schema.Decoder<A>) {
+      const tree = yield* ProcessTree.make(Linux.make())
+      const quiet = { onIncoming: () => {}, onBadLine: () => {}, onEnd: () => {} }
+      const agent = yield* RpcAgent.spawn({ command: ["codex", "app-server"], ...live.sandbox, tree, ...quiet })
+      yield* agent.request("initialize", { clientInfo: { name: "plain", version: "1" } }, Schema.Unknown)
+      const answer = yield* agent.request(method, params, result)
+      yield* Effect.andThen(agent.process.close.transport, agent.process.exit)
+      return answer
+    }),
+    inWorkspace: (name: string) => join(live.sandbox.cwd, name),
+    rolloutOf: (chat: LiveHost.LiveThread) =>
+      Effect.flatMap(chat.view, ({ nativeSessionId }) => Rollout.find(home, nativeSessionId!)),
+  }
+})
+
+export const mode = (permissionMode: string) => ({ settings: { permissionMode } })
+export const tool = (name: string, input: object) => `tool: ${name} ${JSON.stringify(input)}`
+export const updates = (chat: LiveHost.LiveThread, kind: string) =>
+  Effect.map(chat.events, (events) =>
+    events.flatMap((event) => (event.type === "update" && event.update.sessionUpdate === kind ? [event.update] : [])),
+  )
+export const requests = (chat: LiveHost.LiveThread) =>
+  Effect.map(chat.events, (events) => events.flatMap((event) => (event.type === "request" ? [event.request] : [])))

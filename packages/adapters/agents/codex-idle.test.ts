@@ -1,0 +1,170 @@
+import { existsSync, realpathSync, writeFileSync } from "node:fs"
+import { describe, expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { replyText } from "@torpor/core/thread/Event"
+import { page } from "../src/codex/Wire.ts"
+import { isBlockedBy, isUnloaded } from "../src/testing/conformance/Subject.ts"
+import * as LiveHost from "../src/testing/LiveHost.ts"
+import * as MockModel from "../src/testing/MockModel.ts"
+import * as Witness from "../src/testing/Witness.ts"
+import { codex, mode, requests, tool, updates } from "./codex-fixture.ts"
+
+describe("work that Codex does while it calls itself idle", () => {
+  it.live("a subagent blocks, and its words are not the thread's", () =>
+    Effect.gen(function* () {
+      const reply = yield* Deferred.make<MockModel.Reply>()
+      const script: MockModel.Script = (_) => (_.prompt === "errand" ? Deferred.await(reply) : MockModel.steered(_))
+      const { start, model, pids } = yield* codex({ script })
+      const chat = yield* start()
+      yield* chat.ask(tool("multi_agent_v1.spawn_agent", { message: "errand" }))
+      yield* model.asked("errand")
+      expect((yield* chat.view).blockers).toMatchObject([{ kind: "subagent" }])
+
+      yield* Deferred.succeed(reply, { text: "From the subagent." })
+      yield* chat.unload
+      expect((yield* chat.events).map(replyText).join("")).not.toContain("From the subagent.")
+      expect(yield* pids).toEqual([])
+    }),
+  )
+
+  it.live("a goal blocks, and the turns that it starts are recorded", () =>
+    Effect.gen(function* () {
+      const go = yield* Deferred.make<MockModel.Reply>()
+      let goal = false
+      const script: MockModel.Script = (_) => (goal ? Deferred.await(go) : MockModel.steered(_))
+      const { host, start, plainCodex } = yield* codex({ script })
+      const chat = yield* start()
+      yield* chat.ask("hello")
+      yield* chat.unload
+      const threadId = (yield* chat.view).nativeSessionId
+      yield* plainCodex("thread/goal/set", { threadId, objective: "Tidy up", tokenBudget: 1 }, Schema.Unknown)
+      goal = true
+
+      yield* Effect.scoped(host.wake({ thread: chat.thread, cause: "a request" }))
+      yield* chat.until((view) => isBlockedBy("timer")(view) && view.state === "busy")
+
+      yield* Deferred.succeed(go, { text: "That spent the budget." })
+      yield* chat.unload
+      const states = (yield* chat.events).flatMap((event) => (event.type === "turn" ? [event.state] : []))
+      expect(states).toEqual(["submitted", "completed", "submitted", "completed"])
+    }),
+  )
+
+  it.live("a hook that outlasts its turn is not reported, and blocks as a job", () =>
+    Effect.gen(function* () {
+      const { start, addConfig, plainCodex, inWorkspace, sandbox } = yield* codex()
+      const command = "touch up; until [ -e finish ]; do sleep 0.1; done"
+      addConfig(`hooks.Stop = [{ hooks = [{ type = "command", command = "${command}", async = true }] }]`)
+      const Hook = Schema.Struct({ key: Schema.String, currentHash: Schema.String })
+      const { data } = yield* plainCodex(
+        "hooks/list",
+        { cwds: [sandbox.cwd] },
+        page(Schema.Struct({ hooks: Schema.Array(Hook) })),
+      )
+      const { key, currentHash } = data[0]!.hooks[0]!
+      addConfig(`hooks.state."${key}".trusted_hash = "${currentHash}"`)
+
+      const chat = yield* start()
+      yield* chat.ask("hello")
+      yield* LiveHost.eventually(
+        Effect.sync(() => existsSync(inWorkspace("up"))),
+        Boolean,
+      )
+      expect(isBlockedBy("job")(yield* chat.view)).toBe(true)
+      writeFileSync(inWorkspace("finish"), "")
+      yield* chat.unload
+    }),
+  )
+
+  it.live("none is imagined where goals are switched off", () =>
+    Effect.gen(function* () {
+      const { start, enable } = yield* codex()
+      enable("goals = false")
+      const chat = yield* start()
+      yield* chat.ask("hello")
+      yield* chat.unload
+      expect(isUnloaded(yield* chat.view)).toBe(true)
+    }),
+  )
+
+  it.live("a background terminal inside Codex's sandbox is ended on request", () =>
+    Effect.gen(function* () {
+      const { host, start, pids } = yield* codex()
+      const chat = yield* start(mode("workspace-write"))
+      yield* chat.ask("background: sleep 600")
+      yield* chat.until(isBlockedBy("background-task"))
+      expect(yield* host.unload({ thread: chat.thread, killJobs: true })).toMatchObject({ complete: true })
+      expect(yield* pids).toEqual([])
+    }),
+  )
+})
+
+describe("processes", () => {
+  it.live("the native binary runs, with no launcher", () =>
+    Effect.gen(function* () {
+      // As on Node 20, where the launcher cannot replace itself, and so stays.
+      const env = { NODE_OPTIONS: "--import=data:text/javascript,process.execve=undefined" }
+      const chat = yield* (yield* codex({ env })).start()
+      yield* chat.ask("hello")
+      const agent = (yield* chat.view).processes.find(({ role }) => role === "agent")
+      expect(realpathSync(`/proc/${agent?.pid}/exe`)).toMatch(/vendor\/.*\/codex$/)
+    }),
+  )
+
+  it.live("an MCP server whose process starts after the first turn is a helper", () =>
+    Effect.gen(function* () {
+      const { start, sandbox, editConfig, inWorkspace, pids } = yield* codex({ mcp: true })
+      const late = `until [ -e ${inWorkspace("go")} ]; do sleep 0.1; done; node ${sandbox.mcpServer}; true`
+      editConfig((text) =>
+        text.replace(/^mcp_servers.*/m, `mcp_servers.tiny = { command = "sh", args = ["-c", "${late}"] }`),
+      )
+      const chat = yield* start()
+      yield* chat.ask("hello")
+      writeFileSync(inWorkspace("go"), "")
+      const [server] = yield* LiveHost.eventually(Witness.mcpServers(sandbox), ({ length }) => length > 0)
+      yield* chat.until(({ processes }) => processes.some(({ pid, role }) => pid === server && role === "helper"))
+
+      expect(yield* chat.ask(tool("mcp__tiny.echo", { text: "hi" }), { approve: "all" })).toContain("echo: hi")
+      expect(yield* requests(chat)).toMatchObject([{ kind: "approval", input: { text: "hi" } }])
+      yield* chat.unload
+      expect(yield* pids).toEqual([])
+    }),
+  )
+
+  it.live("the script runner of later models is a helper", () =>
+    Effect.gen(function* () {
+      const { host, start, pids } = yield* codex()
+      const chat = yield* start({ settings: { model: "gpt-6.3-astra" } })
+      const freeform = `text((await tools.exec_command({ cmd: "echo from a script" })).output)`
+      expect(yield* chat.ask(tool("exec", { freeform }))).toContain("from a script")
+      expect(yield* updates(chat, "tool_call")).toMatchObject([{ kind: "execute" }])
+      yield* chat.unload
+      expect(yield* host.receipts({ thread: chat.thread })).toMatchObject([{ complete: true, jobsLeft: [] }])
+      expect(yield* pids).toEqual([])
+    }),
+  )
+
+  it.live("a command with no environment, like an MCP server's, is a job", () =>
+    Effect.gen(function* () {
+      const { start, sandbox } = yield* codex({ mcp: true })
+      const chat = yield* start(mode("danger-full-access"))
+      yield* chat.ask(`background: exec env -i HOME=${sandbox.home} sleep 600`)
+      yield* chat.until(({ processes }) => processes.some(({ name }) => name === "sleep"))
+      yield* chat.ask("hello")
+      expect((yield* chat.view).processes.find(({ name }) => name === "sleep")?.role).toBe("job")
+    }),
+  )
+
+  it.live("a detached job is found though the config keeps the environment from commands", () =>
+    Effect.gen(function* () {
+      const { start, addConfig } = yield* codex()
+      addConfig(`shell_environment_policy.inherit = "core"`)
+      const chat = yield* start(mode("danger-full-access"))
+      yield* chat.ask("run: setsid -f sh -c 'touch up; exec sleep 600' > /dev/null 2>&1; until [ -e up ]; do :; done")
+      const { blockers } = yield* chat.until(({ processes }) => processes.some(({ name }) => name === "sleep"))
+      expect(blockers).toMatchObject([{ kind: "job" }])
+    }),
+  )
+})
