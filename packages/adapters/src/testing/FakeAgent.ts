@@ -75,8 +75,8 @@ export class FakeConnection {
   readonly #sharers: Array<FakeConnection>
   readonly #exited = Deferred.makeUnsafe<void>()
 
-  /** With a `neighbour`, it shares that connection's process. */
-  constructor(machine: FakeMachine, launch: Launch, spec: Spec, neighbour?: FakeConnection) {
+  /** With a `neighbour`, it shares that connection's process. A spare's has been `started` already. */
+  constructor(machine: FakeMachine, launch: Launch, spec: Spec, neighbour?: FakeConnection, started?: Process) {
     this.#machine = machine
     this.launch = launch
     this.emit = launch.emit
@@ -88,8 +88,11 @@ export class FakeConnection {
         connection.emit({ _tag: "Exited", detail: "the agent exited" })
       }
     }
+    if (started !== undefined) machine.processes.set(started.pid, { ...spec, ...started, onExit })
     this.process =
-      neighbour?.process ?? machine.spawn({ name: "agent", marker: launch.tree.env[MARKER], onExit, ...spec })
+      neighbour?.process ??
+      started ??
+      machine.spawn({ name: "agent", marker: launch.tree.env[MARKER], onExit, ...spec })
   }
 
   get exited(): Effect.Effect<void> {
@@ -198,6 +201,15 @@ export const make = (
     }
   }
 
+  const start = Effect.fnUntraced(function* (launch: Launch, spare?: Process) {
+    const neighbour = [...connections].find((_) => _.launch.tree === launch.tree)
+    const fake = new FakeConnection(machine, launch, process, neighbour, spare)
+    connections.add(fake)
+    yield* Effect.addFinalizer(() => Effect.sync(() => connections.delete(fake)))
+    yield* launch.tree.ownAgent(fake.process.pid)
+    return connect(fake)
+  })
+
   const checkHistory = ({ resume, checkpoint }: Session) =>
     Effect.suspend(() => {
       const history = sessions.get(resume ?? "")
@@ -222,17 +234,16 @@ export const make = (
       join: shared
         ? () => Effect.sync(() => [...connections].find((_) => machine.processes.has(_.process.pid))?.launch.tree)
         : undefined,
-      launch: Effect.fnUntraced(function* (launch) {
-        const fake = new FakeConnection(
-          machine,
-          launch,
-          process,
-          [...connections].find((_) => _.launch.tree === launch.tree),
-        )
-        connections.add(fake)
-        yield* Effect.addFinalizer(() => Effect.sync(() => connections.delete(fake)))
-        yield* launch.tree.ownAgent(fake.process.pid)
-        return connect(fake)
+      launch: (launch) => start(launch),
+      spare: Effect.fnUntraced(function* ({ session, tree }) {
+        const spare = machine.spawn({ name: "agent", marker: tree.env[MARKER], ...process })
+        yield* tree.ownAgent(spare.pid)
+        return {
+          fits: ({ settings }) =>
+            Effect.sync(() => machine.processes.has(spare.pid) && settings.model === session.settings.model),
+          bind: (launch) => start(launch, spare),
+          dismiss: Effect.sync(() => machine.exit(spare.pid)),
+        }
       }),
     },
   }

@@ -110,6 +110,16 @@ export interface Connection {
   }
 }
 
+/** An agent that was started ahead of a wake, and holds no session yet. */
+export interface Spare {
+  /** Whether it is alive, and would give that session exactly what a cold start gives. Folder and environment match. */
+  readonly fits: (session: Session) => Effect.Effect<boolean>
+  /** Takes the place of `launch`, in the Scope in which the spare was made. */
+  readonly bind: Adapter["launch"]
+  /** Asks it to leave. The host ends it if it does not. */
+  readonly dismiss: Effect.Effect<void>
+}
+
 /** Drives one kind of agent. */
 export interface Adapter {
   readonly name: string
@@ -133,6 +143,8 @@ export interface Adapter {
    * is gathered, and must signal nothing.
    */
   readonly launch: (launch: Launch) => Effect.Effect<Connection, AdapterError, Scope.Scope>
+  /** Starts a spare for sessions like this one, without waiting for it, or none where that would differ from a cold start. */
+  readonly spare?: (like: Omit<Launch, "emit">) => Effect.Effect<Spare | undefined, AdapterError, Scope.Scope>
 }
 
 /** The adapters that a host may use, by agent name. */

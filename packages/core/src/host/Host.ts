@@ -23,6 +23,7 @@ import * as Alarm from "../idle/Alarm.ts"
 import * as Budget from "../idle/Budget.ts"
 import { quietMs, settingsOf } from "../idle/Nominee.ts"
 import { sweep } from "../idle/Policy.ts"
+import * as Spares from "../idle/Spares.ts"
 import * as Verdict from "../idle/Verdict.ts"
 import { ProcessTable } from "../process/ProcessTable.ts"
 import { type Api, decodeParams, makeApi } from "../protocol/Protocol.ts"
@@ -118,7 +119,9 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
         Effect.match(fs.stat(path), { onSuccess: (_) => _.type === "Directory", onFailure: () => false }),
       env: () => env ?? processEnv(),
       switchingSince: () => (Number.isNaN(switching.since) ? undefined : switching.since),
-      beforeLoad: ({ agent }) => Effect.andThen(switching.over.await, budget.makeRoom(agent)),
+      awaitSwitch: switching.over.await,
+      makeRoom: (agent) => budget.makeRoom(agent),
+      spares: () => spares,
       onEvents: followers.notify,
       onChange: () => {
         changedAt = elapsed()
@@ -133,6 +136,9 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     }
     const registry = Registry.make(runtime)
     const budget = Budget.make(runtime, registry, alarms.budget, monitor.limit)
+    const spares = Spares.make(runtime, enrolment.own, (agent) =>
+      Effect.zipWith(monitor.level, budget.hasRoom(agent), (level, fits) => !stopping && level === "normal" && fits),
+    )
     const actors = () => [...registry.all()]
 
     const lease = (thread: string) =>
@@ -167,10 +173,22 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
         { concurrency: 2 },
       )
       const connections = actors().filter(({ link }) => link !== undefined).length
+      const waiting = spares
+        .all()
+        .map(({ agent, cwd, tree }) => ({ agent, cwd, pids: tree.lineage().agents.map(({ pid }) => pid) }))
       const { mode } = settingsOf(runtime)
       const pressure = yield* monitor.level
       return {
-        host: { pid: table.self.pid, kind, mode, pressure, connections, staleCallbacks, budget: status },
+        host: {
+          pid: table.self.pid,
+          kind,
+          mode,
+          pressure,
+          connections,
+          spares: waiting,
+          staleCallbacks,
+          budget: status,
+        },
         threads: Object.fromEntries(found),
       }
     })
@@ -192,7 +210,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       Effect.suspend(() => {
         stopping = true
         const close = (actor: Actor) => Effect.ignore(Closes.closeNow(actor, { reason: "shutdown", force }))
-        return Effect.forEach(actors(), close, { concurrency: "unbounded", discard: true })
+        return Effect.all([...actors().map(close), spares.close], { concurrency: "unbounded", discard: true })
       })
 
     const stop: Api["stop"] = Effect.fnUntraced(function* ({ wait = false, force = false }) {
@@ -234,10 +252,11 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
         Effect.sync(() => {
           for (const { watch } of actors()) watch.forget()
           alarms.policy.ringIn(0)
+          fork(spares.trim(runtime.config().executionConnections.spares))
         }),
       ),
     )
-    yield* monitor.onPressure("soft", store.shrink)
+    yield* monitor.onPressure("soft", Effect.andThen(spares.trim(0), store.shrink))
 
     // What a dead host held gets its crash receipt now, and not only at the next message.
     const living = new Set((yield* liveHosts(store, table)).map(({ id }) => id))
@@ -272,7 +291,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
             }),
         ).pipe(Semaphore.withPermit(switching.lock)),
       own: enrolment.own,
-      vacantFor: Effect.sync(() => (actors().length > 0 ? 0 : elapsed() - changedAt)),
+      vacantFor: Effect.sync(() => (actors().length + spares.all().length > 0 ? 0 : elapsed() - changedAt)),
       stopped: Deferred.await(stopped),
     })
   },

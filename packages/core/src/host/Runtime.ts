@@ -1,11 +1,37 @@
 import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
 import type { MemoryScope } from "@torpor/memory/MemoryScope"
-import type { Adapters } from "../adapter/Adapter.ts"
+import type { Adapters, Spare } from "../adapter/Adapter.ts"
 import type { Values } from "../config/Config.ts"
 import type { ProcessTable } from "../process/ProcessTable.ts"
+import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Store } from "../store/Store.ts"
 import type { Env, Thread, ThreadId } from "../thread/Thread.ts"
+
+/** A started agent that belongs to no thread. Its Scope becomes that of the connection that takes it. */
+export interface Parked {
+  readonly agent: string
+  readonly cwd: string
+  readonly spare: Spare
+  readonly tree: ProcessTree
+  readonly scope: Scope.Closeable
+}
+
+/** Up to `spares` agents that wait for a wake. */
+export interface Spares {
+  /** Starts one that would serve this thread, in the background, if there is room for it. */
+  readonly prepare: (thread: Thread, env: Env) => void
+  /** One that gives this thread exactly what a cold start would. */
+  readonly take: (thread: Thread, env: Env) => Effect.Effect<Parked | undefined>
+  /** Ends one that was taken and could not be bound. */
+  readonly end: (parked: Parked) => Effect.Effect<void>
+  readonly all: () => ReadonlyArray<Parked>
+  /** Ends the oldest until only `keep` are left. */
+  readonly trim: (keep: number) => Effect.Effect<void>
+  /** Ends all, one that is just starting included. */
+  readonly close: Effect.Effect<void>
+}
 
 /** What one host's actors and policies share. */
 export interface Runtime {
@@ -28,8 +54,10 @@ export interface Runtime {
   readonly env: () => Env
   /** When the running switch of account or environment began, if there is one. */
   readonly switchingSince: () => number | undefined
-  /** Waits for such a switch to end, and makes room in the memory budget. */
-  readonly beforeLoad: (thread: Thread) => Effect.Effect<void>
+  readonly awaitSwitch: Effect.Effect<void>
+  /** Makes room in the memory budget for one more connection. */
+  readonly makeRoom: (agent: string) => Effect.Effect<void>
+  readonly spares: () => Spares
   /** A thread has new events. */
   readonly onEvents: (id: ThreadId) => void
   /** Something changed that the idle policy or the memory budget may care about. */

@@ -60,6 +60,8 @@ export const HostView = Schema.Struct({
   mode: Mode,
   pressure: Schema.Literals(["normal", "soft", "hard", "critical", "unknown"]),
   connections: Schema.Int,
+  /** Started agents that wait for a wake, and belong to no thread. */
+  spares: Schema.Array(Schema.Struct({ agent: Schema.String, cwd: Schema.String, pids: Schema.Array(Schema.Int) })),
   /** Callbacks of an old generation that were dropped. */
   staleCallbacks: Schema.Int,
   /** With a budget: the limit, the last measurement, and why the host is still over it, if it is. */

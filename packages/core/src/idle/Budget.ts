@@ -18,6 +18,8 @@ export interface Budget {
   readonly enforce: Effect.Effect<void>
   /** The same, with room for one more connection of that agent. */
   readonly makeRoom: (agent: string) => Effect.Effect<void>
+  /** Whether one more agent would fit as things are. */
+  readonly hasRoom: (agent: string) => Effect.Effect<boolean>
   readonly status: Effect.Effect<HostView["budget"]>
 }
 
@@ -50,6 +52,7 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
 
   const measure = Effect.suspend(() => {
     const trees = new Set([...roster.all()].flatMap(({ link }) => (link === undefined ? [] : [link.tree])))
+    for (const { tree } of runtime.spares().all()) trees.add(tree)
     return Effect.map(Effect.forEach(trees, weigh, { concurrency: "unbounded" }), (weights) => new Map(weights))
   })
 
@@ -80,6 +83,10 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
     let spared = 0
     const fits = () => sum(weights.values(), "proportional") - spared <= wanted
 
+    while (!fits() && runtime.spares().all().length > 0) {
+      yield* runtime.spares().trim(runtime.spares().all().length - 1)
+      weights = yield* measure
+    }
     const { mode } = Nominee.settingsOf(runtime)
     if (mode === "off") return fits() ? null : "the mode is off"
     for (const actor of Nominee.idle(roster)) {
@@ -126,6 +133,12 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
         if (limit() === null || Nominee.settingsOf(runtime).mode !== "enforce") return Effect.void
         return Effect.asVoid(Effect.timeoutOption(Fiber.await(runtime.fork(run(agent))), ROOM_WAIT_MS))
       }),
+    hasRoom: Effect.fnUntraced(function* (agent) {
+      const limitBytes = limit()
+      if (limitBytes === null) return true
+      const weights = yield* measure
+      return sum(weights.values(), "proportional") + estimate(weights, agent) <= limitBytes
+    }),
     status: Effect.gen(function* () {
       const limitBytes = limit()
       if (limitBytes === null) return null

@@ -23,6 +23,7 @@ export interface Link {
   readonly adapter: Adapter
   readonly connection: Connection
   readonly tree: ProcessTree
+  readonly env: Env
   readonly closing: Closing
   readonly afterTool: Effect.Effect<void>
   closed: boolean

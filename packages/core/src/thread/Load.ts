@@ -73,7 +73,7 @@ const watchMemory = Effect.fnUntraced(function* (actor: Actor) {
 const launch = Effect.fnUntraced(function* (actor: Actor) {
   const { runtime } = actor
   const adapter = yield* runtime.adapters.get(actor.thread.agent)
-  yield* runtime.beforeLoad(actor.thread)
+  yield* runtime.awaitSwitch
 
   const { thread } = actor
   const session = Verify.sessionOf(thread)
@@ -84,22 +84,28 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
   const identity = yield* admit(actor, env)
   if (session.resume !== null && adapter.checkHistory) yield* explained(actor, adapter.checkHistory(session, env))
 
-  // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.
-  const tree = (yield* adapter.join?.(session, env) ?? Effect.undefined) ?? (yield* ProcessTree.make(runtime.table))
-  const generation = thread.generation + 1
-  yield* actor.call(actor.save({ generation, identity, lineage: tree.lineage() }))
-  yield* Ref.set(actor.generation, generation)
+  const parked = yield* runtime.spares().take({ ...thread, identity }, env)
+  if (parked === undefined) yield* runtime.makeRoom(thread.agent)
+  const scope = parked?.scope ?? (yield* Scope.make())
 
-  const scope = yield* Scope.make()
   const link = Effect.gen(function* () {
+    const joined = parked?.tree ?? (yield* adapter.join?.(session, env) ?? Effect.undefined)
+    const tree = joined ?? (yield* ProcessTree.make(runtime.table))
+    const generation = thread.generation + 1
+    // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.
+    yield* actor.call(actor.save({ generation, identity, lineage: tree.lineage() }))
+    yield* Ref.set(actor.generation, generation)
+
     const afterTool = yield* watchMemory(actor)
-    const connection = yield* explained(actor, adapter.launch({ session, env, tree, emit: actor.emitter(generation) }))
+    const start = parked?.spare.bind ?? adapter.launch
+    const connection = yield* explained(actor, start({ session, env, tree, emit: actor.emitter(generation) }))
     const closing = yield* Closing.arm(scope, tree, connection.close)
-    return (actor.link = { adapter, connection, tree, closing, afterTool, closed: false })
+    return (actor.link = { adapter, connection, tree, env, closing, afterTool, closed: false })
   })
+  const undo = parked === undefined ? Scope.close(scope, Exit.void) : runtime.spares().end(parked)
   return yield* link.pipe(
     Scope.provide(scope),
-    Effect.onError(() => Effect.andThen(Ref.set(actor.generation, null), Scope.close(scope, Exit.void))),
+    Effect.onError(() => Effect.andThen(Ref.set(actor.generation, null), undo)),
   )
 })
 

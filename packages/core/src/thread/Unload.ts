@@ -125,10 +125,13 @@ const conclude = Effect.fnUntraced(function* (actor: Actor, gathered: Receipt, l
     return yield* actor.quarantine(shortfall(receipt), afterCrash)
   }
   yield* Ref.set(actor.generation, null)
-  if (actor.link !== undefined) yield* actor.link.closing.abandon
+  const { link } = actor
+  if (link !== undefined) yield* link.closing.abandon
   actor.link = undefined
   actor.journal.update({ lineage: null, quarantine: null, leftovers })
   yield* actor.step({ _tag: "Closed" })
+  const mayWake = actor.state.phase === "unloaded" && (reason === "timeout" || reason === "cap" || reason === "manual")
+  if (link !== undefined && mayWake) actor.runtime.spares().prepare(actor.thread, link.env)
 })
 
 /** The work of the `unloading` phase. `saved` says whether the store took that change of state. */
