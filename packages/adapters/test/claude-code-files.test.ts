@@ -44,6 +44,9 @@ describe("Claude Code's identity", () => {
 
       expect((yield* identify({ HOME }, HOME)).account).toBe("home in org")
       expect((yield* identify({ HOME, CLAUDE_CONFIG_DIR: "work" }, HOME)).account).toBe("work in org")
+
+      writeFileSync(join(HOME, ".claude.json"), JSON.stringify(login("another")))
+      expect((yield* identify({ HOME }, HOME)).account).toBe("another in org")
     }),
   )
 

@@ -112,6 +112,33 @@ describe("Claude Code's history", { timeout: 90_000 }, () => {
     }),
   )
 
+  it.live("resumes after the plain agent compacted the session", () =>
+    Effect.gen(function* () {
+      const { ask, sandbox, sessionId } = yield* asleep
+      yield* plainAgent(["-p", "/compact", "--resume", sessionId], sandbox)
+      yield* plainAgent(["-p", "outside", "--resume", sessionId], sandbox)
+
+      expect(yield* ask("recall")).toContain("outside")
+    }),
+  )
+
+  it.live("refuses a session that the plain agent rewound to before the thread's last turn", () =>
+    Effect.gen(function* () {
+      const { ask, sandbox, sessionId, file } = yield* asleep
+      const rows = readFileSync(file, "utf8")
+        .trim()
+        .split("\n")
+        .map((line) => JSON.parse(line))
+      const firstReply = rows.find(({ type }) => type === "assistant").uuid
+      yield* plainAgent(["-p", "instead", "--resume", sessionId, "--resume-session-at", firstReply], sandbox)
+
+      expect(yield* refusal(ask("recall"))).toMatchObject({
+        mismatch: "history",
+        detail: expect.stringContaining("last turn"),
+      })
+    }),
+  )
+
   it.live("refuses a session while another process holds it, and not once that process was killed", () =>
     Effect.gen(function* () {
       const { ask, sandbox, sessionId, folder } = yield* asleep

@@ -66,6 +66,15 @@ describe("a turn of Claude Code", { timeout: 90_000 }, () => {
     }),
   )
 
+  it.live("shows that a slash command is not available, and still unloads", () =>
+    Effect.gen(function* () {
+      const { ask, unload } = yield* begin()
+      expect(yield* ask("/plan")).toContain("isn't available")
+      yield* unload
+      expect(yield* ask("hello")).toBe("You said: hello")
+    }),
+  )
+
   it.live("relays a question and its answer", () =>
     Effect.gen(function* () {
       const live = yield* begin()

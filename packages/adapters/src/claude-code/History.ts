@@ -22,6 +22,13 @@ const OURS = "746f7270"
  */
 export const promptUuid = (): string => randomUUID().slice(0, -OURS.length) + OURS
 
+/** How many prompts others have sent since the mark. It fails if they forked the conversation before it. */
+const addedOutside = Effect.fnUntraced(function* (place: Transcript.Place, mark: Transcript.Mark) {
+  const added = (yield* Transcript.promptsAfter(place, mark)).filter((uuid) => !uuid.endsWith(OURS))
+  if (added.length > 0) yield* Transcript.descends(place, mark)
+  return added.length
+})
+
 /** Looks in the sender's config folder or, after a crash, in the recorded one. */
 export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.Effect<void, AdapterError> => {
   if (resume === null) return Effect.void
@@ -70,11 +77,8 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
 
   const mark = session.resume === null ? null : yield* Transcript.lastMessage(place)
   if (mark !== null && !known?.mark) yield* Transcript.verify(place, mark)
-  if (mark !== null && known?.mark) {
-    const added = (yield* Transcript.promptsAfter(place, known.mark)).filter((uuid) => !uuid.endsWith(OURS))
-    if (added.length > 0)
-      notes.push(`${added.length} message(s) were sent to this session outside Torpor. The agent remembers them.`)
-  }
+  const added = mark !== null && known?.mark ? yield* addedOutside(place, known.mark) : 0
+  if (added > 0) notes.push(`${added} message(s) were sent to this session outside Torpor. The agent remembers them.`)
   // The first turn ended before any message was saved. A file without one can be neither resumed nor started.
   const neverSaved = session.resume !== null && mark === null && known?.mark === null
   if (neverSaved) {
@@ -96,7 +100,10 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   }
   // The mark moves only while the old one holds. Otherwise a transcript that was cut under a live agent would pass.
   const advance = Effect.gen(function* () {
-    if (checkpoint.mark !== null && !compacted) yield* Transcript.find(place, checkpoint.mark)
+    if (checkpoint.mark !== null && !compacted) {
+      yield* Transcript.find(place, checkpoint.mark)
+      yield* addedOutside(place, checkpoint.mark)
+    }
     record({ mark: (yield* Transcript.lastMessage(place)) ?? checkpoint.mark })
     compacted = false
   })

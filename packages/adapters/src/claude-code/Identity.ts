@@ -1,5 +1,5 @@
 /** Where a Claude Code process would send its requests, and as whom. None of it is secret. */
-import { readFile } from "node:fs/promises"
+import { readFile, stat } from "node:fs/promises"
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
@@ -7,6 +7,7 @@ import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env, Identity } from "@torpor/core/thread/Thread"
+import { endpointOf } from "../wire/Endpoint.ts"
 import * as Files from "./Files.ts"
 import { Fields } from "./Wire.ts"
 
@@ -35,12 +36,6 @@ const readSettings = Files.reader(
   Schema.Struct({ env: Schema.optionalKey(Fields), apiKeyHelper: Schema.optionalKey(Schema.Unknown) }),
 )
 
-/** A URL without its credentials, query and fragment. */
-const endpointOf = (text: string): string => {
-  const url = URL.parse(text)
-  return url?.protocol.startsWith("http") ? url.origin + url.pathname.replace(/\/+$/, "") : "not a URL"
-}
-
 /** The file can hold megabytes of project history, so the login is cut out of it and the rest is never parsed. */
 const loginIn = (file: Buffer): string | undefined => {
   const start = file.indexOf('"oauthAccount"')
@@ -51,10 +46,17 @@ const loginIn = (file: Buffer): string | undefined => {
   return ids.length === 0 ? undefined : ids.join(" in ")
 }
 
+/** Every send asks for the login, so each file is read again only once it has changed. */
+const logins = new Map<string, { readonly version: string; readonly login: string | undefined }>()
+
 const login = (env: Env, cwd: string): Effect.Effect<string | undefined> =>
-  Effect.tryPromise(() => readFile(resolve(cwd, env.CLAUDE_CONFIG_DIR || home(env), ".claude.json"))).pipe(
-    Effect.match({ onSuccess: loginIn, onFailure: () => undefined }),
-  )
+  Effect.tryPromise(async () => {
+    const path = resolve(cwd, env.CLAUDE_CONFIG_DIR || home(env), ".claude.json")
+    const { ino, size, ctimeMs } = await stat(path)
+    const version = `${ino} ${size} ${ctimeMs}`
+    if (logins.get(path)?.version !== version) logins.set(path, { version, login: loginIn(await readFile(path)) })
+    return logins.get(path)?.login
+  }).pipe(Effect.orElseSucceed(() => undefined))
 
 export const identify: (env: Env, cwd: string) => Effect.Effect<Identity> = Effect.fnUntraced(function* (given, cwd) {
   const folder = configFolder(given, cwd)

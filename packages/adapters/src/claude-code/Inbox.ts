@@ -31,6 +31,10 @@ export interface Inbox {
   readonly follow: (settings: Accepted) => void
 }
 
+/** Whether the model said this in the main conversation. What Claude Code says in its name need not be saved. */
+const isReply = ({ type, parent_tool_use_id, message }: Wire.Message): boolean =>
+  type === "assistant" && !parent_tool_use_id && message.model !== "<synthetic>"
+
 export const make = ({ session, env, emit }: Launch, control: Control, history: History): Inbox => {
   const state: State = { accepted: session.settings, asks: new Map(), tasks: [], hooks: new Map(), writesLost: false }
   const turns = Turns.make(emit, (text) => redact(text, env))
@@ -47,11 +51,10 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     state.lastResult = result
     if (result.startup_failure_reason !== undefined) return
     if (result.session_id !== undefined) history.moveTo(result.session_id)
-    const isCommand = result.local_command !== undefined
-    history.advance(result.is_error || isCommand ? undefined : reply)
+    history.advance(result.is_error ? undefined : reply)
     reply = undefined
     turns.onResult(result, (done) => {
-      if (!isCommand) return done()
+      if (result.local_command === undefined) return done()
       // No frame tells of `/model` or `/effort`.
       control.call("get_settings", (answer) => {
         if (Exit.isSuccess(answer)) follow(Settings.applied(answer.value))
@@ -98,7 +101,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     switch (frame.type) {
       case "assistant":
       case "user":
-        if (frame.type === "assistant" && !frame.parent_tool_use_id) reply = frame.uuid
+        if (isReply(frame)) reply = frame.uuid
         if (frame.user_message_uuid) history.answered(frame.user_message_uuid)
         return updates.onMessage(frame)
       case "result":

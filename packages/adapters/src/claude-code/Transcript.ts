@@ -32,6 +32,11 @@ const Row = Schema.Struct({
   isCompactSummary: Schema.optionalKey(Schema.Unknown),
 })
 const decodeRow = Schema.decodeUnknownOption(Schema.fromJsonString(Row))
+/** Every row of the conversation names the one before it. A compaction begins a new chain, and names the old one's end. */
+const Parent = Schema.optionalKey(Schema.NullOr(Schema.String))
+const decodeLink = Schema.decodeUnknownOption(
+  Schema.fromJsonString(Schema.Struct({ uuid: Schema.String, parentUuid: Parent, logicalParentUuid: Parent })),
+)
 const decodeJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Unknown))
 
 const CHUNK = 64 * 1024
@@ -135,6 +140,35 @@ export const promptsAfter = (place: Place, mark: Mark): Effect.Effect<ReadonlyAr
     }
     return prompts
   })
+
+/**
+ * Fails if the latest message does not descend from the marked turn. That happens after a rewind, or when two processes
+ * wrote at once, and a resume would silently drop the turn. Any row of the turn will do, since Claude Code leaves out a
+ * tool call that has no result.
+ */
+export const descends = (place: Place, mark: Mark): Effect.Effect<void, AdapterError> => {
+  const file = locate(place)
+  const walk = (file: string): boolean => {
+    let ancestor: string | null | undefined
+    let inTurn = false
+    for (const { line } of linesFromEnd(file)) {
+      const text = line.includes('"uuid"') ? line.toString() : ""
+      const link = Option.getOrUndefined(decodeLink(text))
+      if (link?.parentUuid === undefined) continue
+      inTurn ||= link.uuid === mark.uuid
+      if (ancestor === undefined || link.uuid === ancestor) {
+        if (inTurn) return true
+        ancestor = link.parentUuid ?? link.logicalParentUuid ?? null
+      }
+      if (inTurn && Option.exists(decodeRow(text), isPrompt)) break
+    }
+    return false
+  }
+  return Effect.flatMap(
+    reading(() => file !== undefined && walk(file)),
+    (ok) => (ok ? Effect.void : damaged(`the transcript ${file} goes on from before the thread's last turn`)),
+  )
+}
 
 const Holder = Schema.Struct({
   pid: Schema.Int,

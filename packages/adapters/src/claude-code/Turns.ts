@@ -46,7 +46,7 @@ export const make = (emit: (signal: Signal) => void, redact: (text: string) => s
   return {
     onSubmit: (messageId, uuid) => void (sent = { messageId, uuid, phase: "queued" }),
     onLifecycle: (uuid, state) => {
-      if (sent?.uuid !== uuid || sent.phase !== "queued" || state === "queued") return
+      if (sent?.uuid !== uuid || sent.phase === "ending" || state === "queued") return
       if (state === "started" || state === "completed") sent.phase = "started"
       else endSent(state === "cancelled" ? { state } : { state: "failed", detail: `Claude Code ${state} the message.` })
     },

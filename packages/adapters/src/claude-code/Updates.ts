@@ -1,12 +1,10 @@
 /** Translates between Claude Code's messages and ACP's content and session updates. */
 import type { ContentBlock, SessionUpdate, ToolKind } from "@agentclientprotocol/sdk"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
+import { isObject, isString } from "effect/Predicate"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Content } from "@torpor/core/thread/Event"
 import * as Wire from "./Wire.ts"
-
-const { isObject, isString } = Predicate
 
 const kinds = new Map<string, ToolKind>([
   ["Bash", "execute"],

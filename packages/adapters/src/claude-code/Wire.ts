@@ -1,7 +1,16 @@
 /** The parts of Claude Code's stream-json protocol that Torpor reads. Other frames and fields are passed over. */
 import * as Schema from "effect/Schema"
-
-const { Array, Boolean, Literal, NullOr, Number, String, Struct, Unknown, optionalKey: optional } = Schema
+import {
+  Array,
+  Boolean,
+  Literal,
+  NullOr,
+  Number,
+  optionalKey as optional,
+  String,
+  Struct,
+  Unknown,
+} from "effect/Schema"
 
 export const Fields = Schema.Record(String, Unknown)
 export type Fields = typeof Fields.Type
@@ -28,7 +37,7 @@ export const Message = Struct({
   /** The prompt that this is the first answer to. */
   user_message_uuid: optional(NullOr(String)),
   is_api_error_message: optional(Boolean),
-  message: Struct({ id: optional(String), content: Unknown }),
+  message: Struct({ id: optional(String), model: optional(String), content: Unknown }),
 })
 export type Message = typeof Message.Type
 
@@ -41,7 +50,7 @@ export const Result = Struct({
   stop_reason: optional(NullOr(String)),
   terminal_reason: optional(NullOr(String)),
   user_message_uuid: optional(NullOr(String)),
-  /** Set when a slash command ran in place of the model. */
+  /** Set when a slash command ran. */
   local_command: optional(Unknown),
   startup_failure_reason: optional(String),
 })
