@@ -27,6 +27,9 @@ export interface AgentProcess {
   /** Returns false if the way in is already closed, so that the agent certainly did not see the line. */
   readonly writeLine: (line: string) => boolean
   readonly write: (frame: unknown) => boolean
+  /** Stops and restarts the reading of its output, for a reader that cannot keep up. */
+  readonly pause: () => void
+  readonly resume: () => void
   /** The exit code, or the name of the signal that ended it. */
   readonly exit: Effect.Effect<number | string>
   /** Ready-made evidence for a connection's `close`. */
@@ -103,7 +106,7 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
         child.unref()
       }),
     )
-    yield* options.tree.ownAgent(pid)
+    yield* options.tree.ownAgent(pid, true)
 
     const writeLine = (line: string): boolean => {
       if (!stdin.writable) return false
@@ -114,6 +117,8 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       pid,
       writeLine,
       write: (frame: unknown) => writeLine(JSON.stringify(frame)),
+      pause: () => void stdout.pause(),
+      resume: () => void stdout.resume(),
       exit: Deferred.await(exit),
       close: {
         transport: Effect.callback<string>((resume) => {

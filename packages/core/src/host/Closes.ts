@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { attempt, type GroupOf } from "../idle/Attempt.ts"
 import { type Blocker, type Finding, isUnfinished } from "../idle/Blocker.ts"
+import type { Roster } from "../idle/Nominee.ts"
 import * as Verdict from "../idle/Verdict.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import type { Params } from "../protocol/Protocol.ts"
@@ -118,17 +119,13 @@ export const remove: (actor: Actor, groupOf: GroupOf, params: Params<"remove">) 
   },
 )
 
-/** Fails with the first thread that has unfinished work. */
-export const refuseIfWorking = (
-  actors: ReadonlyArray<Actor>,
-  look: (actor: Actor) => Effect.Effect<ReadonlyArray<Finding>>,
-): Attempt<void> =>
-  Effect.forEach(
-    actors.filter(({ state }) => state.phase !== "unloaded" && state.phase !== "quarantined"),
-    (actor) =>
-      Effect.flatMap(look(actor), (findings) => {
-        const work = findings.filter(isUnfinished)
-        return work.length === 0 ? Effect.void : blocked(actor, work)
-      }),
-    { concurrency: "unbounded", discard: true },
-  )
+/** Fails with a thread that has unfinished work. */
+export const refuseIfWorking: (roster: Roster) => Attempt<void> = Effect.fnUntraced(function* (roster) {
+  const loaded = () => roster.all().filter(({ state }) => state.phase !== "unloaded" && state.phase !== "quarantined")
+  const refuse = (actor: Actor, findings: ReadonlyArray<Finding>) =>
+    findings.some(isUnfinished) ? blocked(actor, findings.filter(isUnfinished)) : Effect.void
+  const probe = (actor: Actor) => Effect.flatMap(Verdict.inspect(actor), (blockers) => refuse(actor, blockers))
+  yield* Effect.forEach(loaded(), probe, { concurrency: "unbounded" })
+  // A message may have come during the probes.
+  for (const actor of loaded()) yield* refuse(actor, Verdict.known(actor))
+})

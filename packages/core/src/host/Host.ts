@@ -5,41 +5,34 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import { FileSystem } from "effect/FileSystem"
-import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
-import * as Predicate from "effect/Predicate"
-import * as Record from "effect/Record"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import * as Semaphore from "effect/Semaphore"
-import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { MemoryScope } from "@torpor/memory/MemoryScope"
 import { PressureMonitor } from "@torpor/memory/PressureMonitor"
 import { Adapters } from "../adapter/Adapter.ts"
 import { Config } from "../config/Config.ts"
-import * as Alarm from "../idle/Alarm.ts"
-import * as Budget from "../idle/Budget.ts"
-import { quietMs, settingsOf } from "../idle/Nominee.ts"
-import { sweep } from "../idle/Policy.ts"
-import * as Spares from "../idle/Spares.ts"
-import * as Verdict from "../idle/Verdict.ts"
+import { settingsOf } from "../idle/Nominee.ts"
+import { make as makeReclaimer } from "../idle/Reclaimer.ts"
 import { ProcessTable } from "../process/ProcessTable.ts"
 import { type Api, decodeParams, makeApi } from "../protocol/Protocol.ts"
 import { Store } from "../store/Store.ts"
 import type { Actor } from "../thread/Actor.ts"
 import type { Env } from "../thread/Thread.ts"
-import * as TorporError from "../TorporError.ts"
+import type * as TorporError from "../TorporError.ts"
 import * as Closes from "./Closes.ts"
 import * as Enrolment from "./Enrolment.ts"
+import * as Environment from "./Environment.ts"
 import * as Followers from "./Followers.ts"
+import * as Inspect from "./Inspect.ts"
 import { liveHosts } from "./Lookup.ts"
 import * as Metrics from "./Metrics.ts"
 import * as Reader from "./Reader.ts"
-import { recover } from "./Recovery.ts"
+import { recover, refuseIfStopping } from "./Recovery.ts"
 import * as Registry from "./Registry.ts"
-import type { Runtime } from "./Runtime.ts"
+import type { Reclaimer, Runtime } from "./Runtime.ts"
 import { start } from "./Start.ts"
 import * as Turns from "./Turns.ts"
 import type { HostKind } from "./View.ts"
@@ -56,11 +49,7 @@ export class Host extends Context.Service<
     readonly alias: (request: { thread: string; editorId: string }) => Attempt<void>
     /** Loads the thread for a user's request that is no message, and keeps it loaded until the Scope closes. */
     readonly wake: (request: { thread: string; cause: string; env?: Env }) => Attempt<void, Scope.Scope>
-    /**
-     * Runs a change of the account or environment that all threads share, and takes the environment that it returns as
-     * the host's own. Meanwhile nothing is loaded or unloaded. Each thread then needs `recover` to accept the change.
-     */
-    readonly switchEnvironment: <E, R>(change: Effect.Effect<Env | void, E, R>) => Effect.Effect<void, E, R>
+    readonly switchEnvironment: Environment.Environment["switch"]
     /** Records processes that an adapter keeps for no one thread. */
     readonly own: Enrolment.Enrolment["own"]
     /** For how many milliseconds the host has held no thread. */
@@ -80,7 +69,13 @@ export interface Options {
 
 export type Requirements = Adapters | Config | Store | ProcessTable | FileSystem | MemoryScope | PressureMonitor
 
-export const processEnv = (): Env => Record.filter(process.env, Predicate.isString)
+const hold = (actor: Actor, kind: "history-read" | "request", detail: string) => {
+  const blocker = { kind, detail, since: actor.runtime.now() }
+  return Effect.acquireRelease(
+    Effect.sync(() => actor.holds.add(blocker)),
+    () => Effect.sync(() => actor.holds.delete(blocker) && actor.runtime.onChange()),
+  )
+}
 
 export const make: (options?: Options) => Attempt<Host["Service"], Requirements | Scope.Scope> = Effect.fnUntraced(
   function* (options: Options = {}) {
@@ -95,11 +90,9 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const fork = yield* FiberSet.makeRuntime()
 
     const elapsed = () => Number(clock.monotonicTimeNanosUnsafe() / 1000n) / 1000
-    const alarms = { policy: Alarm.make(elapsed), budget: Alarm.make(elapsed) }
+    const now = () => clock.currentTimeMillisUnsafe()
     const followers = Followers.make((id) => registry.get(id) !== undefined)
-    const switching = { lock: Semaphore.makeUnsafe(1), over: Latch.makeUnsafe(true), since: NaN }
     const stopped = Deferred.makeUnsafe<void>()
-    let { env } = options
     let stopping = false
     let staleCallbacks = 0
     let changedAt = elapsed()
@@ -113,21 +106,17 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       checkMemory: monitor.scheduleCheck,
       fork,
       config: () => SubscriptionRef.getUnsafe(config),
-      now: () => clock.currentTimeMillisUnsafe(),
+      now,
       elapsed,
       isDirectory: (path) =>
         Effect.match(fs.stat(path), { onSuccess: (_) => _.type === "Directory", onFailure: () => false }),
-      env: () => env ?? processEnv(),
-      switchingSince: () => (Number.isNaN(switching.since) ? undefined : switching.since),
-      awaitSwitch: switching.over.await,
-      makeRoom: (agent) => budget.makeRoom(agent),
-      spares: () => spares,
+      environment: Environment.make(options.env, now, () => runtime.onChange()),
+      reclaimer: () => reclaimer,
+      isStopping: () => stopping,
       onEvents: followers.notify,
       onChange: () => {
         changedAt = elapsed()
-        // Nothing that has just changed can be unloaded before it has been quiet, so one pass then serves all changes.
-        if (settingsOf(runtime).mode !== "off") alarms.policy.ringIn(quietMs(runtime))
-        if (runtime.config().memory.budget !== null) alarms.budget.ringIn(quietMs(runtime))
+        reclaimer.poke()
       },
       onStale: () => {
         staleCallbacks++
@@ -135,14 +124,9 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       },
     }
     const registry = Registry.make(runtime)
-    const budget = Budget.make(runtime, registry, alarms.budget, monitor.limit)
-    const spares = Spares.make(runtime, enrolment.own, (agent) =>
-      Effect.zipWith(monitor.level, budget.hasRoom(agent), (level, fits) => !stopping && level === "normal" && fits),
-    )
-    const actors = () => [...registry.all()]
+    const reclaimer: Reclaimer = yield* makeReclaimer(runtime, registry, enrolment.own)
 
-    const lease = (thread: string) =>
-      Effect.suspend(() => (stopping ? TorporError.gone("The host is stopping.") : registry.lease(thread)))
+    const lease = (thread: string) => Effect.andThen(refuseIfStopping(runtime), registry.lease(thread))
     /** A command runs to its end on the host's own fiber, so a caller that leaves never leaves it half done. */
     const command =
       <P extends { readonly thread: string }, A>(run: (actor: Actor, params: P) => Attempt<A>) =>
@@ -152,47 +136,8 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
         )
     const done = Effect.as(null)
 
-    const hold = (actor: Actor, kind: "history-read" | "request", detail: string) => {
-      const blocker = { kind, detail, since: runtime.now() }
-      return Effect.acquireRelease(
-        Effect.sync(() => actor.holds.add(blocker)),
-        () => Effect.sync(() => actor.holds.delete(blocker) && runtime.onChange()),
-      )
-    }
-
-    const inspect: Api["inspect"] = Effect.fnUntraced(function* ({ threads }) {
-      const look = (actor: Actor) =>
-        Effect.map(Verdict.inspect(actor), (blockers) => {
-          const requests = Array.from(actor.requests.values(), ({ request }) => request)
-          const candidate = blockers.length === 0 && actor.state.phase === "loaded" ? actor.watch.candidate : null
-          return [actor.thread.id, { blockers, requests, candidate }] as const
-        })
-      const owned = threads.flatMap((id) => registry.get(id) ?? [])
-      const [found, status] = yield* Effect.all(
-        [Effect.forEach(owned, look, { concurrency: "unbounded" }), budget.status],
-        { concurrency: 2 },
-      )
-      const connections = actors().filter(({ link }) => link !== undefined).length
-      const waiting = spares
-        .all()
-        .map(({ agent, cwd, tree }) => ({ agent, cwd, pids: tree.lineage().agents.map(({ pid }) => pid) }))
-      const { mode } = settingsOf(runtime)
-      const pressure = yield* monitor.level
-      return {
-        host: {
-          pid: table.self.pid,
-          kind,
-          mode,
-          pressure,
-          connections,
-          spares: waiting,
-          staleCallbacks,
-          budget: status,
-        },
-        threads: Object.fromEntries(found),
-      }
-    })
-
+    const figures = Effect.map(monitor.level, (pressure) => ({ kind, pressure, staleCallbacks }))
+    const inspect = Inspect.make(runtime, registry, figures)
     const reader = Reader.make(store, table, {
       hostId: enrolment.id,
       inspect,
@@ -210,17 +155,19 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       Effect.suspend(() => {
         stopping = true
         const close = (actor: Actor) => Effect.ignore(Closes.closeNow(actor, { reason: "shutdown", force }))
-        return Effect.all([...actors().map(close), spares.close], { concurrency: "unbounded", discard: true })
+        return Effect.all([...registry.all().map(close), reclaimer.spares.close], {
+          concurrency: "unbounded",
+          discard: true,
+        })
       })
 
     const stop: Api["stop"] = Effect.fnUntraced(function* ({ wait = false, force = false }) {
-      const refuseIfWorking = Effect.suspend(() => Closes.refuseIfWorking(actors(), Verdict.inspect)).pipe(
-        // A message may have come during the probes.
-        Effect.andThen(() => Closes.refuseIfWorking(actors(), (actor) => Effect.succeed(Verdict.known(actor)))),
-      )
+      const refuseIfWorking = Closes.refuseIfWorking(registry)
       if (!force) yield* wait ? Effect.retry(refuseIfWorking, Schedule.spaced(500)) : refuseIfWorking
-      yield* Fiber.join(fork(Effect.andThen(closeAll(force), Effect.yieldNow)))
-      fork(Effect.andThen(Effect.yieldNow, Deferred.succeed(stopped, undefined)))
+      const closing = fork(closeAll(force))
+      // One turn later, so that the answer is on its way before a daemon exits.
+      fork(Effect.all([Fiber.await(closing), Effect.yieldNow, Deferred.succeed(stopped, undefined)]))
+      yield* Fiber.join(closing)
       return null
     })
 
@@ -241,23 +188,6 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       ),
     }
 
-    const pass = Effect.sync(() => {
-      sweep(runtime, registry, alarms.policy)
-      if (runtime.config().memory.budget !== null) alarms.budget.ringIn(0)
-    })
-    fork(alarms.policy.run(Effect.andThen(pass, monitor.scheduleCheck)))
-    fork(alarms.budget.run(budget.enforce))
-    fork(
-      Stream.runForEach(SubscriptionRef.changes(config), () =>
-        Effect.sync(() => {
-          for (const { watch } of actors()) watch.forget()
-          alarms.policy.ringIn(0)
-          fork(spares.trim(runtime.config().executionConnections.spares))
-        }),
-      ),
-    )
-    yield* monitor.onPressure("soft", Effect.andThen(spares.trim(0), store.shrink))
-
     // What a dead host held gets its crash receipt now, and not only at the next message.
     const living = new Set((yield* liveHosts(store, table)).map(({ id }) => id))
     for (const { id, owner } of yield* store.inUse) {
@@ -276,22 +206,11 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
         yield* hold(actor, "request", cause)
         yield* Fiber.join(fork(Turns.wake(actor, cause, env)))
       }),
-      switchEnvironment: (change) =>
-        Effect.acquireUseRelease(
-          Effect.sync(() => {
-            switching.since = runtime.now()
-            switching.over.closeUnsafe()
-          }),
-          () => Effect.map(change, (next) => void (env = next ?? env)),
-          () =>
-            Effect.sync(() => {
-              switching.since = NaN
-              switching.over.openUnsafe()
-              runtime.onChange()
-            }),
-        ).pipe(Semaphore.withPermit(switching.lock)),
+      switchEnvironment: runtime.environment.switch,
       own: enrolment.own,
-      vacantFor: Effect.sync(() => (actors().length + spares.all().length > 0 ? 0 : elapsed() - changedAt)),
+      vacantFor: Effect.sync(() =>
+        registry.all().length + reclaimer.spares.all().length > 0 ? 0 : elapsed() - changedAt,
+      ),
       stopped: Deferred.await(stopped),
     })
   },

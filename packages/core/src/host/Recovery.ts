@@ -8,6 +8,7 @@ import { isSettled } from "../thread/Machine.ts"
 import type { Thread } from "../thread/Thread.ts"
 import * as Verify from "../thread/Verify.ts"
 import * as TorporError from "../TorporError.ts"
+import type { Runtime } from "./Runtime.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 
@@ -18,6 +19,13 @@ export const refuseIfQuarantined = (actor: Actor): Attempt<void> =>
       ? Effect.void
       : TorporError.make({ _tag: "Quarantined", thread: name, detail: quarantine.detail })
   })
+
+export const refuseIfStopping = (runtime: Runtime): Attempt<void> =>
+  Effect.suspend(() => (runtime.isStopping() ? TorporError.gone("The host is stopping.") : Effect.void))
+
+/** Asked on the actor's fiber, just before anything that would start an agent. */
+export const refuseUnlessOpen = (actor: Actor): Attempt<void> =>
+  Effect.andThen(refuseIfStopping(actor.runtime), refuseIfQuarantined(actor))
 
 /** Gathers a quarantined thread's evidence again. For any other thread it only waits until it is settled. */
 export const regather = (actor: Actor, plan: Omit<Plan, "reason">): Attempt<void> =>
@@ -80,5 +88,5 @@ export const recover: (actor: Actor, params: Params<"recover">, unload: Attempt<
   if (actor.state.queue.length === 0) return
   yield* admit(actor, env)
   actor.env = env
-  yield* actor.call(actor.step({ _tag: "Wake" }))
+  yield* actor.call(Effect.andThen(refuseUnlessOpen(actor), actor.step({ _tag: "Wake" })))
 })

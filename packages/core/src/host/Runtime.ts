@@ -8,6 +8,8 @@ import type { ProcessTable } from "../process/ProcessTable.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Store } from "../store/Store.ts"
 import type { Env, Thread, ThreadId } from "../thread/Thread.ts"
+import type { Environment } from "./Environment.ts"
+import type { HostView } from "./View.ts"
 
 /** A started agent that belongs to no thread. Its Scope becomes that of the connection that takes it. */
 export interface Parked {
@@ -33,6 +35,14 @@ export interface Spares {
   readonly close: Effect.Effect<void>
 }
 
+export interface Reclaimer {
+  readonly spares: Spares
+  /** Makes room in the memory budget for one more connection. */
+  readonly makeRoom: (agent: string) => Effect.Effect<void>
+  readonly budget: Effect.Effect<HostView["budget"]>
+  readonly poke: () => void
+}
+
 /** What one host's actors and policies share. */
 export interface Runtime {
   readonly hostId: string
@@ -50,14 +60,9 @@ export interface Runtime {
   /** Milliseconds on a clock that never jumps, for deadlines. */
   readonly elapsed: () => number
   readonly isDirectory: (path: string) => Effect.Effect<boolean>
-  /** The environment for a sender that gives none. */
-  readonly env: () => Env
-  /** When the running switch of account or environment began, if there is one. */
-  readonly switchingSince: () => number | undefined
-  readonly awaitSwitch: Effect.Effect<void>
-  /** Makes room in the memory budget for one more connection. */
-  readonly makeRoom: (agent: string) => Effect.Effect<void>
-  readonly spares: () => Spares
+  readonly environment: Environment
+  readonly reclaimer: () => Reclaimer
+  readonly isStopping: () => boolean
   /** A thread has new events. */
   readonly onEvents: (id: ThreadId) => void
   /** Something changed that the idle policy or the memory budget may care about. */

@@ -12,7 +12,7 @@ import type { Env, Settings } from "../thread/Thread.ts"
 import * as Verify from "../thread/Verify.ts"
 import * as TorporError from "../TorporError.ts"
 import { messageOf } from "./Lookup.ts"
-import { checkAfterCrash, refuseIfQuarantined } from "./Recovery.ts"
+import { checkAfterCrash, refuseIfQuarantined, refuseUnlessOpen } from "./Recovery.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 
@@ -86,7 +86,7 @@ export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"sen
       Effect.gen(function* () {
         const known = yield* repeat
         if (known !== undefined && known.state !== "queued") return { ...ids, ...known }
-        yield* refuseIfQuarantined(actor)
+        yield* refuseUnlessOpen(actor)
         actor.env = env
         if (known !== undefined) return yield* Effect.as(actor.step({ _tag: "Wake" }), { ...ids, ...known })
 
@@ -108,7 +108,7 @@ export const wake: (actor: Actor, cause: string, env: Env | undefined) => Attemp
     yield* checkAfterCrash(actor)
     yield* admit(actor, env)
     const load = Effect.gen(function* () {
-      yield* refuseIfQuarantined(actor)
+      yield* refuseUnlessOpen(actor)
       actor.touch()
       if (actor.state.phase !== "unloaded") return
       actor.env = env

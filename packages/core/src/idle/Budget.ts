@@ -51,14 +51,14 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
     )
 
   const measure = Effect.suspend(() => {
-    const trees = new Set([...roster.all()].flatMap(({ link }) => (link === undefined ? [] : [link.tree])))
-    for (const { tree } of runtime.spares().all()) trees.add(tree)
+    const trees = new Set(roster.all().flatMap(({ link }) => (link === undefined ? [] : [link.tree])))
+    for (const { tree } of runtime.reclaimer().spares.all()) trees.add(tree)
     return Effect.map(Effect.forEach(trees, weigh, { concurrency: "unbounded" }), (weights) => new Map(weights))
   })
 
   /** What one more connection adds: the executable is shared, so about the anonymous memory of the leanest like it. */
   const estimate = (weights: ReadonlyMap<ProcessTree, Memory>, agent: string | undefined): number => {
-    const sizes = [...roster.all()].flatMap(({ link, thread }) => {
+    const sizes = roster.all().flatMap(({ link, thread }) => {
       const weight = link !== undefined && thread.agent === agent ? weights.get(link.tree) : undefined
       return weight === undefined || weight.anonymous === 0 ? [] : [weight.anonymous]
     })
@@ -66,7 +66,7 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
   }
 
   const explain = (): string => {
-    const reasons = [...roster.all()].flatMap((actor) => {
+    const reasons = roster.all().flatMap((actor) => {
       const kinds = new Set([...Verdict.known(actor), ...actor.watch.blockers].map(({ kind }) => kind))
       if (!Verdict.isAllowlisted(actor)) kinds.add("not-allowlisted")
       return actor.link === undefined || kinds.size === 0 ? [] : [`${actor.thread.name} (${[...kinds].join(", ")})`]
@@ -83,8 +83,9 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
     let spared = 0
     const fits = () => sum(weights.values(), "proportional") - spared <= wanted
 
-    while (!fits() && runtime.spares().all().length > 0) {
-      yield* runtime.spares().trim(runtime.spares().all().length - 1)
+    const { spares } = runtime.reclaimer()
+    while (!fits() && spares.all().length > 0) {
+      yield* spares.trim(spares.all().length - 1)
       weights = yield* measure
     }
     const { mode } = Nominee.settingsOf(runtime)

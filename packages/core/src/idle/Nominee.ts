@@ -9,7 +9,7 @@ import type { Trigger } from "./Watch.ts"
 
 /** A host's actors, as the policies see them. */
 export interface Roster {
-  readonly all: () => Iterable<Actor>
+  readonly all: () => ReadonlyArray<Actor>
   readonly groupOf: GroupOf
 }
 
@@ -20,7 +20,8 @@ export const quietMs = (runtime: Runtime): number => Math.min(settingsOf(runtime
 
 /** The idle connections, the one with the oldest real activity first. */
 export const idle = (roster: Roster): ReadonlyArray<Actor> =>
-  [...roster.all()]
+  roster
+    .all()
     .filter(({ state }) => state.phase === "loaded" && state.turn === null)
     .sort((a, b) => a.watch.activeAt - b.watch.activeAt)
 

@@ -62,7 +62,7 @@ export const make = (
     function* (thread: Thread, env: Env) {
       const { agent, cwd } = thread
       const adapter = yield* runtime.adapters.get(agent)
-      if (adapter.spare === undefined || wanted() === 0 || !(yield* hasRoom(agent))) return
+      if (adapter.spare === undefined || wanted() === 0 || runtime.isStopping() || !(yield* hasRoom(agent))) return
       if (parked.size >= wanted() && (yield* findFor(thread, env)) !== undefined) return
 
       const tree = yield* ProcessTree.make(runtime.table)

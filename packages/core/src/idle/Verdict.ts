@@ -12,7 +12,7 @@ export const known = (actor: Actor): ReadonlyArray<Finding> => {
   const { state, thread, runtime } = actor
   const findings: Array<Finding> = [...actor.holds]
   const add = (kind: Kind, detail: string, since?: number) => findings.push({ kind, detail, since })
-  const switching = runtime.switchingSince()
+  const switching = runtime.environment.switchingSince()
 
   if (state.phase === "loading") add("startup", "the agent is starting", actor.stateSince)
   if (state.phase === "switching") add("settings-switch", "settings are being changed")

@@ -10,7 +10,7 @@ export interface ProcessTree {
   readonly env: Readonly<Record<string, string>>
   readonly lineage: () => Lineage.Lineage
   /** Declares a process to be the agent itself: it is waited for, and only `--force` ends it. */
-  readonly ownAgent: (pid: number) => Effect.Effect<void>
+  readonly ownAgent: (pid: number, leadsGroup?: boolean) => Effect.Effect<void>
   /** Declares processes from a census to be helpers, where an adapter knows better than the default rule. */
   readonly ownHelpers: (processes: ReadonlyArray<ProcessId>) => void
   /** From the first call on, what starts outside the agent's group is a job. */
@@ -53,10 +53,12 @@ const build = (table: ProcessTable["Service"], initial: Lineage.Lineage, attende
     env: { [MARKER]: initial.marker },
     lineage: () => lineage,
     census,
-    ownAgent: (pid) =>
+    ownAgent: (pid, leadsGroup = false) =>
       table.find(pid).pipe(
-        Effect.map((process) => {
-          if (process === undefined || process.start < lineage.since) return
+        Effect.map((found) => {
+          // A launcher may be gone already. Its group is still ours, and no process has that start time.
+          const process = found ?? (leadsGroup ? { pid, group: pid, start: -1 } : undefined)
+          if (process === undefined || (found && found.start < lineage.since)) return
           if (lineage.agents.some((agent) => agent.pid === pid && agent.start === process.start)) return
           const agents = [...lineage.agents, identity(process)]
           lineage = { ...lineage, agents, group: lineage.group ?? process.group }

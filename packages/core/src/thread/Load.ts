@@ -35,7 +35,7 @@ export const within =
 
 export const identify = (actor: Actor, env: Env | undefined): Attempt<Identity> =>
   Effect.flatMap(actor.runtime.adapters.get(actor.thread.agent), (adapter) =>
-    adapter.identify(env ?? actor.runtime.env(), actor.thread.cwd),
+    adapter.identify(env ?? actor.runtime.environment.current(), actor.thread.cwd),
   )
 
 /** The identity of a sender's environment, if it is the thread's. */
@@ -73,19 +73,20 @@ const watchMemory = Effect.fnUntraced(function* (actor: Actor) {
 const launch = Effect.fnUntraced(function* (actor: Actor) {
   const { runtime } = actor
   const adapter = yield* runtime.adapters.get(actor.thread.agent)
-  yield* runtime.awaitSwitch
+  yield* runtime.environment.awaitSwitch
 
   const { thread } = actor
   const session = Verify.sessionOf(thread)
-  const env = actor.env ?? runtime.env()
+  const env = actor.env ?? runtime.environment.current()
   if (!(yield* runtime.isDirectory(thread.cwd))) {
     return yield* TorporError.make(Verify.refusal(thread, "cwd", `its folder ${thread.cwd} is gone`))
   }
   const identity = yield* admit(actor, env)
   if (session.resume !== null && adapter.checkHistory) yield* explained(actor, adapter.checkHistory(session, env))
 
-  const parked = yield* runtime.spares().take({ ...thread, identity }, env)
-  if (parked === undefined) yield* runtime.makeRoom(thread.agent)
+  const { spares, makeRoom } = runtime.reclaimer()
+  const parked = yield* spares.take({ ...thread, identity }, env)
+  if (parked === undefined) yield* makeRoom(thread.agent)
   const scope = parked?.scope ?? (yield* Scope.make())
 
   const link = Effect.gen(function* () {
@@ -102,7 +103,7 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
     const closing = yield* Closing.arm(scope, tree, connection.close)
     return (actor.link = { adapter, connection, tree, env, closing, afterTool, closed: false })
   })
-  const undo = parked === undefined ? Scope.close(scope, Exit.void) : runtime.spares().end(parked)
+  const undo = parked === undefined ? Scope.close(scope, Exit.void) : spares.end(parked)
   return yield* link.pipe(
     Scope.provide(scope),
     Effect.onError(() => Effect.andThen(Ref.set(actor.generation, null), undo)),

@@ -131,7 +131,7 @@ const conclude = Effect.fnUntraced(function* (actor: Actor, gathered: Receipt, l
   actor.journal.update({ lineage: null, quarantine: null, leftovers })
   yield* actor.step({ _tag: "Closed" })
   const mayWake = actor.state.phase === "unloaded" && (reason === "timeout" || reason === "cap" || reason === "manual")
-  if (link !== undefined && mayWake) actor.runtime.spares().prepare(actor.thread, link.env)
+  if (link !== undefined && mayWake) actor.runtime.reclaimer().spares.prepare(actor.thread, link.env)
 })
 
 /** The work of the `unloading` phase. `saved` says whether the store took that change of state. */
