@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs"
-import { defineConfig } from "rolldown"
+import type { BuildOptions } from "rolldown"
 
-export default defineConfig({
+export const cli: BuildOptions = {
   input: { torpor: "packages/cli/src/bin.ts", "demo-agent": "packages/cli/src/demo/TinyAgent.ts" },
   platform: "node",
   // Effect reads `import.meta.env`, which only bundlers for browsers define.
@@ -25,4 +25,6 @@ export default defineConfig({
       },
     },
   ],
-})
+}
+
+export default [cli]

@@ -4,10 +4,8 @@ import * as Command from "effect/cli/Command"
 import * as Completions from "effect/cli/Completions"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import * as Flags from "./Flags.ts"
+import { count, duration, json, killJobs, optional, repeated, settings, text, thread, toggle } from "./Flags.ts"
 import * as Output from "./terminal/Output.ts"
-
-const { json, killJobs, optional, settings, text, thread, toggle } = Flags
 
 const lazy =
   <Input, E, R>(load: () => Promise<(input: Input) => Effect.Effect<unknown, E, R>>) =>
@@ -35,7 +33,7 @@ const send = Command.make(
     words: words("text", "The message. With none, or with -, it is read from stdin"),
     thread: Flag.withAlias(text("thread", "THREAD", "The thread, created if need be. Default: this folder's"), "t"),
     file: Flag.withAlias(text("file", "FILE", "Add a file's text to the message"), "f"),
-    attach: Flags.repeated("attach", "FILE", "Attach an image, or point the agent to a file. May be repeated"),
+    attach: repeated("attach", "FILE", "Attach an image, or point the agent to a file. May be repeated"),
     agent: text("agent", "NAME", "The agent of a new thread. Default: claude-code"),
     cwd: text("cwd", "FOLDER", "The folder of a new thread. Default: this one"),
     settings,
@@ -62,7 +60,7 @@ const ps = Command.make(
 const top = Command.make(
   "top",
   {
-    interval: optional(Flags.duration("interval"), "DURATION", "The time between updates. Default: 1s"),
+    interval: optional(duration("interval"), "DURATION", "The time between updates. Default: 1s"),
     json: toggle("json", "Print each update as one line of JSON"),
   },
   lazy(async () => (await import("./commands/Top.ts")).top),
@@ -73,7 +71,7 @@ const read = Command.make(
   {
     thread,
     follow: Flag.withAlias(toggle("follow", "Keep printing what comes"), "f"),
-    turns: Flag.withAlias(optional(Flags.count("turns"), "N", "Only the last N turns"), "n"),
+    turns: Flag.withAlias(optional(count("turns"), "N", "Only the last N turns"), "n"),
     json: toggle("json", "Print the events as an array or, with --follow, one a line"),
   },
   lazy(async () => (await import("./commands/Read.ts")).read),
@@ -97,7 +95,7 @@ const approve = Command.make(
     thread,
     deny: toggle("deny", "Refuse it"),
     always: toggle("always", "Allow it, and others like it from now on"),
-    answers: Flags.repeated("answer", "TEXT", "The answer to a question. Repeat it for each one"),
+    answers: repeated("answer", "TEXT", "The answer to a question. Repeat it for each one"),
     requestId: text("request", "ID", "Which request. Default: the oldest"),
   },
   lazy(async () => (await act()).approve),
@@ -161,7 +159,7 @@ const acp = Command.make(
     command: words("command", "After --, the command of any ACP agent"),
     agent: text("agent", "NAME", "A known agent, in place of a command"),
     mode: optional(Flag.Literals("mode", ["off", "observe", "enforce"]), "off|observe|enforce", "Overrides the config"),
-    idleTimeoutMs: optional(Flags.duration("idle-timeout"), "DURATION", "Overrides the config"),
+    idleTimeoutMs: optional(duration("idle-timeout"), "DURATION", "Overrides the config"),
   },
   lazy(async () => (await import("./commands/Acp.ts")).acp),
 ).pipe(
@@ -174,7 +172,7 @@ const acp = Command.make(
 const serve = Command.make(
   "serve",
   {
-    metricsPort: optional(Flags.count("metrics-port"), "PORT", "Serve Prometheus metrics on 127.0.0.1"),
+    metricsPort: optional(count("metrics-port"), "PORT", "Serve Prometheus metrics on 127.0.0.1"),
     onDemand: Flag.withHidden(toggle("on-demand", "Started by a client: leave after ten minutes with no thread")),
   },
   lazy(async () => (await import("./commands/Serve.ts")).serve),

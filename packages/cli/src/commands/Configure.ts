@@ -65,7 +65,7 @@ const pathOf = (key: string): Keys.Path => {
 
 const valueOf = (path: Keys.Path, text: string): unknown =>
   Option.getOrElse(path.at(-1)?.endsWith("Ms") ? Format.parseDuration(text) : Option.none(), () =>
-    text.trim() === "" ? text : Result.getOrElse(ConfigFile.parse(text), () => text),
+    ConfigFile.isBlank(text) ? text : Result.getOrElse(ConfigFile.parse(text), () => text),
   )
 
 export const set: Handler<{ key: string; value: string }> = Effect.fnUntraced(function* (input) {
@@ -89,11 +89,20 @@ export const unset: Handler<{ key: string }> = Effect.fnUntraced(function* ({ ke
   yield* readConfig(true)
 })
 
-export const schema: Handler<object> = () =>
-  Output.json({
+/** Only the decoded side has the descriptions and defaults. It requires every key, and wraps them in `allOf`. */
+const tidy = (_: string, value: unknown): unknown => {
+  if (!Predicate.isObject(value) || !("type" in value || "anyOf" in value)) return value
+  const { required: _required, allOf = [], ...rest } = value
+  return Object.assign({}, ...[allOf].flat(), rest)
+}
+
+export const schema: Handler<object> = () => {
+  const document = {
     $schema: "https://json-schema.org/draft/2020-12/schema",
     title: "Torpor's config.json",
     allowComments: true,
     allowTrailingCommas: true,
-    ...Schema.toJsonSchemaDocument(Keys.File, { onExcessProperty: "error" }).schema,
-  })
+    ...Schema.toJsonSchemaDocument(Schema.toType(Keys.File), { onExcessProperty: "error" }).schema,
+  }
+  return Output.print(JSON.stringify(document, tidy, 2))
+}

@@ -8,10 +8,9 @@ import * as Program from "@torpor/adapters/wire/Program"
 import { unknownAgent } from "@torpor/core/adapter/Adapter"
 import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Home from "@torpor/core/config/Home"
-import { Host, processEnv } from "@torpor/core/host/Host"
+import { Host } from "@torpor/core/host/Host"
 import { ProcessTable } from "@torpor/core/process/ProcessTable"
 import * as Client from "@torpor/core/protocol/Client"
-import type { Env } from "@torpor/core/thread/Thread"
 import { invalid } from "@torpor/core/TorporError"
 import { type Handler, OFF_NOTICE } from "../Connect.ts"
 import * as Format from "../terminal/Format.ts"
@@ -35,7 +34,7 @@ const marks = { ok: green("✓"), warning: yellow("!"), failed: red("✗"), abse
 const finding = (status: Check["status"], detail: string): Finding => ({ status, detail })
 const orFailed = Effect.catch(({ message }: { readonly message: string }) => Effect.succeed(finding("failed", message)))
 
-export const versionOf = (program: string, env: Env): Effect.Effect<string | undefined> =>
+export const versionOf = (program: string, env: NodeJS.ProcessEnv): Effect.Effect<string | undefined> =>
   Effect.tryPromise((signal) => {
     const running = promisify(execFile)(program, ["--version"], { env, signal, timeout: 10_000, killSignal: "SIGKILL" })
     running.child.stdin?.end()
@@ -112,16 +111,16 @@ export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> =
       : finding("ok", `${configFile}: mode ${mode}`)
 
   yield* Effect.gen(function* () {
-    const env = processEnv()
     yield* report({ name: "config", ...config })
     yield* report({ name: "store", ...(yield* store) })
     yield* report({ name: "platform", ...(yield* platform) })
     for (const name of names) {
       const [program = ""] = agents[name]?.command ?? []
-      const path = yield* Program.locate(program, env, scratch)
+      const path = yield* Program.locate(program, { PATH: process.env.PATH ?? "" }, scratch)
       if (path === undefined)
         yield* report({ name, ...finding("absent", `not found: ${program || "it has no command"}`) })
-      else yield* report({ name, path, version: yield* versionOf(path, env), ...(yield* tryOut(name, scratch)) })
+      else
+        yield* report({ name, path, version: yield* versionOf(path, process.env), ...(yield* tryOut(name, scratch)) })
     }
   }).pipe(
     Effect.provide(Torpor.layer({ home: scratch, config: values })),

@@ -51,9 +51,9 @@ export const why: Handler<Input> = Effect.fnUntraced(function* (input) {
       `${bold(Text.line(thread.name))} is ${Overview.state(thread)}${host}, last active ${Format.age(thread.activeAt, now)} ago.`,
       dim(Text.line([thread.agent, thread.cwd, ...settings].join(" · "))),
     ],
-    blockers.flatMap(({ kind, detail, since, remedy }) => [
+    blockers.flatMap(({ kind, detail, since, remedy }, index) => [
       `${yellow(kind)} for ${Format.age(since, now)}: ${Text.line(detail)}`,
-      `  → ${Text.line(remedy)}`,
+      ...(remedy === blockers[index + 1]?.remedy ? [] : [`  → ${Text.line(remedy)}`]),
     ]),
     blockers.length === 0 ? [Text.line(outlook(thread, idleUnload, now))] : [],
     ...thread.requests.map((request) => [...Transcript.request(request), Transcript.howToAnswer(request, thread.name)]),

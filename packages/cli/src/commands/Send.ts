@@ -78,7 +78,7 @@ const show = Effect.fnUntraced(function* (client: Client["Service"], sent: Resul
       const isQueued = event.type === "request" && Ask.isPossible() && (yield* FiberMap.size(asking)) > 0
       if (!input.json && !isQueued) pieces.push(...transcript.render(event))
       if (event.type === "state" && event.state === "loading") {
-        yield* indicate(sent.after > 0 ? "resuming…" : "starting…")
+        yield* indicate(event.generation > 0 ? "resuming…" : "starting…")
       }
       const isWaiting = ({ id }: Request) => !events.some((_) => _.type === "answer" && _.request === id)
       if (event.type === "request" && isWaiting(event.request)) {

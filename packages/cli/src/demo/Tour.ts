@@ -100,7 +100,9 @@ export const run: (stage: Stage) => Effect.Effect<void, Output.Failure, Host | F
       }),
     )
     const after = yield* board()
-    yield* lines(`${bold(weight(after))}, ${Math.round(100 * (1 - after.memoryBytes / before.memoryBytes))}% less`)
+    yield* lines(
+      `${bold(weight(after))}, ${Math.round(100 * (1 - after.memoryBytes / before.memoryBytes))}% less ${dim("(the last one now bears the shared pages)")}`,
+    )
 
     yield* heading("3. Reading wakes nothing.")
     const history = yield* Stream.runCollect(Follow.history(host, { thread: "api" }))

@@ -3,7 +3,7 @@ import * as Option from "effect/Option"
 const MIB = 2 ** 20
 
 export const bytes = (count: number): string =>
-  count < 1024 * MIB ? `${Math.round(count / MIB)} MiB` : `${(count / 1024 / MIB).toFixed(1)} GiB`
+  count < 1024 * MIB ? `${Math.ceil(count / MIB)} MiB` : `${(count / 1024 / MIB).toFixed(1)} GiB`
 
 const units = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 }
 

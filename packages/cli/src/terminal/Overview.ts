@@ -49,10 +49,13 @@ export const table = (threads: ReadonlyArray<ThreadView>, now: number): Readonly
   ]
 }
 
-const host = ({ kind, pid, mode, pressure, budget }: HostView): ReadonlyArray<string> => [
+const host = ({ kind, pid, mode, pressure, budget, spares }: HostView): ReadonlyArray<string> => [
   [
     `${kind} ${pid}`,
     `mode ${mode}`,
+    ...(spares.length > 0
+      ? [`${Format.count(spares.length, "spare")} (${Text.line(spares.map((_) => _.agent).join(", "))})`]
+      : []),
     ...(budget ? [`${Format.bytes(budget.usedBytes)} of a ${Format.bytes(budget.limitBytes)} budget`] : []),
     (pressure === "normal" ? String : yellow)(`pressure ${pressure}`),
   ].join(" · "),

@@ -50,6 +50,7 @@ export const make = (stream: NodeJS.WriteStream, { history }: { readonly history
   const tools = new Map<unknown, string>()
   let isMidLine = false
   let isFirst = true
+  let closingFor = ""
 
   const finish = (): ReadonlyArray<Piece> => {
     const wasMidLine = isMidLine
@@ -84,8 +85,11 @@ export const make = (stream: NodeJS.WriteStream, { history }: { readonly history
       case "turn":
         return history && event.error ? red(`! ${Text.line(TorporError.make(event.error).message)}`) : undefined
       case "state":
-        if (!history || (event.state !== "unloaded" && event.state !== "quarantined")) return undefined
-        return dim(`· ${event.state}${event.reason ? ` (${event.reason})` : ""}`)
+        if (event.state === "unloaded" || event.state === "quarantined") {
+          return history ? dim(`· ${event.state}${closingFor}`) : undefined
+        }
+        closingFor = event.reason ? ` (${event.reason})` : ""
+        return undefined
     }
   }
 

@@ -41,7 +41,8 @@ export const set: (file: string, path: Keys.Path, value: unknown) => Effect.Effe
     const alone = Keys.decode(path.reduceRight((inner, key) => ({ [key]: inner }), value))
     if (value !== undefined && Result.isFailure(alone)) return yield* invalid(`${ConfigFile.summary(alone.failure)}.`)
 
-    const before = (yield* orRefuse(ConfigFile.text(file))).trimStart() || "{}\n"
+    const text = yield* orRefuse(ConfigFile.text(file))
+    const before = (ConfigFile.isBlank(text) ? `${text.trimEnd()}\n{}\n` : text).trimStart()
     if (Equal.equals(valueAt(yield* orRefuse(ConfigFile.parse(before)), path), value)) return
     const after = yield* Effect.try({
       try: () =>

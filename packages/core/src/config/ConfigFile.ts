@@ -50,9 +50,11 @@ const withOverrides = (base: unknown, ...overrides: ReadonlyArray<Config.Input |
 export const summary = (problems: ReadonlyArray<Keys.Problem>): string =>
   problems.map(({ message }) => message).join("; ")
 
-/** JSON with comments, trailing commas and a byte-order mark. A blank file sets nothing. */
+export const isBlank = (text: string): boolean => Result.getOrUndefined(Jsonc.parse(`${text}\nnull`)) === null
+
+/** JSON with comments, trailing commas and a byte-order mark. A file with no value sets nothing. */
 export const parse = (text: string): Result.Result<unknown, string> =>
-  Result.mapError(Jsonc.parse(text.trim() === "" ? "{}" : text, { allowTrailingComma: true }), (_) => _.message)
+  Result.mapError(Jsonc.parse(isBlank(text) ? "{}" : text, { allowTrailingComma: true }), (_) => _.message)
 
 /** The file's text. A file that is missing is empty. */
 export const text = (file: string): Result.Result<string, string> => {
