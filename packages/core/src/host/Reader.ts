@@ -170,7 +170,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
     }),
     get: Effect.fnUntraced(function* (params) {
       const thread = yield* find(store, params.thread)
-      const others = thread.lineage === null ? [] : yield* store.inUse
+      const others = thread.lineage === null || thread.editorId === null ? [] : yield* store.inUse
       const sharing = others.filter(({ id, lineage }) => id !== thread.id && lineage?.marker === thread.lineage?.marker)
       const [shown] = (yield* view([thread], [thread, ...sharing], false)).threads
       return shown ?? (yield* Effect.die(new Error("a thread has no view")))

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Queue from "effect/Queue"
 import * as Ref from "effect/Ref"
+import * as Scope from "effect/Scope"
 import type { Adapter, Connection, Signal } from "../adapter/Adapter.ts"
 import type { Runtime } from "../host/Runtime.ts"
 import type { Blocker } from "../idle/Blocker.ts"
@@ -24,9 +25,10 @@ export interface Link {
   readonly connection: Connection
   readonly tree: ProcessTree
   readonly env: Env
-  readonly closing: Closing
+  readonly scope: Scope.Closeable
   readonly afterTool: Effect.Effect<void>
-  closed: boolean
+  /** Set once its close has begun. */
+  closing?: Closing
   /** How the agent went away, once it has. */
   exited?: string
 }
@@ -169,6 +171,15 @@ export class Actor {
     })
   }
 
+  /** Lets go of the connection, and drops its callbacks from now on. It signals nothing. */
+  unlink(): Effect.Effect<void> {
+    return Effect.flatMap(Ref.set(this.generation, null), () => {
+      const { link } = this
+      this.link = undefined
+      return link === undefined ? Effect.void : (link.closing?.abandon ?? Scope.close(link.scope, Exit.void))
+    })
+  }
+
   /** Forks slow work, which reports back through the mailbox. Its defects are handled like the actor's own. */
   fork(work: Effect.Effect<unknown, TorporError.TorporError>): Effect.Effect<void> {
     const report = (defect: unknown) => Effect.sync(() => this.#post({ run: Effect.die(defect) }))
@@ -254,12 +265,11 @@ export class Actor {
   #dissolve(unhandled: ReadonlyArray<Mail>): Effect.Effect<void> {
     const error = (this.#ended ??= TorporError.gone("The host has stopped."))
     return Effect.gen({ self: this }, function* () {
-      yield* Ref.set(this.generation, null)
       this.#reply()
       for (const mail of [...this.#postponed, ...unhandled, ...(yield* Queue.clear(this.#mailbox))]) {
         if ("abort" in mail) mail.abort?.(error)
       }
-      if (this.link !== undefined) yield* this.link.closing.abandon
+      yield* this.unlink()
     })
   }
 }

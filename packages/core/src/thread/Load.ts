@@ -9,7 +9,6 @@ import * as Metrics from "../host/Metrics.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import * as TorporError from "../TorporError.ts"
 import type { Actor, Link } from "./Actor.ts"
-import * as Closing from "./Closing.ts"
 import type { Env, Identity } from "./Thread.ts"
 import * as Verify from "./Verify.ts"
 
@@ -100,8 +99,7 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
     const afterTool = yield* watchMemory(actor)
     const start = parked?.spare.bind ?? adapter.launch
     const connection = yield* explained(actor, start({ session, env, tree, emit: actor.emitter(generation) }))
-    const closing = yield* Closing.arm(scope, tree, connection.close)
-    return (actor.link = { adapter, connection, tree, env, closing, afterTool, closed: false })
+    return (actor.link = { adapter, connection, tree, env, scope, afterTool })
   })
   const undo = parked === undefined ? Scope.close(scope, Exit.void) : spares.end(parked)
   return yield* link.pipe(

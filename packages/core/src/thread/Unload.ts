@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import * as Ref from "effect/Ref"
 import * as Scope from "effect/Scope"
 import * as Metrics from "../host/Metrics.ts"
 import type { Finding } from "../idle/Blocker.ts"
@@ -64,31 +63,34 @@ const checkHistory = Effect.fnUntraced(function* (actor: Actor) {
 
 const gather = Effect.fnUntraced(function* (actor: Actor, plan: Closing.Plan) {
   const { link, runtime, thread } = actor
-  const held = link !== undefined && !link.closed
+  // A connection is closed once. Later, and for a dead host's, the evidence is the process table and the history.
+  const held = link?.closing === undefined ? link : undefined
   const tree =
     link?.tree ??
     (thread.lineage ? ProcessTree.inherit(runtime.table, thread.lineage) : yield* ProcessTree.make(runtime.table))
-  const closing = held ? link.closing : yield* Closing.arm(yield* Scope.make(), tree, Closing.unheld)
-  if (held) link.closed = true
 
   const persistence = () => {
     if (plan.fresh) return Effect.succeed("the native session was given up")
     if (plan.reason === "refused") return Effect.succeed("no message was sent")
-    return held && !plan.force && plan.reason !== "crash" ? undefined : checkHistory(actor)
+    return held && !plan.force && plan.reason !== "crash" ? held.connection.close.persistence : checkHistory(actor)
   }
   let { turnsEnded } = actor
-  const receipt = yield* closing
-    .close({
-      plan,
-      generation: thread.generation,
-      timeoutMs: held ? runtime.config().executionConnections.idleUnload.closeTimeoutMs : UNHELD_TIMEOUT_MS,
-      persistence: persistence(),
-      isWorking: () => {
-        const worked = turnsEnded !== (turnsEnded = actor.turnsEnded)
-        return plan.agree !== undefined && (worked || actor.state.turn !== null)
-      },
-    })
-    .pipe(Effect.ensuring(held ? Effect.void : closing.abandon))
+  const closing = yield* Closing.begin({
+    plan,
+    tree,
+    generation: thread.generation,
+    scope: held?.scope ?? (yield* Scope.make()),
+    closers: { ...(held?.connection.close ?? Closing.unheld), persistence: persistence() },
+    timeoutMs: held ? runtime.config().executionConnections.idleUnload.closeTimeoutMs : UNHELD_TIMEOUT_MS,
+    isWorking: () => {
+      const worked = turnsEnded !== (turnsEnded = actor.turnsEnded)
+      return plan.agree !== undefined && (worked || actor.state.turn !== null)
+    },
+  }).pipe(
+    Effect.tap((closing) => Effect.sync(() => held && (held.closing = closing))),
+    Effect.uninterruptible,
+  )
+  const receipt = yield* Effect.ensuring(closing.receipt, held ? Effect.void : closing.abandon)
   return { receipt, lineage: tree.lineage() }
 })
 
@@ -124,10 +126,8 @@ const conclude = Effect.fnUntraced(function* (actor: Actor, gathered: Receipt, l
     const afterCrash = actor.thread.quarantine?.afterCrash ?? (reason === "crash" || reason === "shutdown")
     return yield* actor.quarantine(shortfall(receipt), afterCrash)
   }
-  yield* Ref.set(actor.generation, null)
   const { link } = actor
-  if (link !== undefined) yield* link.closing.abandon
-  actor.link = undefined
+  yield* actor.unlink()
   actor.journal.update({ lineage: null, quarantine: null, leftovers })
   yield* actor.step({ _tag: "Closed" })
   const mayWake = actor.state.phase === "unloaded" && (reason === "timeout" || reason === "cap" || reason === "manual")
