@@ -58,6 +58,16 @@ describe("Claude Code's work between turns", { timeout: 90_000 }, () => {
     }),
   )
 
+  it.live("dates a background shell from its start, however late it is first probed", () =>
+    Effect.gen(function* () {
+      const { ask, view, events } = yield* begin()
+      yield* ask("background: sleep 600", { approve })
+      const turnEnd = (yield* events).findLast(({ type }) => type === "turn")!.at
+
+      expect((yield* view).blockers.find(({ kind }) => kind === "background-task")!.since).toBeLessThan(turnEnd)
+    }),
+  )
+
   it.live("stays for a monitor", () =>
     Effect.gen(function* () {
       const live = yield* eager()

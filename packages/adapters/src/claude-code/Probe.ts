@@ -17,9 +17,10 @@ const isWorkInFlight = Schema.is(Wire.WorkInFlight)
 
 const unknown = (detail: string): Finding => ({ kind: "unknown", detail })
 
-const ofTask = ({ task_id, task_type, description = task_id }: Wire.Task): Finding => ({
+const ofTask = ({ task_id, task_type, description = task_id, start_time }: Wire.Task): Finding => ({
   kind: task_type?.endsWith("_agent") ? "subagent" : "background-task",
   detail: description,
+  since: start_time,
 })
 
 const ofTimer = ({ id, schedule, loop }: Wire.Fields): Finding => ({
@@ -67,5 +68,9 @@ export const durableTimers = (cwd: string, sessionId: string, pid: unknown): Rea
       ({ createdBySessionId = sessionId, createdByPid }) =>
         schedules || createdBySessionId === sessionId || createdByPid === pid,
     )
-    .map(({ id, cron }) => ({ kind: "timer", detail: `durable cron job ${String(id)} at "${String(cron)}"` }))
+    .map(({ id, cron, createdAt }) => ({
+      kind: "timer",
+      detail: `durable cron job ${String(id)} at "${String(cron)}"`,
+      since: typeof createdAt === "number" ? createdAt : undefined,
+    }))
 }

@@ -56,7 +56,12 @@ export const Result = Struct({
 })
 export type Result = typeof Result.Type
 
-export const Task = Struct({ task_id: String, task_type: optional(String), description: optional(String) })
+export const Task = Struct({
+  task_id: String,
+  task_type: optional(String),
+  description: optional(String),
+  start_time: optional(Number),
+})
 export type Task = typeof Task.Type
 
 const system = <const Subtype extends string, const F extends Schema.Struct.Fields>(subtype: Subtype, fields: F) =>
