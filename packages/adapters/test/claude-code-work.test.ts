@@ -60,8 +60,9 @@ describe("Claude Code's work between turns", { timeout: 90_000 }, () => {
 
   it.live("dates a background shell from its start, however late it is first probed", () =>
     Effect.gen(function* () {
-      const { ask, view, events } = yield* begin()
-      yield* ask("background: sleep 600", { approve })
+      const { ask, view, events, waitAtGate, openGate } = yield* eager()
+      yield* Effect.addFinalizer(() => openGate)
+      yield* ask(`background: ${waitAtGate}`, { approve })
       const turnEnd = (yield* events).findLast(({ type }) => type === "turn")!.at
 
       expect((yield* view).blockers.find(({ kind }) => kind === "background-task")!.since).toBeLessThan(turnEnd)
