@@ -1,69 +1,87 @@
-/** Any agent that speaks the Agent Client Protocol. */
+/** Any agent that speaks the Agent Client Protocol, with one process for each thread and Torpor as its client. */
+import type { InitializeRequest } from "@agentclientprotocol/sdk"
+import type { InitializeRequest as InitializeRequestV2 } from "@agentclientprotocol/sdk/experimental/v2"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Schema from "effect/Schema"
-import { type Adapter, AdapterError } from "@torpor/core/adapter/Adapter"
-import * as AgentProcess from "@torpor/core/adapter/AgentProcess"
-import { Update } from "@torpor/core/thread/Event"
-import * as JsonRpc from "@torpor/core/wire/JsonRpc"
+import { type Adapter, AdapterError, type Connection, type Evidence } from "@torpor/core/adapter/Adapter"
+import type { AgentProcess } from "@torpor/core/adapter/AgentProcess"
+import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import type { Incoming } from "@torpor/core/wire/JsonRpc"
 import type { Options } from "../Agents.ts"
+import * as RpcAgent from "../wire/RpcAgent.ts"
+import * as Approvals from "./Approvals.ts"
+import type { Profile } from "./Profile.ts"
+import * as Profiles from "./Profiles.ts"
+import * as Session from "./Session.ts"
+import * as Wire from "./Wire.ts"
 
-const isUpdate = Schema.is(Schema.Struct({ update: Update }))
-const isSession = Schema.is(Schema.Struct({ sessionId: Schema.String }))
+const info = { name: "torpor", version: "1" }
 
-export const make = ({ name, command, proven }: Options): Adapter => ({
-  name,
-  proven,
-  identify: () => Effect.succeed({}),
-  launch: Effect.fnUntraced(function* ({ session: { cwd }, env, tree, emit }) {
-    let sessionId: string | undefined
-    const peer = JsonRpc.make({
-      write: (frame) => agent.write(frame),
-      onIncoming: ({ id, params }) => {
-        if (id !== undefined) peer.reject(id, { code: JsonRpc.Code.method, message: "Method not found" })
-        else if (sessionId !== undefined && isUpdate(params)) emit({ _tag: "Update", update: params.update })
-      },
-    })
-    const onEnd = (detail: string) => {
-      peer.end(detail)
-      emit({ _tag: "Exited", detail })
-    }
-    const agent: AgentProcess.AgentProcess = yield* AgentProcess.spawn({
-      command,
-      cwd,
-      env,
-      tree,
-      onEnd,
-      onFrame: peer.receive,
-      onBadLine: (text) => emit({ _tag: "Note", text }),
-    })
-    const request = (method: string, params: object) =>
-      Effect.mapError(peer.request(method, params), ({ message }) => new AdapterError({ kind: "agent", message }))
-    return {
-      open: Effect.fnUntraced(function* ({ resume }) {
-        yield* request("initialize", { protocolVersion: 1, clientCapabilities: {} })
-        const result = yield* request(resume === null ? "session/new" : "session/load", {
-          ...(resume !== null && { sessionId: resume }),
-          cwd,
-          mcpServers: [],
-        })
-        sessionId = isSession(result) ? result.sessionId : (resume ?? "")
-        return { nativeSessionId: sessionId, accepted: {} }
-      }),
-      submit: ({ id, content }) =>
-        Effect.sync(() =>
-          peer.call("session/prompt", { sessionId, prompt: content }, (exit) =>
-            emit({
-              _tag: "TurnEnded",
-              messageId: id,
-              outcome: Exit.isSuccess(exit) ? { state: "completed" } : { state: "failed", detail: String(exit.cause) },
-            }),
-          ),
-        ),
-      cancel: Effect.sync(() => peer.notify("session/cancel", { sessionId })),
-      answer: () => Effect.void,
-      configure: () => new AdapterError({ kind: "invalid", message: "settings cannot be changed yet" }),
-      close: { ...agent.close, persistence: Effect.map(agent.exit, (status) => `the agent exited with ${status}`) },
-    }
-  }),
+/** The two versions name their fields differently, and an agent reads those of the version that it answers with. */
+const hello = (protocolVersion: number): InitializeRequest & InitializeRequestV2 => ({
+  protocolVersion,
+  clientInfo: info,
+  clientCapabilities: {},
+  info,
+  capabilities: {},
+  _meta: Profiles.wishes,
 })
+
+/** Asks an agent to exit, by closing its stdin. */
+export const seeOff = (profile: Profile, agent: AgentProcess, tree: ProcessTree): Evidence =>
+  Effect.tap(agent.close.transport, profile.seeOff?.(tree) ?? Effect.void)
+
+/** An agent that fails on its way out may not have saved everything. */
+export const exitedCleanly = (agent: AgentProcess): Effect.Effect<void, AdapterError> =>
+  Effect.flatMap(agent.exit, (status) =>
+    status === 0 ? Effect.void : new AdapterError({ kind: "agent", message: `the agent exited with ${status}` }),
+  )
+
+export const make = ({ name, command, proven, idleEvidence }: Options): Adapter => {
+  const profile = Profiles.named(name)
+  return {
+    name,
+    proven,
+    ...Profiles.checks(profile),
+    launch: Effect.fnUntraced(function* (launch) {
+      const { tree, emit, env } = launch
+      const start = { command, env, cwd: launch.session.cwd }
+      let onIncoming: (incoming: Incoming) => void = () => {}
+      const agent = yield* RpcAgent.spawn({
+        ...(yield* profile.lean?.(start) ?? Effect.succeed(start)),
+        tree,
+        onIncoming: (incoming) => onIncoming(incoming),
+        // Some agents log to stdout.
+        onBadLine: () => {},
+        onEnd: (detail) => emit({ _tag: "Exited", detail }),
+      })
+      const { peer } = agent
+      const initialize = agent.request("initialize", hello(profile.version ?? 2), Wire.Fields)
+      const greeting = yield* Effect.cached(Effect.map(initialize, Wire.greeting))
+      const setup = () => ({ cwd: start.cwd, mcpServers: [] })
+      const session = yield* Session.make({ profile, launch, peer, greeting, setup, idleEvidence })
+      const approvals = Approvals.make(peer, emit, session.call)
+
+      onIncoming = (incoming) => {
+        // A subagent has a session id of its own. Its approvals are the thread's, and its output is not.
+        const { sessionId = session.id() } = Wire.fields(incoming.params)
+        if (sessionId === session.id()) session.receive(incoming)
+        approvals.receive(incoming)
+      }
+
+      return {
+        open: (recorded) => session.open(recorded),
+        submit: (message) => session.submit(message),
+        cancel: Effect.andThen(session.cancel, Effect.sync(approvals.cancel)),
+        answer: (requestId, answer) => Effect.sync(() => approvals.answer(requestId, answer)),
+        configure: session.configure,
+        probe: session.probe,
+        release: session.release,
+        close: {
+          transport: seeOff(profile, agent.process, tree),
+          output: agent.process.close.output,
+          persistence: Effect.andThen(exitedCleanly(agent.process), session.persistence),
+        },
+      } satisfies Connection
+    }),
+  }
+}

@@ -1,0 +1,51 @@
+/** What a thread remembers of its ACP session while no agent holds it. */
+import { statSync } from "node:fs"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as Controls from "./Controls.ts"
+import { Timer } from "./Timers.ts"
+
+/** The agent's own file of the session, and a place in it that must still be there. */
+const Saved = Schema.Struct({ folder: Schema.String, file: Schema.String, mark: Schema.Unknown })
+export type Saved = typeof Saved.Type
+
+export const Checkpoint = Schema.Struct({
+  saved: Schema.NullOr(Saved),
+  /** Whether the agent has ever answered in this session, so that it must have a history. */
+  answered: Schema.Boolean,
+  /** The start and the end of its last reply. Where no file is known, a replay must hold one of them. */
+  reply: Schema.Array(Schema.String),
+  model: Schema.NullOr(Schema.String),
+  extras: Schema.Record(Schema.String, Controls.Value),
+  timers: Schema.Array(Timer),
+  /**
+   * Set by a clean close, if the thread's own history shows the whole conversation in version 1 of ACP. It stands in for
+   * the agent's for as long as the agent's file keeps this size.
+   */
+  mirror: Schema.NullOr(Schema.Struct({ size: Schema.Number, controls: Controls.Controls })),
+})
+export type Checkpoint = typeof Checkpoint.Type
+
+export const empty: Checkpoint = {
+  saved: null,
+  answered: false,
+  reply: [],
+  model: null,
+  extras: {},
+  timers: [],
+  mirror: null,
+}
+
+const isCheckpoint = Schema.is(Checkpoint)
+
+export const from = (stored: unknown): Checkpoint | undefined => (isCheckpoint(stored) ? stored : undefined)
+
+const sizeOf = Option.liftThrowable((file: string) => statSync(file).size)
+
+/** The size of the session's file now. A session that has none yet has the size 0. */
+export const size = ({ saved, answered }: Checkpoint): number | undefined =>
+  saved !== null ? Option.getOrUndefined(sizeOf(saved.file)) : answered ? undefined : 0
+
+/** The session's controls at its last close, unless the conversation has gone on since, here or elsewhere. */
+export const mirrored = (checkpoint: Checkpoint | undefined): Controls.Controls | undefined =>
+  checkpoint?.mirror && checkpoint.mirror.size === size(checkpoint) ? checkpoint.mirror.controls : undefined

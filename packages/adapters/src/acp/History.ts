@@ -1,0 +1,105 @@
+/** Keeps a thread's checkpoint in step with the session that the agent holds. */
+import { join, relative } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Semaphore from "effect/Semaphore"
+import { type Adapter, AdapterError, type Evidence, type Launch } from "@torpor/core/adapter/Adapter"
+import * as Checkpoint from "./Checkpoint.ts"
+import type { Controls } from "./Controls.ts"
+import type { Archive } from "./Profile.ts"
+
+/** The check that needs no agent. A session whose file is unknown is checked by its replay. */
+export const check =
+  (archive: Archive): Adapter["checkHistory"] =>
+  ({ checkpoint, cwd, resume }, env) => {
+    const saved = Checkpoint.from(checkpoint)?.saved
+    if (!saved || resume === null) return Effect.void
+    // The user may have moved the agent's folder, and said so with `recover --accept`.
+    const folder = env === undefined ? saved.folder : archive.folder(env, cwd)
+    return archive.check({ ...movedTo(folder, saved), cwd, sessionId: resume })
+  }
+
+const movedTo = (folder: string, saved: Checkpoint.Saved): Checkpoint.Saved => ({
+  ...saved,
+  folder,
+  file: join(folder, relative(saved.folder, saved.file)),
+})
+
+export interface History {
+  readonly checkpoint: () => Checkpoint.Checkpoint
+  /** The id under which the agent saves the session. It can differ from the one in its messages. */
+  readonly nativeId: () => string
+  readonly begin: (nativeId: string, checkpoint: Checkpoint.Checkpoint, isMirror: boolean) => void
+  readonly record: (change: Partial<Checkpoint.Checkpoint>) => void
+  /** The agent has started a new conversation in the same session. Until it has a file, its id may be unknown. */
+  readonly moveTo: (nativeId: string | undefined) => void
+  /** The agent may have dropped earlier messages on purpose, as in a compaction. */
+  readonly rewritten: () => void
+  /** The conversation has changed in a way that the thread's own history does not show. */
+  readonly diverged: () => void
+  /** Marks the end of the agent's file. */
+  readonly advance: Effect.Effect<void, AdapterError>
+  /** Once the agent has let go of the session: confirms that it is saved. */
+  readonly confirm: (controls: Controls) => Evidence
+}
+
+export const make = (archive: Archive | undefined, { session: { cwd }, env, emit }: Launch): History => {
+  const lock = Semaphore.makeUnsafe(1)
+  let checkpoint = Checkpoint.empty
+  let sessionId = ""
+  let isMirror = false
+  let rewritten = false
+
+  const record = (change: Partial<Checkpoint.Checkpoint>) => {
+    const next = { ...checkpoint, ...change }
+    if (!Equal.equals(next, checkpoint)) emit({ _tag: "Changed", checkpoint: (checkpoint = next) })
+  }
+
+  const advance = Effect.gen(function* () {
+    if (archive === undefined || sessionId === "") return
+    const place = { folder: archive.folder(env, cwd), cwd, sessionId }
+    const old = rewritten || checkpoint.saved === null ? null : movedTo(place.folder, checkpoint.saved)
+    rewritten = false
+    // The mark moves only while the old one holds. Otherwise a file that was cut under a live agent would pass.
+    if (old !== null) yield* archive.holds({ ...place, ...old })
+    const found = yield* archive.mark({ ...place, file: old?.file })
+    if (found !== undefined && place.sessionId === sessionId) record({ saved: { folder: place.folder, ...found } })
+  }).pipe(Semaphore.withPermit(lock))
+
+  return {
+    checkpoint: () => checkpoint,
+    nativeId: () => sessionId,
+    begin: (id, known, mirror) => {
+      sessionId = id
+      checkpoint = { ...known, mirror: null }
+      isMirror = mirror
+    },
+    record,
+    moveTo: (id) => {
+      if (id === sessionId) return
+      sessionId = id ?? ""
+      checkpoint = { ...checkpoint, saved: null, answered: false, reply: [] }
+      emit({ _tag: "Changed", checkpoint, prompted: id !== undefined, ...(id && { nativeSessionId: id }) })
+    },
+    rewritten: () => {
+      rewritten = true
+      record({ reply: [] })
+    },
+    diverged: () => {
+      isMirror = false
+    },
+    advance,
+    confirm: Effect.fnUntraced(function* (controls) {
+      yield* advance
+      const size = Checkpoint.size(checkpoint)
+      if (isMirror && size !== undefined) record({ mirror: { size, controls } })
+      if (checkpoint.saved !== null) return `the last turn is in ${checkpoint.saved.file}`
+      if (checkpoint.answered) return "the agent let go of the session; its history is checked at the next resume"
+      // A first message that failed, or that was only a command, leaves nothing that the agent could resume.
+      emit({ _tag: "Changed", prompted: false })
+      return "the session has no history yet"
+    }),
+  }
+}
+
+export const lost = (message: string): AdapterError => new AdapterError({ kind: "history", message })

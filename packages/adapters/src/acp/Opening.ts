@@ -1,0 +1,59 @@
+/** How a session is opened, and what it means when that fails. */
+import * as Effect from "effect/Effect"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { Settings } from "@torpor/core/thread/Thread"
+import type { RpcError } from "@torpor/core/wire/JsonRpc"
+import type { Checkpoint } from "./Checkpoint.ts"
+import type { Name } from "./Controls.ts"
+import { AUTH_REQUIRED, type Fields, type Greeting } from "./Wire.ts"
+
+export interface Plan {
+  readonly method: string
+  readonly params: Fields
+  /** What is left to show that the history is there: the agent's replay, or its refusal of an id that it cannot have. */
+  readonly proof?: "replay" | "refusal"
+}
+
+export const CANNOT_RESUME = "the agent can neither load nor resume a session"
+
+/** `isChecked` says that the agent's own file of the session has been checked, which spares the replay. */
+export const plan = (
+  agent: Greeting,
+  sessionId: string | null,
+  isChecked: boolean,
+): Effect.Effect<Plan, AdapterError> => {
+  if (sessionId === null) return Effect.succeed({ method: "session/new", params: {} })
+  const resume = { method: "session/resume", params: { sessionId } }
+  if (agent.resumes && isChecked) return Effect.succeed(resume)
+  if (agent.version === 2) {
+    return Effect.succeed({ ...resume, params: { sessionId, replayFrom: { type: "start" } }, proof: "replay" })
+  }
+  if (agent.replays) return Effect.succeed({ ...resume, method: "session/load", proof: "replay" })
+  if (agent.resumes) return Effect.succeed({ ...resume, proof: "refusal" })
+  return new AdapterError({ kind: "history", message: CANNOT_RESUME })
+}
+
+/**
+ * The settings that may fail to take on a wake. The host refuses a mode or a model that has changed, and offers to adopt
+ * it. A thinking level belongs to a model, and may be left over from an earlier one.
+ */
+export const optional = (known: Checkpoint | undefined, { model }: Settings): ReadonlyArray<Name> =>
+  known === undefined ? [] : ["thinking", "permissionMode", ...(model === known.model ? (["model"] as const) : [])]
+
+const NOT_FOUND = -32002
+
+/** Only some agents use ACP's code for a session that they do not have. These are the words of the others. */
+const UNKNOWN_SESSION =
+  /not found|no rollout|invalid session|no previous sessions|unknown session|service failure \{"service":"session"/i
+
+export const classify = (failure: AdapterError, error: RpcError | undefined, resumes: boolean): AdapterError => {
+  const { message } = failure
+  if (!resumes || error === undefined || error.code === null || error.code === AUTH_REQUIRED) return failure
+  if (/active.writer/i.test(message)) return new AdapterError({ kind: "held", message })
+  const isUnknown = error.code === NOT_FOUND || UNKNOWN_SESSION.test(message)
+  return isUnknown ? new AdapterError({ kind: "history", message }) : failure
+}
+
+export const nameless: Effect.Effect<never, AdapterError> = Effect.fail(
+  new AdapterError({ kind: "agent", message: "the agent gave the session no id" }),
+)

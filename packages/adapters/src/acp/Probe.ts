@@ -1,0 +1,45 @@
+/** Decides what a session is doing, from the best signal that its agent gives. */
+import * as Effect from "effect/Effect"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { Agent } from "@torpor/core/config/Config"
+import type { Finding } from "@torpor/core/idle/Blocker"
+import { describe, type ProcessTree } from "@torpor/core/process/ProcessTree"
+import { CANNOT_RESUME } from "./Opening.ts"
+import type { Context, Profile, Watcher } from "./Profile.ts"
+import type { Timers } from "./Timers.ts"
+
+export interface Sources extends Pick<Context, "launch" | "greeting" | "work">, Pick<Agent, "idleEvidence"> {
+  readonly profile: Profile
+  /** Whether this connection has sent a prompt. */
+  readonly hasWorked: () => boolean
+  readonly timers: Timers | undefined
+  readonly watcher: Watcher | undefined
+}
+
+export const unknown = (detail: string): Finding => ({ kind: "unknown", detail })
+
+/** An agent that Torpor does not know may run the user's commands in its own process group, where helpers are. */
+const lateStarters = (tree: ProcessTree) =>
+  Effect.mapBoth(tree.census, {
+    onFailure: ({ message }) => new AdapterError({ kind: "agent", message }),
+    onSuccess: ({ helpers }) =>
+      helpers
+        .filter(({ start }) => start > (tree.lineage().firstTurn ?? Infinity))
+        .map((process): Finding => ({ kind: "job", detail: describe([process]) })),
+  })
+
+export const make: (sources: Sources) => Effect.Effect<ReadonlyArray<Finding>, AdapterError> = Effect.fnUntraced(
+  function* ({ profile, launch, greeting, idleEvidence, hasWorked, work, timers, watcher }) {
+    const { version, replays, resumes } = greeting()
+    const found = [...(yield* watcher?.probe ?? Effect.succeed([])), ...(yield* timers?.probe ?? Effect.succeed([]))]
+    if (!replays && !resumes && hasWorked()) found.push(unknown(CANNOT_RESUME))
+
+    // An agent of version 2 states nothing until it has had a prompt.
+    const stated = work.stated() ?? (version === 2 && !hasWorked() ? [] : undefined)
+    if (stated !== undefined) return [...found, ...stated]
+    found.push(...work.subagents())
+    if (version === 1 && profile.signals) return found
+    if (idleEvidence !== "processes") return [...found, unknown("the agent gives no idle signal")]
+    return [...found, ...work.openCalls(), ...(profile.detachesJobs ? [] : yield* lateStarters(launch.tree))]
+  },
+)

@@ -1,0 +1,98 @@
+/** What differs from one ACP agent to the next. Every part is optional: an agent that the user defines has none. */
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Adapter, AdapterError, Connection, Launch } from "@torpor/core/adapter/Adapter"
+import type { Finding } from "@torpor/core/idle/Blocker"
+import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import type { Update } from "@torpor/core/thread/Event"
+import type { Env } from "@torpor/core/thread/Thread"
+import type { History } from "./History.ts"
+import type { Settings } from "./Settings.ts"
+import type { Tools } from "./Timers.ts"
+import type { Turns } from "./Turns.ts"
+import type { Fields, Greeting } from "./Wire.ts"
+import type { Work } from "./Work.ts"
+
+export interface Profile {
+  /** What the agent calls itself in its answer to `initialize`. */
+  readonly knownAs?: string
+  /** The version to ask for where Torpor is the client. By default 2, which an agent may answer with 1. */
+  readonly version?: 1 | 2
+  /** Whether its watcher can tell that it is idle, where the protocol cannot. */
+  readonly signals?: boolean
+  /** Whether each session has processes of its own, so that one can be unloaded while others stay. */
+  readonly separate?: boolean
+  /** Whether its shell commands leave its process group, so that all that is in the group is its own. */
+  readonly detachesJobs?: boolean
+  readonly identify?: Adapter["identify"]
+  /** The same agent, started without its launcher. */
+  readonly lean?: (start: Start) => Effect.Effect<Start>
+  /** Adds what Torpor needs to the parameters that open a session. */
+  readonly setup?: (params: Fields, launch: Launch) => Fields
+  /** Whether a notification comes only because Torpor asked for it. `asked` is the client's own `_meta`. */
+  readonly isPrivate?: (method: string, params: Fields, asked: Fields) => boolean
+  /** Puts an update of the agent's own making into ACP's terms. */
+  readonly translate?: (update: Update) => Update
+  readonly archive?: Archive
+  readonly timers?: Tools
+  readonly watch?: (context: Context) => Effect.Effect<Watcher, never, Scope.Scope>
+  /** Runs once its stdin is closed, for an agent that needs more than that to exit. */
+  readonly seeOff?: (tree: ProcessTree) => Effect.Effect<void>
+}
+
+export interface Start {
+  readonly command: ReadonlyArray<string>
+  readonly env: Env
+  readonly cwd: string
+}
+
+export interface Place {
+  readonly folder: string
+  readonly cwd: string
+  readonly sessionId: string
+}
+
+export interface Marked {
+  readonly file: string
+  readonly mark: unknown
+}
+
+/** An agent's own files of its sessions. */
+export interface Archive {
+  readonly folder: (env: Env, cwd: string) => string
+  /** Marks the end of the session's history, if there is any. `file` is where it was last found. */
+  readonly mark: (place: Place & { file: string | undefined }) => Effect.Effect<Marked | undefined, AdapterError>
+  /** Fails unless all is there up to the mark. The agent may be writing meanwhile. */
+  readonly holds: (place: Place & Marked) => Effect.Effect<unknown, AdapterError>
+  /** The same before a resume, with whatever else can be checked then. */
+  readonly check: (place: Place & Marked) => Effect.Effect<void, AdapterError>
+}
+
+/** The parts of one session, for its watcher. */
+export interface Context {
+  readonly launch: Launch
+  readonly greeting: () => Greeting
+  /** The session's id in the agent's messages. */
+  readonly sessionId: () => string | undefined
+  /** Asks the agent, about this session. */
+  readonly request: (method: string, params?: Fields) => Effect.Effect<Fields, AdapterError>
+  /** Whether the session is open, and nobody is opening or changing it. */
+  readonly isSettled: () => boolean
+  readonly turns: Turns
+  readonly work: Work
+  readonly settings: Settings
+  readonly history: History
+}
+
+/** Follows one session by the agent's own means. */
+export interface Watcher {
+  /** Sees the agent's requests and notifications other than updates: those of this session, and those of none. */
+  readonly receive?: (method: string, params: Fields) => void
+  readonly opened?: Effect.Effect<void>
+  /** Runs after each turn, before the history is marked. `answer` is the answer to its prompt, in version 1. */
+  readonly afterTurn?: (prompt: string, answer: Fields) => Effect.Effect<void, AdapterError>
+  readonly probe: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
+  readonly release?: Connection["release"]
+  /** Fails if the agent has said that it could not save something. */
+  readonly saved?: Effect.Effect<void, AdapterError>
+}

@@ -1,0 +1,34 @@
+/** The agents that Torpor knows by name. */
+import type { Adapter } from "@torpor/core/adapter/Adapter"
+import * as History from "./History.ts"
+import * as Identity from "./Identity.ts"
+import type { Profile } from "./Profile.ts"
+import * as Claude from "./profiles/Claude.ts"
+import * as Codex from "./profiles/Codex.ts"
+import * as Gemini from "./profiles/Gemini.ts"
+import * as OpenCode from "./profiles/OpenCode.ts"
+import * as Qwen from "./profiles/Qwen.ts"
+import type { Fields, Greeting } from "./Wire.ts"
+
+const profiles: ReadonlyMap<string, Profile> = new Map([
+  ["claude-acp", Claude.profile],
+  ["codex-acp", Codex.profile],
+  ["gemini", Gemini.profile],
+  ["opencode", OpenCode.profile],
+  ["qwen-code", Qwen.profile],
+])
+
+/** Torpor's name for the agent that gave this greeting. */
+export const recognise = (greeting: Greeting): string | undefined =>
+  [...profiles].find(([, { knownAs }]) => knownAs === greeting.name)?.[0]
+
+export const named = (name: string | undefined): Profile => profiles.get(name ?? "") ?? {}
+
+/** What Torpor asks for in `initialize`, before it knows the agent. Others ignore it. */
+export const wishes: Fields = Qwen.wishes
+
+/** The parts of an adapter that need no running agent. */
+export const checks = ({ identify, archive }: Profile): Pick<Adapter, "identify" | "checkHistory"> => ({
+  identify: identify ?? Identity.of(),
+  checkHistory: archive && History.check(archive),
+})

@@ -1,0 +1,290 @@
+/**
+ * One session of an ACP agent. It does not own the agent's process, which may hold others, and it does not answer the
+ * agent's requests: the adapter does both for a thread of its own, and the editor proxy for an editor's.
+ */
+import { randomUUID } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberSet from "effect/FiberSet"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { AdapterError, Connection, Evidence, Launch, Outcome, Report } from "@torpor/core/adapter/Adapter"
+import type { Session as Recorded } from "@torpor/core/adapter/Adapter"
+import type { Agent } from "@torpor/core/config/Config"
+import type { Content, Update } from "@torpor/core/thread/Event"
+import type { Incoming, Peer } from "@torpor/core/wire/JsonRpc"
+import * as RpcAgent from "../wire/RpcAgent.ts"
+import * as Checkpoint from "./Checkpoint.ts"
+import * as Controls from "./Controls.ts"
+import * as History from "./History.ts"
+import * as Opening from "./Opening.ts"
+import * as Probe from "./Probe.ts"
+import type { Context, Profile } from "./Profile.ts"
+import * as Replay from "./Replay.ts"
+import * as Settings from "./Settings.ts"
+import * as Timers from "./Timers.ts"
+import * as Turns from "./Turns.ts"
+import * as Updates from "./Updates.ts"
+import * as Wire from "./Wire.ts"
+import * as Work from "./Work.ts"
+
+export interface Options extends Pick<Agent, "idleEvidence"> {
+  readonly profile: Profile
+  readonly launch: Launch
+  readonly peer: Peer
+  /** Completes when the agent is ready for sessions. */
+  readonly greeting: Effect.Effect<Wire.Greeting, AdapterError>
+  /** The parameters that open the session, but for its id. They may hold credentials, and are never stored. */
+  readonly setup: () => Wire.Fields
+}
+
+/** A request of an editor's that takes the place of Torpor's own. Its answer goes to the editor too. */
+export interface Relayed {
+  readonly method: string
+  readonly params: Wire.Fields
+  readonly call: Peer["call"]
+}
+
+export interface Session
+  extends Pick<Connection, "cancel" | "configure" | "release">, Required<Pick<Connection, "probe">> {
+  /** The id in the agent's messages, from the start of a resume or the end of a start until the session is closed. */
+  readonly id: () => string | undefined
+  readonly nativeId: () => string
+  readonly controls: () => Controls.Controls
+  readonly isRunning: () => boolean
+  readonly call: Work.Work["call"]
+  /** `first` opens a session of which the thread has no record yet. */
+  readonly open: (recorded: Recorded, first?: Relayed) => Effect.Effect<Report, AdapterError>
+  /** Lets an editor load a session that is open, and puts back the settings that this resets. */
+  readonly reload: (request: Relayed) => Effect.Effect<void, AdapterError>
+  /** With the id `null`, the message joins the running turn. */
+  readonly submit: (
+    message: { readonly id: string | null; readonly content: ReadonlyArray<Content> },
+    call?: Peer["call"],
+  ) => Effect.Effect<void, AdapterError>
+  /** Takes a request or a notification of this session, or of none. Returns false if it is no news to a client. */
+  readonly receive: (incoming: Incoming) => boolean
+  /** Takes in what the agent has done at an editor's request. */
+  readonly observe: (method: string, params: Wire.Fields, result: unknown) => void
+  /** Closes the session, where the agent can, and leaves the agent running. */
+  readonly dismiss: Effect.Effect<void, AdapterError>
+  readonly persistence: Evidence
+}
+
+export const make: (options: Options) => Effect.Effect<Session, never, Scope.Scope> = Effect.fnUntraced(function* (
+  options: Options,
+) {
+  const { profile, launch, peer } = options
+  const { emit, env } = launch
+  const fork = yield* FiberSet.makeRuntime()
+  const client = RpcAgent.client(peer, env)
+  const excerpts = Replay.excerpts()
+  const history = History.make(profile.archive, launch)
+  const work = Work.make(() => emit({ _tag: "WorkChanged" }))
+  const restored = Checkpoint.from(launch.session.checkpoint)?.timers ?? []
+  const timers = profile.timers && (yield* Timers.make(profile.timers, restored, env.TZ))
+  const updates = Updates.make()
+  const tidying = Semaphore.makeUnsafe(1)
+
+  let greeting = Wire.greeting({})
+  let sessionId: string | undefined
+  let isOpen = false
+  let isPrompted = false
+  /** Set while the agent answers a request that opens the session: what it sends meanwhile is its history. */
+  let replay: { readonly search: Replay.Search; readonly to: "nobody" | "editor" | "all" } | undefined
+  let last = { prompt: "", answer: Wire.fields(undefined) }
+
+  const request: Context["request"] = (method, params) =>
+    Effect.suspend(() => Effect.map(client.request(method, { sessionId, ...params }, Schema.Unknown), Wire.fields))
+
+  const remember = () => {
+    const controls = settings.controls()
+    const model = Controls.settings(controls).model ?? null
+    history.record({ model, extras: Controls.extras(controls), timers: timers?.lasting() ?? [] })
+  }
+  const settings = Settings.make({
+    version: () => greeting.version,
+    request,
+    onChange: () => {
+      if (replay !== undefined || !isOpen) return
+      emit({ _tag: "Changed", accepted: Controls.settings(settings.controls()) })
+      remember()
+    },
+  })
+
+  // What fails here is found again by the close, which then confirms nothing.
+  const tidy = (first: Effect.Effect<void, AdapterError> = Effect.void) =>
+    void fork(Effect.andThen(Effect.ignore(first), Effect.ignore(history.advance)).pipe(Semaphore.withPermit(tidying)))
+
+  const turns = Turns.make(emit, (outcome: Outcome) => {
+    const reply = excerpts.take()
+    const { prompt, answer } = last
+    last = { prompt: "", answer: {} }
+    work.turnEnded(outcome)
+    timers?.turnEnded()
+    // An agent answers its own commands, and need not save that. One of them may have compacted the history.
+    if (prompt.startsWith("/")) history.record({ reply: [] })
+    else if (outcome.state === "completed") history.record({ answered: true, ...(reply.length > 0 && { reply }) })
+    tidy(watcher?.afterTurn?.(prompt, answer))
+  })
+
+  const isSettled = () => isOpen && replay === undefined && !settings.isApplying()
+  const context = { launch, greeting: () => greeting, sessionId: () => sessionId, request, isSettled }
+  const watcher = yield* profile.watch?.({ ...context, turns, work, settings, history }) ?? Effect.undefined
+
+  const onUpdate = (update: Update): boolean => {
+    const controls = Controls.updated(settings.controls(), update)
+    if (controls !== undefined) settings.replace(controls)
+    if (controls !== undefined && settings.isApplying()) return false
+
+    const isLive = replay === undefined
+    const call = isLive || replay?.to !== "editor" ? work.observe(update) : undefined
+    if (call !== undefined && timers?.observe(call, update, !isLive)) remember()
+    if (replay !== undefined) replay.search.observe(update)
+    else if (update.sessionUpdate === "compaction_update") history.rewritten()
+    else if (update.sessionUpdate !== "state_update") excerpts.observe(update)
+    else if (update.state === "idle") turns.resting(Turns.outcomeOf(update))
+    else if (update.state !== "unknown") turns.working(2)
+
+    if (isLive || replay?.to === "all") {
+      for (const stored of greeting.version === 1 ? [update] : updates(update, isLive))
+        emit({ _tag: "Update", update: stored })
+    }
+    return replay?.to !== "nobody"
+  }
+
+  /** Sends a request that opens the session. The state changes as its answer is read, before any frame that follows. */
+  const establish = ({ method, params, call }: Relayed, to: NonNullable<typeof replay>["to"], search: Replay.Search) =>
+    Effect.callback<void, AdapterError>((resume) => {
+      const wasOpen = isOpen
+      replay = { search, to }
+      if (method !== "session/fork") sessionId = Wire.text(params.sessionId)
+      const prepared = profile.setup?.(params, launch) ?? params
+      RpcAgent.client({ ...peer, call }, env).call(method, prepared, Schema.Unknown, (exit, error) => {
+        if (Exit.isSuccess(exit)) {
+          const answer = Wire.fields(exit.value)
+          sessionId = Wire.text(answer.sessionId) ?? sessionId
+          settings.replace(Controls.merge({}, answer))
+        }
+        replay = undefined
+        isOpen = wasOpen || (Exit.isSuccess(exit) && sessionId !== undefined)
+        if (!wasOpen) work.turnEnded({ state: "cancelled" })
+        if (Exit.isFailure(exit))
+          resume(Effect.mapError(exit, (_) => Opening.classify(_, error, "sessionId" in params)))
+        else resume(isOpen ? Effect.void : Opening.nameless)
+      })
+    })
+
+  const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
+    greeting = yield* options.greeting
+    const { resume, settings: values } = recorded
+    const known = Checkpoint.from(recorded.checkpoint)
+    const search = Replay.search(known)
+    const isMirror = known === undefined ? resume === null : Checkpoint.mirrored(known) !== undefined
+    const base = resume === null ? { ...Checkpoint.empty, extras: known?.extras ?? {} } : (known ?? Checkpoint.empty)
+
+    if (first !== undefined) {
+      yield* establish(first, "all", search)
+      const answered = first.method !== "session/new" && (first.method !== "session/load" || !search.isEmpty())
+      const isWhole = first.method === "session/new" || first.method === "session/load"
+      history.begin(sessionId ?? "", { ...base, answered }, isWhole && greeting.version === 1)
+    } else {
+      const plan = yield* Opening.plan(greeting, resume, base.saved !== null)
+      if (plan.proof === "refusal") {
+        const stranger = client.request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
+        if (yield* Effect.isSuccess(stranger)) return yield* History.lost("the agent opens any session id")
+        emit({ _tag: "Note", text: "The agent cannot replay its history, so only the session's id was verified." })
+      }
+      const params = { ...options.setup(), ...plan.params }
+      yield* establish({ method: plan.method, params, call: peer.call }, "nobody", search)
+      const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
+      if (shortfall !== undefined) return yield* History.lost(shortfall)
+      if (known?.mirror && !isMirror) emit({ _tag: "Note", text: "The session was opened outside Torpor meanwhile." })
+      const answered = base.answered || !search.isEmpty()
+      history.begin(sessionId ?? "", { ...base, answered }, isMirror && greeting.version === 1)
+      yield* settings.apply({ values, extras: base.extras, optional: Opening.optional(known, values) })
+    }
+
+    yield* watcher?.opened ?? Effect.void
+    if (history.checkpoint().answered) yield* history.advance
+    remember()
+    return { nativeSessionId: history.nativeId(), accepted: settings.accepted(), checkpoint: history.checkpoint() }
+  })
+
+  const release = watcher?.release?.pipe(Effect.tap(({ length }) => Effect.sync(() => (isOpen &&= length > 0))))
+  const hasWorked = () => isPrompted
+  const probe = Probe.make({ ...options, ...context, hasWorked, work, timers, watcher })
+
+  return {
+    id: () => sessionId,
+    nativeId: history.nativeId,
+    controls: settings.controls,
+    isRunning: turns.isRunning,
+    call: work.call,
+    open,
+    reload: (request) =>
+      Effect.suspend(() => {
+        const before = settings.controls()
+        const restore = settings.apply({ values: Controls.settings(before), extras: Controls.extras(before) })
+        return Effect.andThen(establish(request, "editor", Replay.search(undefined)), restore)
+      }),
+    submit: ({ id, content }, call = peer.call) =>
+      Effect.suspend(() => {
+        let unsent: Effect.Effect<void, AdapterError> = Effect.void
+        isPrompted = true
+        last = { prompt: Wire.text(content[0]?.text)?.trimStart() ?? "", answer: {} }
+        turns.prompted(id, greeting.version)
+        for (const block of id === null ? content : []) {
+          emit({ _tag: "Update", update: { sessionUpdate: "user_message_chunk", content: block } })
+        }
+        const params = { sessionId, prompt: content }
+        RpcAgent.client({ ...peer, call }, env).call("session/prompt", params, Wire.Fields, (exit, error) => {
+          if (Exit.isSuccess(exit)) {
+            last.answer = exit.value
+            turns.answered(greeting.version === 1 ? Turns.outcomeOf(exit.value) : undefined)
+          }
+          // With the agent gone, nobody knows whether the message ran. If it had gone before this call, it did not.
+          else if (error?.code === null) unsent = Exit.asVoid(exit)
+          else turns.answered({ state: "failed", detail: error ? RpcAgent.describe(error, env) : "a malformed answer" })
+        })
+        return unsent
+      }),
+    cancel: Effect.sync(() => peer.notify("session/cancel", { sessionId })),
+    configure: (values) =>
+      Effect.map(settings.apply({ values }), () => {
+        remember()
+        return settings.accepted()
+      }),
+    receive: ({ id, method, params: raw }) => {
+      const params = Wire.fields(raw)
+      const { update } = params
+      if (method === "session/update" && Wire.isUpdate(update)) return onUpdate(profile.translate?.(update) ?? update)
+      watcher?.receive?.(method, params)
+      return id !== undefined || params.sessionId === undefined || !(settings.isApplying() || replay?.to === "nobody")
+    },
+    observe: (method, params, result) => {
+      if (Controls.isChange(method)) return settings.observe({ method, params }, result)
+      if (method === "session/close" || method === "session/delete") isOpen = false
+      if (method === "session/delete") history.moveTo(undefined)
+      else if (method !== "session/close") {
+        history.rewritten()
+        history.diverged()
+        tidy()
+      }
+    },
+    probe: Effect.suspend(() => (isOpen ? probe : Effect.succeed([]))),
+    release:
+      release &&
+      Effect.suspend(() => (isOpen ? Effect.andThen(tidying.withPermit(Effect.void), release) : Effect.succeed([]))),
+    dismiss: Effect.suspend(() => {
+      const wasOpen = isOpen
+      isOpen = false
+      if (!wasOpen) return Effect.void
+      return Effect.asVoid(greeting.closes ? request("session/close") : (watcher?.release ?? Effect.void))
+    }),
+    persistence: Effect.suspend(() =>
+      Effect.andThen(watcher?.saved ?? Effect.void, history.confirm(settings.controls())),
+    ).pipe(Semaphore.withPermit(tidying)),
+  }
+})

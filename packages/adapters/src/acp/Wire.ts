@@ -1,0 +1,51 @@
+/** The little that Torpor reads of ACP. Everything else is carried along unread. */
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import type { Update } from "@torpor/core/thread/Event"
+
+export const Fields = Schema.Record(Schema.String, Schema.Unknown)
+export type Fields = typeof Fields.Type
+
+/** The fields of an object. Anything else has none. */
+export const fields = (value: unknown): Fields => (Predicate.isObject(value) ? value : {})
+
+export const text = (value: unknown): string | undefined => (Predicate.isString(value) ? value : undefined)
+
+/** The objects in a list. */
+export const list = (value: unknown): ReadonlyArray<Fields> => (Array.isArray(value) ? value.map(fields) : [])
+
+/** Checked by hand, since this is the path of every chunk. */
+export const isUpdate = (value: unknown): value is Update => Predicate.isString(fields(value).sessionUpdate)
+
+/** The text of a message chunk. */
+export const textOf = (update: Update): string => text(fields(update.content).text) ?? ""
+
+export const isToolCall = ({ sessionUpdate }: Update): boolean =>
+  sessionUpdate === "tool_call" || sessionUpdate === "tool_call_update"
+
+/** What an agent says of itself in its answer to `initialize`. */
+export interface Greeting {
+  readonly version: 1 | 2
+  readonly name: string | undefined
+  /** Whether it can open a session with its history replayed, open one without that, and close one. */
+  readonly replays: boolean
+  readonly resumes: boolean
+  readonly closes: boolean
+  readonly meta: Fields
+}
+
+export const greeting = (answer: Fields): Greeting => {
+  const meta = fields(answer._meta)
+  const name = text(fields(answer.info ?? answer.agentInfo).name)
+  // Some agents that know only version 1 echo whatever number they were asked for.
+  if (answer.protocolVersion === 2 && "info" in answer) {
+    return { version: 2, name, replays: true, resumes: true, closes: true, meta }
+  }
+  const { loadSession, sessionCapabilities } = fields(answer.agentCapabilities)
+  const { resume, close } = fields(sessionCapabilities)
+  const [resumes, closes] = [Predicate.isObject(resume), Predicate.isObject(close)]
+  return { version: 1, name, replays: loadSession === true, resumes, closes, meta }
+}
+
+/** The error code with which an agent asks for a login. */
+export const AUTH_REQUIRED = -32000

@@ -1,0 +1,27 @@
+/** Gemini CLI. It says nothing of a shell that it has moved to the background. */
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Identity from "../Identity.ts"
+import * as Lean from "../Lean.ts"
+import type { Profile } from "../Profile.ts"
+import { textOf } from "../Wire.ts"
+
+export const profile: Profile = {
+  knownAs: "gemini-cli",
+  version: 1,
+  detachesJobs: true,
+  identify: Identity.of("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT"),
+  lean: (start) =>
+    Effect.map(Lean.packageOf(start, "@google/gemini-cli"), (root) =>
+      root === undefined
+        ? start
+        : Lean.node(start, [], join(root, "bundle/gemini.js"), { GEMINI_CLI_NO_RELAUNCH: "true" }),
+    ),
+  // It announces a new mode as if it were part of its reply.
+  translate: (update) => {
+    const currentModeId = /^\[MODE_UPDATE\] (\w+)$/.exec(textOf(update))?.[1]
+    return currentModeId === undefined ? update : { sessionUpdate: "current_mode_update", currentModeId }
+  },
+  // It does not exit while an MCP server runs.
+  seeOff: (tree) => Effect.ignore(tree.end("helpers")),
+}

@@ -1,0 +1,117 @@
+/** Qwen Code. Its idle signal and its conditional close are those of its own daemon, and carry no promise of stability. */
+import { existsSync } from "node:fs"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Option from "effect/Option"
+import type { Finding, Kind } from "@torpor/core/idle/Blocker"
+import * as Files from "../../claude-code/Files.ts"
+import * as Controls from "../Controls.ts"
+import * as Identity from "../Identity.ts"
+import * as Lean from "../Lean.ts"
+import { unknown } from "../Probe.ts"
+import type { Profile } from "../Profile.ts"
+import { outcomeOf } from "../Turns.ts"
+import { type Fields, fields, list, text } from "../Wire.ts"
+import * as Chats from "./QwenChats.ts"
+
+const HEARTBEAT = "qwen.daemon.activeWorkHeartbeat"
+const ACTIVE_WORK = "qwen/notify/channel/active-work"
+
+const holdKinds: Readonly<Record<string, readonly [Kind, string]>> = {
+  agent: ["subagent", "a subagent"],
+  notification: ["background-task", "the news of a finished task"],
+  shell: ["background-task", "a background shell"],
+  session: ["tool", "Qwen Code is busy"],
+  workflow: ["background-task", "a workflow"],
+}
+const categories = Object.keys(holdKinds)
+
+export const wishes: Fields = { [HEARTBEAT]: { v: 1, intervalMs: 15_000, categories } }
+
+const ofHold = ({ category }: Fields): Finding => {
+  const [kind, detail] = holdKinds[String(category)] ?? ["background-task", `work of the kind ${String(category)}`]
+  return { kind, detail }
+}
+
+const lean: Profile["lean"] = Effect.fnUntraced(function* (start) {
+  const root = yield* Lean.packageOf(start, "@qwen-code/qwen-code")
+  const folder = Chats.userFolder(start.env, start.cwd)
+  // The launcher picks a version that Qwen Code has installed for itself, and applies variables that Node reads at its start.
+  const files = [join(folder, ".env"), join(folder, "..", ".env"), join(folder, "settings.json")]
+  const setsNode = files.some((file) => Option.exists(Files.readText(file), (_) => /\bNODE_[A-Z]|QWEN_HOME/.test(_)))
+  if (root === undefined || setsNode || existsSync(join(folder, "updates", "npm"))) return start
+  const env = { QWEN_CODE_NO_RELAUNCH: "true", QWEN_CODE_CLI: join(root, "cli-entry.js") }
+  return existsSync(join(root, "cli.js")) ? Lean.node(start, ["--expose-gc"], join(root, "cli.js"), env) : start
+})
+
+const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, settings, history }) => {
+  const { emit, env, session } = launch
+  let holds: ReadonlyArray<Finding> = []
+  let isLost = false
+
+  const onReport = ({ sessions }: Fields) => {
+    const now = list(list(sessions).find((entry) => entry.sessionId === sessionId())?.holds).map(ofHold)
+    if (!Equal.equals(now, holds)) emit({ _tag: "WorkChanged" })
+    holds = now
+  }
+
+  /** `/clear` moves to a new session without a word. The next turn names a record, and its file has the id. */
+  const follow = Effect.fnUntraced(function* (prompt: string, answer: Fields) {
+    if (/^\/(clear|reset|new)\b/.test(prompt) && answer.stopReason === "end_turn") {
+      isLost = false
+      return history.moveTo(undefined)
+    }
+    if (history.nativeId() !== "") return
+    const record = text(fields(fields(answer._meta)["qwen.branchPoint"]).checkpointUuid)
+    isLost ||= record !== undefined || !prompt.startsWith("/")
+    const id = record && (yield* Chats.sessionWith(record, env, session.cwd))
+    if (!id) return
+    isLost = false
+    history.moveTo(id)
+  })
+
+  /** Its own commands, such as `/model`, change settings without an update. */
+  const readSettings = Effect.map(request("qwen/status/session/context"), ({ state }) =>
+    settings.replace(Controls.merge(settings.controls(), fields(state))),
+  )
+
+  return Effect.succeed({
+    receive: (method, params) => {
+      if (method === ACTIVE_WORK) onReport(params)
+      else if (method === "_qwencode/start_turn") turns.working(1)
+      else if (method === "_qwencode/end_turn") turns.resting(outcomeOf({ stopReason: params.reason }))
+    },
+    afterTurn: (prompt, answer) =>
+      Effect.andThen(follow(prompt, answer), prompt.startsWith("/") ? readSettings : Effect.void),
+    // A running monitor is no hold. The answer also comes after every report that was on its way.
+    probe: Effect.map(request("qwen/status/session/tasks"), ({ tasks }) => {
+      const monitors = list(tasks).filter(({ kind, status }) => kind === "monitor" && status === "running")
+      const agreed = fields(greeting().meta[HEARTBEAT]).categories
+      const reports = Array.isArray(agreed) && categories.every((category) => agreed.includes(category))
+      return [
+        ...holds,
+        ...monitors.map(({ label }): Finding => ({ kind: "background-task", detail: `the monitor ${String(label)}` })),
+        ...(reports ? [] : [unknown("this Qwen Code does not report all of its work")]),
+        ...(isLost ? [unknown("the session that Qwen Code began at /clear has not been found on disk")] : []),
+      ]
+    }),
+    release: Effect.map(request("qwen/control/session/close", { onlyIfUnheld: true, requireFlush: true }), (answer) => {
+      if (answer.closed === true) return []
+      return list(answer.holds).length > 0 ? list(answer.holds).map(ofHold) : [unknown("Qwen Code kept the session")]
+    }),
+  })
+}
+
+export const profile: Profile = {
+  knownAs: "qwen-code",
+  version: 1,
+  signals: true,
+  detachesJobs: true,
+  identify: Identity.of("QWEN_HOME", "QWEN_RUNTIME_DIR"),
+  lean,
+  isPrivate: (method, _, asked) => method === ACTIVE_WORK && !(HEARTBEAT in asked),
+  archive: Chats.archive,
+  timers: { create: "cron_create", remove: "cron_delete", wake: "loop_wakeup", restored: false },
+  watch,
+}
