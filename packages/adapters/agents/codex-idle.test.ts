@@ -89,12 +89,14 @@ describe("work that Codex does while it calls itself idle", () => {
     }),
   )
 
-  it.live("a background terminal inside Codex's sandbox is ended on request", () =>
+  it.live("a background terminal inside Codex's sandbox is dated from its start, and ended on request", () =>
     Effect.gen(function* () {
       const { host, start, pids } = yield* codex()
       const chat = yield* start(mode("workspace-write"))
       yield* chat.ask("background: sleep 600")
-      yield* chat.until(isBlockedBy("background-task"))
+      const { blockers } = yield* chat.view
+      const turnEnded = (yield* chat.events).findLast(({ type }) => type === "turn")!.at
+      expect(blockers.find(({ kind }) => kind === "background-task")?.since).toBeLessThan(turnEnded)
       expect(yield* host.unload({ thread: chat.thread, killJobs: true })).toMatchObject({ complete: true })
       expect(yield* pids).toEqual([])
     }),

@@ -40,7 +40,7 @@ export const make: (
   const translate = Translate.make()
   const turns = Turns.make(emit, (turnId) => agent.peer.call("turn/interrupt", { threadId, turnId }, () => {}))
   /** What has started and not ended, in the thread and in its subagents. */
-  const items = new Map<string, Wire.Item>()
+  const items = new Map<string, Wire.Item & { readonly since?: number }>()
   const waiting = new Map<string, Asks.Ask & { readonly id: JsonRpc.Id; readonly always: string | undefined }>()
   let threadId = launch.session.resume
   let checkpoint: Checkpoint.Checkpoint | undefined
@@ -58,7 +58,8 @@ export const make: (
   const inAnyThread = ({ method, params }: Wire.Notification): void => {
     switch (method) {
       case "item/started":
-        if (params.item.status === "inProgress") items.set(params.item.id, params.item)
+        if (params.item.status === "inProgress")
+          items.set(params.item.id, { ...params.item, since: params.startedAtMs })
         return
       case "item/completed":
         // A background terminal ends long after its turn.
@@ -205,7 +206,7 @@ export const make: (
 
     probe: Effect.gen(function* () {
       const started = [...items.keys()]
-      const findings = yield* Probe.probe(agent, threadId ?? "")
+      const findings = yield* Probe.probe(agent, threadId ?? "", (id) => items.get(id)?.since)
       // An item that a cancel cut short is never completed.
       if (findings.length === 0) for (const id of started) items.delete(id)
       yield* claimHelpers

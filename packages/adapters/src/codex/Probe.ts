@@ -8,6 +8,9 @@ import * as Wire from "./Wire.ts"
 
 type Findings = Effect.Effect<ReadonlyArray<Finding>, AdapterError>
 
+/** When an item began, if that was seen. */
+type Since = (itemId: string) => number | undefined
+
 const Ids = Wire.page(Schema.String)
 const Terminals = Wire.page(Wire.Terminal)
 const Queue = Wire.page(Schema.Unknown)
@@ -25,9 +28,9 @@ const status = (agent: Client, threadId: string, own: boolean): Findings =>
     return [{ kind: "subagent", detail: thread.agentNickname ?? threadId }]
   })
 
-const terminals = (agent: Client, threadId: string): Findings =>
+const terminals = (agent: Client, threadId: string, since: Since): Findings =>
   Effect.map(agent.request("thread/backgroundTerminals/list", { threadId }, Terminals), ({ data }) =>
-    data.map(({ command }) => ({ kind: "background-task", detail: command.slice(0, 120) })),
+    data.map((_) => ({ kind: "background-task", detail: _.command.slice(0, 120), since: since(_.itemId) })),
   )
 
 const queue = (agent: Client, threadId: string): Findings =>
@@ -48,8 +51,10 @@ const goal = (agent: Client, threadId: string): Findings =>
   )
 
 /** Every other thread in the process is a subagent of `root`. */
-export const probe: (agent: Client, root: string) => Findings = Effect.fnUntraced(function* (agent, root) {
-  const { data: threads } = yield* agent.request("thread/loaded/list", {}, Ids)
-  const each = threads.flatMap((id) => [status(agent, id, id === root), terminals(agent, id)])
-  return yield* all([...each, queue(agent, root), goal(agent, root)])
-})
+export const probe: (agent: Client, root: string, since: Since) => Findings = Effect.fnUntraced(
+  function* (agent, root, since) {
+    const { data: threads } = yield* agent.request("thread/loaded/list", {}, Ids)
+    const each = threads.flatMap((id) => [status(agent, id, id === root), terminals(agent, id, since)])
+    return yield* all([...each, queue(agent, root), goal(agent, root)])
+  },
+)

@@ -57,7 +57,7 @@ export const Read = Schema.Struct({
   thread: Schema.Struct({ status: Schema.Struct({ type: Schema.String }), agentNickname: Text }),
 })
 
-export const Terminal = Schema.Struct({ command: Schema.String })
+export const Terminal = Schema.Struct({ itemId: Schema.String, command: Schema.String })
 
 export const Goal = Schema.Struct({ goal: Schema.NullOr(Schema.Struct({ status: Schema.String })) })
 
@@ -99,7 +99,7 @@ export const Notification = Schema.Union([
     itemId: Schema.String,
     delta: Schema.String,
   }),
-  message(["item/started", "item/completed"], { item: Item }),
+  message(["item/started", "item/completed"], { item: Item, startedAtMs: Schema.optional(Schema.Number) }),
   message(["turn/started", "turn/completed"], { turn: Turn }),
   message(["turn/plan/updated"], { plan: Schema.Array(Schema.Struct({ step: Schema.String, status: Schema.String })) }),
   message(["thread/tokenUsage/updated"], {
