@@ -69,7 +69,10 @@ it.live("leaves an approval waiting, for a second client to answer", () =>
     expect(yield* ok("ps")).toMatch(/my api .* busy .* approval/)
     expect(yield* ok("why", "my api")).toContain("command: touch made && echo yes")
     expect(yield* fails(6, ["unload", "my api"])).toContain("approval")
+    const behind = start(["send", "-t", "my api", "next"])
+    yield* behind.sees("The message is queued")
     yield* ok("approve", "my api")
+    expect((yield* behind.ended).stdout).toBe("You said: next\n")
     expect(yield* first.ended).toMatchObject({ code: 0, stdout: "Done: yes\n" })
     expect(yield* fails(2, ["approve", "my api"])).toContain("No approval")
 

@@ -1,13 +1,12 @@
 import { randomUUID } from "node:crypto"
-import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
+import { command } from "@torpor/core/idle/Blocker"
 import type { Client } from "@torpor/core/protocol/Client"
 import type { Params, Result } from "@torpor/core/protocol/Protocol"
 import type { Event, Request } from "@torpor/core/thread/Event"
-import { invalid } from "@torpor/core/TorporError"
 import { connect, type Handler } from "../Connect.ts"
 import { given, type SettingFlags } from "../Flags.ts"
 import * as Ask from "../terminal/Ask.ts"
@@ -26,6 +25,7 @@ interface Input extends Message.Source, Pick<Params<"send">, "approve" | "messag
 }
 
 const CANCEL_TIMEOUT_MS = 3000
+const QUEUED_NOTICE_MS = 1000
 
 /** Streams a turn: the reply to stdout, and the rest to stderr. */
 const show = Effect.fnUntraced(function* (client: Client["Service"], sent: Result<"send">, name: string, input: Input) {
@@ -34,6 +34,7 @@ const show = Effect.fnUntraced(function* (client: Client["Service"], sent: Resul
   const asking = yield* FiberMap.make<string>()
   const keyboard = yield* Semaphore.make(1)
   let isIndicating = false
+  let isUnderWay = false
 
   const indicate = (text: string) =>
     Effect.suspend(() => {
@@ -77,7 +78,9 @@ const show = Effect.fnUntraced(function* (client: Client["Service"], sent: Resul
       if (event.type === "answer") yield* FiberMap.remove(asking, event.request)
       const isQueued = event.type === "request" && Ask.isPossible() && (yield* FiberMap.size(asking)) > 0
       if (!input.json && !isQueued) pieces.push(...transcript.render(event))
+      if (event.type === "turn" && event.state === "submitted") isUnderWay = true
       if (event.type === "state" && event.state === "loading") {
+        isUnderWay = true
         yield* indicate(event.generation > 0 ? "resuming…" : "starting…")
       }
       const isWaiting = ({ id }: Request) => !events.some((_) => _.type === "answer" && _.request === id)
@@ -89,6 +92,9 @@ const show = Effect.fnUntraced(function* (client: Client["Service"], sent: Resul
     yield* input.json ? Effect.andThen(indicate(""), Output.print(Text.jsonLines(events))) : flush
   })
 
+  const queued = `The message is queued. ${command("why", name)} shows what it waits for.`
+  const noticeIfQueued = Effect.suspend(() => (isUnderWay ? Effect.void : Output.remark(queued)))
+  yield* Effect.forkScoped(Effect.delay(noticeIfQueued, QUEUED_NOTICE_MS))
   yield* Effect.addFinalizer(() => Effect.ignore(Effect.andThen(indicate(""), write(transcript.finish()))))
   yield* Stream.runForEachArray(client.turn(sent), onEvents)
 }, Effect.scoped)
@@ -97,15 +103,11 @@ export const send: Handler<Input> = Effect.fnUntraced(function* (input) {
   const { client } = yield* connect({ strict: true })
   const content = yield* Message.read(input)
   const settings = given(input.settings)
-  const folders = yield* Effect.try({
-    try: () => ({ cwd: input.cwd === undefined ? undefined : resolve(input.cwd), here: resolve(input.cwd ?? ".") }),
-    catch: () => invalid("The current folder no longer exists."),
-  })
   const { id: thread, name } = yield* client.start({
     name: input.thread,
     agent: input.agent,
-    cwd: folders.cwd,
-    defaults: { agent: "claude-code", cwd: folders.here },
+    cwd: input.cwd,
+    defaults: { agent: "claude-code", cwd: input.cwd ?? "." },
     settings,
   })
 

@@ -34,6 +34,8 @@ const findClaude = Effect.fnUntraced(function* ({ env, cwd }: Sandbox.Sandbox) {
 })
 
 export const demo: Handler<object> = Effect.fnUntraced(function* () {
+  // A terminal that closes ends the demo as Ctrl-C does: with everything cleaned up.
+  process.on("SIGHUP", () => process.kill(process.pid, "SIGTERM"))
   const unstaged = Effect.mapError(({ message }: Error) => invalid(`The demo cannot be set up: ${message}`))
   const model = yield* unstaged(MockModel.make(Tour.script))
   const sandbox = yield* unstaged(Sandbox.make({ agent: "claude-code", modelUrl: model.url }))

@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Log from "./Log.ts"
 
-/** A host allocates little that lasts. Left alone, V8 grows its young generation to 32 MiB and keeps it. */
-const keepHeapSmall = Effect.sync(() => setFlagsFromString("--semi-space-growth-factor=1"))
+/** A host allocates little that lasts. Left alone, V8 grows its heap in a burst of output, and keeps it. */
+const keepHeapSmall = Effect.sync(() => setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1"))
 
 const tracing = Layer.unwrap(
   Effect.suspend(() =>

@@ -16,8 +16,11 @@ export const line = (text: string): string => block(text.trim().replace(/\s*[\r\
 export const json = (value: unknown, indent?: number): string =>
   JSON.stringify(value, null, indent).replace(UNSAFE, escape)
 
-export const width = (text: string): number =>
-  /^[ -~]*$/.test(text) ? text.length : displayWidth(stripVTControlCharacters(text))
+/** ASCII takes a shortcut, since measuring anything else first loads Unicode's tables. */
+export const width = (styled: string): number => {
+  const text = styled.includes("\x1b") ? stripVTControlCharacters(styled) : styled
+  return /^[ -~]*$/.test(text) ? text.length : displayWidth(text)
+}
 
 /** Cuts unstyled text to a number of columns. */
 export const clip = (text: string, columns: number): string => {

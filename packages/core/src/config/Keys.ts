@@ -3,6 +3,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
+import * as Struct from "effect/Struct"
 import { distance } from "fastest-levenshtein"
 import { Values } from "./Config.ts"
 
@@ -49,7 +50,7 @@ const explain = SchemaIssue.makeFormatterStandardSchemaV1({
 /** Validates strictly, fills in the defaults, and finds every problem. */
 export const decode = (input: unknown): Result.Result<Values, ReadonlyArray<Problem>> =>
   Result.mapBoth(Schema.decodeUnknownResult(File)(input, { errors: "all", onExcessProperty: "error" }), {
-    onSuccess: ({ $schema: _, ...values }) => values,
+    onSuccess: (file) => Struct.omit(file, ["$schema"]),
     onFailure: ({ issue }) =>
       explain(issue).issues.map(({ message, path: keys = [] }) => {
         const path = keys.map((key) => String(typeof key === "object" ? key.key : key))

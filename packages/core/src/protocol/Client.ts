@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { existsSync } from "node:fs"
+import { resolve } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -50,6 +51,17 @@ const PATIENCE_MS = 15_000
 
 const unavailable = (detail: string) => TorporError.make({ _tag: "Unavailable", detail })
 const isGone = ({ reason }: TorporError.TorporError) => reason._tag === "Unavailable" && reason.gone === true
+
+/** A relative folder is the client's, and would mean another to the host. */
+const withAbsoluteFolders = ({ cwd, defaults, ...params }: Params<"start">): Attempt<Params<"start">> =>
+  Effect.try({
+    try: () => ({
+      ...params,
+      cwd: cwd && resolve(cwd),
+      defaults: defaults && { ...defaults, cwd: resolve(defaults.cwd) },
+    }),
+    catch: () => TorporError.invalid("The current folder no longer exists."),
+  })
 
 /**
  * Returns whether the daemon that it started is the one that now runs. That one writes a line when it listens. One that
@@ -105,7 +117,8 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
     const offline = <A>(use: (offline: Offline.Offline) => Attempt<A>): Attempt<A> =>
       Effect.suspend(() => Effect.scoped(Effect.flatMap(existsSync(home.storeFile) ? stored : open(":memory:"), use)))
 
-    const connect = (socket: string) => Effect.andThen(Home.checkSocketFolder(home), Remote.connect(socket))
+    // Checked once connected, when the folder can no longer be made by someone else, and before anything is told.
+    const connect = (socket: string) => Effect.tap(Remote.connect(socket), Home.checkSocketFolder(home))
 
     const launch = Effect.gen(function* () {
       if (options.command === undefined) return yield* unavailable("No daemon is running. `torpor serve` starts one.")
@@ -147,7 +160,10 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       get: (params) => offline((_) => _.get(params)),
       list: (params) => offline((_) => _.list(params)),
       receipts: (params) => offline((_) => _.receipts(params)),
-      start: (params) => route({ name: params.name }, (api) => api.start(params)),
+      start: (params) =>
+        Effect.flatMap(withAbsoluteFolders(params), (params) =>
+          route({ name: params.name }, (api) => api.start(params)),
+        ),
       send: ({ messageId = randomUUID(), ...params }) =>
         route({ thread: params.thread }, (api, socket) =>
           Effect.tap(api.send({ ...params, messageId, env: params.env ?? env() }), (sent) =>
