@@ -2,14 +2,12 @@
 import type { InitializeRequest } from "@agentclientprotocol/sdk"
 import type { InitializeRequest as InitializeRequestV2 } from "@agentclientprotocol/sdk/experimental/v2"
 import * as Effect from "effect/Effect"
-import { type Adapter, AdapterError, type Connection, type Evidence } from "@torpor/core/adapter/Adapter"
-import type { AgentProcess } from "@torpor/core/adapter/AgentProcess"
-import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import type { Adapter, Connection } from "@torpor/core/adapter/Adapter"
 import type { Incoming } from "@torpor/core/wire/JsonRpc"
 import type { Options } from "../Agents.ts"
 import * as RpcAgent from "../wire/RpcAgent.ts"
 import * as Approvals from "./Approvals.ts"
-import type { Profile } from "./Profile.ts"
+import * as Departure from "./Departure.ts"
 import * as Profiles from "./Profiles.ts"
 import * as Session from "./Session.ts"
 import * as Wire from "./Wire.ts"
@@ -25,16 +23,6 @@ const hello = (protocolVersion: number): InitializeRequest & InitializeRequestV2
   capabilities: {},
   _meta: Profiles.wishes,
 })
-
-/** Asks an agent to exit, by closing its stdin. */
-export const seeOff = (profile: Profile, agent: AgentProcess, tree: ProcessTree): Evidence =>
-  Effect.tap(agent.close.transport, profile.seeOff?.(tree) ?? Effect.void)
-
-/** An agent that fails on its way out may not have saved everything. */
-export const exitedCleanly = (agent: AgentProcess): Effect.Effect<void, AdapterError> =>
-  Effect.flatMap(agent.exit, (status) =>
-    status === 0 ? Effect.void : new AdapterError({ kind: "agent", message: `the agent exited with ${status}` }),
-  )
 
 export const make = ({ name, command, proven, idleEvidence }: Options): Adapter => {
   const profile = Profiles.named(name)
@@ -59,6 +47,7 @@ export const make = ({ name, command, proven, idleEvidence }: Options): Adapter 
       const greeting = yield* Effect.cached(Effect.map(initialize, Wire.greeting))
       const setup = () => ({ cwd: start.cwd, mcpServers: [] })
       const session = yield* Session.make({ profile, launch, peer, greeting, setup, idleEvidence })
+      const departure = Departure.make(() => profile, agent.process, tree)
       const approvals = Approvals.make(peer, emit, session.call)
 
       onIncoming = (incoming) => {
@@ -77,9 +66,9 @@ export const make = ({ name, command, proven, idleEvidence }: Options): Adapter 
         probe: session.probe,
         release: session.release,
         close: {
-          transport: seeOff(profile, agent.process, tree),
+          transport: departure.ask,
           output: agent.process.close.output,
-          persistence: Effect.andThen(exitedCleanly(agent.process), session.persistence),
+          persistence: Effect.andThen(departure.wasClean, session.persistence),
         },
       } satisfies Connection
     }),

@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Adapter, AdapterError, Connection, Launch } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
-import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import type { Census } from "@torpor/core/process/Lineage"
 import type { Update } from "@torpor/core/thread/Event"
 import type { Env } from "@torpor/core/thread/Thread"
 import type { History } from "./History.ts"
@@ -36,8 +36,11 @@ export interface Profile {
   readonly archive?: Archive
   readonly timers?: Tools
   readonly watch?: (context: Context) => Effect.Effect<Watcher, never, Scope.Scope>
-  /** Runs once its stdin is closed, for an agent that needs more than that to exit. */
-  readonly seeOff?: (tree: ProcessTree) => Effect.Effect<void>
+  /**
+   * For an agent that stays once its stdin is closed: whether it has nothing left to do by then, so that SIGTERM, which
+   * it takes as a request to exit, costs nothing.
+   */
+  readonly onlyLingers?: (census: Census, waitedMs: number) => boolean
 }
 
 export interface Start {

@@ -27,6 +27,10 @@ export const named = (name: string | undefined): Profile => profiles.get(name ??
 /** What Torpor asks for in `initialize`, before it knows the agent. Others ignore it. */
 export const wishes: Fields = Qwen.wishes
 
+/** Whether a notification comes only because Torpor asked for it. `asked` is the client's own `_meta`. */
+export const isPrivate = (method: string, params: Fields, asked: Fields): boolean =>
+  [...profiles.values()].some((profile) => profile.isPrivate?.(method, params, asked))
+
 /** The parts of an adapter that need no running agent. */
 export const checks = ({ identify, archive }: Profile): Pick<Adapter, "identify" | "checkHistory"> => ({
   identify: identify ?? Identity.of(),

@@ -190,7 +190,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       const isWhole = first.method === "session/new" || first.method === "session/load"
       history.begin(sessionId ?? "", { ...base, answered }, isWhole && greeting.version === 1)
     } else {
-      const plan = yield* Opening.plan(greeting, resume, base.saved !== null)
+      const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && base.saved !== null)
       if (plan.proof === "refusal") {
         const stranger = client.request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
         if (yield* Effect.isSuccess(stranger)) return yield* History.lost("the agent opens any session id")
@@ -200,7 +200,8 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       yield* establish({ method: plan.method, params, call: peer.call }, "nobody", search)
       const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
       if (shortfall !== undefined) return yield* History.lost(shortfall)
-      if (known?.mirror && !isMirror) emit({ _tag: "Note", text: "The session was opened outside Torpor meanwhile." })
+      if (known?.mirror && !isMirror)
+        emit({ _tag: "Note", text: "The agent's history of the session changed meanwhile." })
       const answered = base.answered || !search.isEmpty()
       history.begin(sessionId ?? "", { ...base, answered }, isMirror && greeting.version === 1)
       yield* settings.apply({ values, extras: base.extras, optional: Opening.optional(known, values) })

@@ -46,4 +46,6 @@ export const profile: Profile = {
   identify,
   archive,
   watch,
+  // Once Codex has exited, the wrapper only waits for timers of its own, for 2 or 7 seconds.
+  onlyLingers: ({ helpers }) => helpers.length === 0,
 }

@@ -22,6 +22,6 @@ export const profile: Profile = {
     const currentModeId = /^\[MODE_UPDATE\] (\w+)$/.exec(textOf(update))?.[1]
     return currentModeId === undefined ? update : { sessionUpdate: "current_mode_update", currentModeId }
   },
-  // It does not exit while an MCP server runs.
-  seeOff: (tree) => Effect.ignore(tree.end("helpers")),
+  // It stays if it has had an MCP server or a background shell. At SIGTERM it ends its shells, so none may be running.
+  onlyLingers: ({ jobs }, waitedMs) => jobs.length === 0 && waitedMs >= 1000,
 }

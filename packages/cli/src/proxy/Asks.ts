@@ -1,0 +1,76 @@
+/** The agent's requests that wait for the editor: approvals, questions, files and terminals. */
+import * as Approvals from "@torpor/adapters/acp/Approvals"
+import { type Fields, fields, text } from "@torpor/adapters/acp/Wire"
+import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Request } from "@torpor/core/thread/Event"
+import type { Id } from "@torpor/core/wire/JsonRpc"
+import * as Message from "./Message.ts"
+import type { Live } from "./Seat.ts"
+import type { Run } from "./Supervisor.ts"
+
+export interface Asks {
+  /** Notes a request or notification of the agent's, and gives the line that the editor is to get. */
+  readonly pass: (run: Run, live: Live | undefined, message: Message.Message) => string
+  /** Takes an answer of the editor's to the run that asked. Returns false if none did. */
+  readonly answer: (frame: Fields, line: string) => boolean
+  /** What keeps a connection loaded, besides the requests that its thread knows of. */
+  readonly findings: (live: Live) => ReadonlyArray<Finding>
+}
+
+interface Ask {
+  readonly run: Run
+  readonly live: Live | undefined
+  readonly message: Message.Message
+  readonly shown: Request | undefined
+}
+
+const forPerson = (id: string, { method, params }: Message.Message, { session }: Live): Request | undefined => {
+  if (method === Approvals.METHOD) return Approvals.describe(id, params, session.call)
+  if (method !== "elicitation/create") return undefined
+  return { id, kind: "question", title: text(params.message) ?? "a question" }
+}
+
+export const make = (): Asks => {
+  const waiting = new Map<Id | undefined, Ask>()
+  let renamed = 0
+
+  const cancelled = (run: Run, notice: Message.Message): string => {
+    const entry = [...waiting].find(([, ask]) => ask.run === run && ask.message.id === notice.params.requestId)
+    if (entry === undefined || entry[0] === notice.params.requestId) return notice.line
+    return Message.withParams(notice, { ...notice.params, requestId: entry[0] }).line
+  }
+
+  return {
+    pass: (run, live, message) => {
+      if (message.id === undefined)
+        return message.method === "$/cancel_request" ? cancelled(run, message) : message.line
+      if (message.method === "terminal/release") live?.terminals.delete(message.params.terminalId)
+      // Each run counts from the start. A late answer to one that has died must not pass for an answer to its successor.
+      const id = waiting.has(message.id) ? `torpor-${++renamed}` : message.id
+      const shown = live && forPerson(String(id), message, live)
+      waiting.set(id, { run, live, message, shown })
+      if (shown !== undefined) live?.emit({ _tag: "Requested", request: shown })
+      return id === message.id ? message.line : JSON.stringify({ ...message.frame, id })
+    },
+    answer: (frame, line) => {
+      const id = Message.idOf(frame)
+      const ask = waiting.get(id)
+      if (ask === undefined) return false
+      waiting.delete(id)
+      const { run, live, message, shown } = ask
+      run.process.writeLine(id === message.id ? line : JSON.stringify({ ...frame, id: message.id }))
+      if (shown !== undefined) live?.emit({ _tag: "Withdrawn", requestId: shown.id })
+      if (message.method === "terminal/create" && frame.result) live?.terminals.add(fields(frame.result).terminalId)
+      return true
+    },
+    findings: (live) => [
+      ...[...waiting.values()]
+        .filter((ask) => ask.run === live.run && (ask.live ?? live) === live && ask.shown === undefined)
+        .map(({ message }): Finding => ({
+          kind: "request",
+          detail: `the agent waits for the editor's ${message.method}`,
+        })),
+      ...Array.from(live.terminals, (): Finding => ({ kind: "tool", detail: "a terminal in the editor" })),
+    ],
+  }
+}

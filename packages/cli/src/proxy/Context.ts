@@ -1,0 +1,19 @@
+/** What the handlers of the editor's messages share, once the agent is known. */
+import type * as Scope from "effect/Scope"
+import type { Host } from "@torpor/core/host/Host"
+import type { Store } from "@torpor/core/store/Store"
+import type { Editor } from "./Editor.ts"
+import type { Agent } from "./Recognition.ts"
+import type { Seats } from "./Seat.ts"
+import type { Supervisor } from "./Supervisor.ts"
+
+export interface Context {
+  readonly agent: Agent
+  readonly host: Host["Service"]
+  readonly store: Store["Service"]
+  readonly editor: Editor
+  readonly supervisor: Supervisor
+  readonly seats: Seats
+  /** Closes when the editor has gone, before the host does. */
+  readonly scope: Scope.Scope
+}

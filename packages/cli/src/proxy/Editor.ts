@@ -1,0 +1,87 @@
+/** The way out to the editor. Nothing but protocol is written to it. */
+import type { Writable } from "node:stream"
+import type * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { AUTH_REQUIRED, type Fields } from "@torpor/adapters/acp/Wire"
+import type { Update } from "@torpor/core/thread/Event"
+import { Code } from "@torpor/core/wire/JsonRpc"
+import type { Message } from "./Message.ts"
+
+export interface Editor {
+  readonly write: (line: string) => void
+  readonly update: (sessionId: string, update: Update) => void
+  /** Notes a request, which then gets exactly one answer. */
+  readonly expect: (request: Message) => void
+  readonly waiting: (id: unknown) => Message | undefined
+  /** Answers with a line of the agent's. */
+  readonly pass: (request: Message, line: string) => void
+  readonly respond: (request: Message, result: Fields) => void
+  readonly refuse: (request: Message, failure: { readonly message: string; readonly reason?: unknown }) => void
+  readonly complain: (problem: string) => void
+  /** Whether the editor has yet to read much of what it was sent. */
+  readonly isBehind: () => boolean
+  readonly caughtUp: Effect.Effect<void>
+  /** Whoever feeds the editor must stop while it is behind. Returns the way to stop being told. */
+  readonly onPressure: (listener: (isBehind: boolean) => void) => () => void
+}
+
+/** How many characters may wait for a slow editor before the agent is no longer read. */
+const BACKLOG = 1024 * 1024
+
+export const make = (output: Writable): Editor => {
+  const waiting = new Map<unknown, Message>()
+  const listeners = new Set<(isBehind: boolean) => void>()
+  const ready = Latch.makeUnsafe(true)
+  let isBehind = false
+  let batch = ""
+
+  const press = (now: boolean) => {
+    if (isBehind === now) return
+    isBehind = now
+    if (now) ready.closeUnsafe()
+    else ready.openUnsafe()
+    for (const listener of listeners) listener(now)
+  }
+  // With the editor gone, the agent must still be read to its end.
+  output.on("drain", () => press(false)).on("error", () => press(false))
+
+  const flush = () => {
+    const text = batch
+    batch = ""
+    if (text !== "" && output.writable && !output.write(text) && output.writableLength > BACKLOG) press(true)
+  }
+  /** The lines of one read of the agent leave in one write. */
+  const write = (line: string) => {
+    if (batch === "") queueMicrotask(flush)
+    batch += `${line}\n`
+    if (batch.length > BACKLOG) flush()
+  }
+  const line = (frame: Fields) => JSON.stringify({ jsonrpc: "2.0", ...frame })
+  const pass = ({ id }: Message, line: string) => void (waiting.delete(id) && write(line))
+
+  return {
+    write,
+    pass,
+    update: (sessionId, update) => write(line({ method: "session/update", params: { sessionId, update } })),
+    expect: (request) => void (request.id !== undefined && waiting.set(request.id, request)),
+    waiting: (id) => waiting.get(id),
+    respond: (request, result) => pass(request, line({ id: request.id, result })),
+    refuse: (request, { message, reason }) => {
+      const error = {
+        // The editor offers a login only for this code.
+        code: /Authentication required/.test(message) ? AUTH_REQUIRED : Code.internal,
+        message: `Torpor: ${message.replace(/(r)un `torpor send` again/i, (_, r) => (r === "R" ? "Try again" : "try again"))}`,
+        ...(reason !== undefined && { data: { torpor: reason } }),
+      }
+      pass(request, line({ id: request.id, error }))
+    },
+    complain: (message) => write(line({ id: null, error: { code: Code.parse, message } })),
+    isBehind: () => isBehind,
+    caughtUp: ready.await,
+    onPressure: (listener) => {
+      listeners.add(listener)
+      listener(isBehind)
+      return () => void listeners.delete(listener)
+    },
+  }
+}

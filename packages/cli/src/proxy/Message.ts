@@ -1,0 +1,45 @@
+/** A request or a notification on its way through the proxy. It is passed on as the text that it came in. */
+import * as Predicate from "effect/Predicate"
+import { type Fields, fields, text } from "@torpor/adapters/acp/Wire"
+import type { Id } from "@torpor/core/wire/JsonRpc"
+
+export interface Message {
+  /** Absent in a notification. */
+  readonly id?: Id
+  readonly method: string
+  readonly params: Fields
+  readonly sessionId: string | undefined
+  readonly frame: Fields
+  readonly line: string
+}
+
+export const idOf = ({ id }: Fields): Id | undefined =>
+  Predicate.isString(id) || Predicate.isNumber(id) ? id : undefined
+
+/** Anything but a request or a notification is taken for a response. */
+export const from = (frame: Fields, line: string): Message | undefined => {
+  const method = text(frame.method)
+  const params = fields(frame.params)
+  return method === undefined
+    ? undefined
+    : { id: idOf(frame), method, params, sessionId: text(params.sessionId), frame, line }
+}
+
+export const withParams = (message: Message, params: Fields): Message => {
+  const frame = { ...message.frame, params }
+  return { ...message, params, sessionId: text(params.sessionId), frame, line: JSON.stringify(frame) }
+}
+
+/** The same message, about the session that its reader knows by this id. */
+export const about = (message: Message, sessionId: string | undefined): Message =>
+  sessionId === undefined || sessionId === message.sessionId
+    ? message
+    : withParams(message, { ...message.params, sessionId })
+
+/** A handler of lines that takes the frames of a batch one by one. */
+export const unbatched =
+  (handle: (frame: Fields, line: string) => void) =>
+  (frame: unknown, line: string): void => {
+    if (!Array.isArray(frame)) return handle(fields(frame), line)
+    for (const part of frame) handle(fields(part), JSON.stringify(part))
+  }

@@ -1,0 +1,103 @@
+/** `torpor acp`: a host that an editor starts in place of its agent. */
+import type { Readable, Writable } from "node:stream"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import * as SubscriptionRef from "effect/SubscriptionRef"
+import type { Start } from "@torpor/adapters/acp/Profile"
+import * as Agents from "@torpor/adapters/Agents"
+import * as Torpor from "@torpor/adapters/Torpor"
+import { type Adapter, Adapters } from "@torpor/core/adapter/Adapter"
+import { Config, type Input, type Mode } from "@torpor/core/config/Config"
+import * as ConfigFile from "@torpor/core/config/ConfigFile"
+import * as Home from "@torpor/core/config/Home"
+import * as Environment from "@torpor/core/host/Environment"
+import type { Api } from "@torpor/core/protocol/Protocol"
+import * as TorporError from "@torpor/core/TorporError"
+import * as Editor from "./Editor.ts"
+import * as PassThrough from "./PassThrough.ts"
+import * as Recognition from "./Recognition.ts"
+import * as Router from "./Router.ts"
+import type { Seats } from "./Seat.ts"
+
+export interface Options extends Recognition.Choice {
+  readonly mode?: Mode | undefined
+  readonly idleTimeoutMs?: number | undefined
+}
+
+/** An attached editor owns its threads. From a terminal they can be looked at, pinned, unloaded and recovered. */
+const guarded = (host: Api, seats: Seats): Api => {
+  const refuse = ({ thread }: { readonly thread: string }) =>
+    Effect.flatMap(host.get({ thread }), ({ id, name }) =>
+      seats.has(id)
+        ? TorporError.invalid(
+            `Thread "${name}" is open in an editor (pid ${process.pid}). Use it there, or close it first.`,
+          )
+        : TorporError.gone(`Thread "${name}" is being let go by an editor.`),
+    )
+  const stop = () => TorporError.invalid("An editor's host stops when the editor closes it.")
+  return { ...host, send: refuse, set: refuse, answer: refuse, remove: refuse, stop }
+}
+
+export interface Setup {
+  readonly choice: Recognition.Choice
+  readonly start: Start
+  readonly home: Home.Home
+  readonly config: Input
+  readonly input: Readable
+  readonly output: Writable
+}
+
+/** Starts the host, and gives the effect that serves the editor. The Scope closes every thread, and kills nothing. */
+export const make: (
+  setup: Setup,
+) => Effect.Effect<Effect.Effect<void, TorporError.TorporError>, TorporError.TorporError, Scope.Scope> =
+  Effect.fnUntraced(function* ({ choice, start, home, config, input, output }: Setup) {
+    const agentScope = yield* Scope.fork(yield* Effect.scope)
+    const seats: Seats = new Map()
+    let own: Adapter | undefined
+
+    // Other agents are needed only to check what a dead host has left.
+    const adapters = Layer.effect(
+      Adapters,
+      Config.useSync((config) => ({
+        get: (name: string) =>
+          name === own?.name ? Effect.succeed(own) : Agents.resolve(name, SubscriptionRef.getUnsafe(config).agents),
+      })),
+    )
+    const expose = (host: Api) => guarded(host, seats)
+    const services = yield* Layer.build(
+      Torpor.layer({ kind: "editor", home, config, env: start.env, adapters, expose }),
+    )
+    const install = (adapter: Adapter) => (own = adapter)
+    return Router.run({ choice, start, input, editor: Editor.make(output), seats, agentScope, install }).pipe(
+      Effect.scoped,
+      Effect.provideContext(services),
+    )
+  })
+
+export const run: (options: Options) => Effect.Effect<void, TorporError.TorporError> = Effect.fnUntraced(function* (
+  options: Options,
+) {
+  const { mode, idleTimeoutMs } = options
+  const home = Home.fromEnv()
+  const config = {
+    executionConnections: { idleUnload: { ...(mode && { mode }), ...(idleTimeoutMs && { idleTimeoutMs }) } },
+  }
+  const { values, problem } = yield* ConfigFile.read(home.configFile, config)
+  const command = yield* Recognition.commandOf(options, values.agents)
+  const plainly = (why: string) => Effect.andThen(Effect.logWarning(why), PassThrough.run(command))
+
+  if (values.executionConnections.idleUnload.mode === "off") {
+    return yield* plainly(
+      problem?.message ?? "Unloading is off, so the agent runs as it is. Add `--mode enforce` to turn it on.",
+    )
+  }
+  const start = { command, env: Environment.ofProcess(), cwd: process.cwd() }
+  const setup = { choice: options, start, home, config, input: process.stdin, output: process.stdout }
+  // A store that cannot be opened must not cost the editor its agent.
+  yield* Effect.matchEffect(make(setup), {
+    onSuccess: (serve) => serve,
+    onFailure: ({ message }) => plainly(`${message} The agent runs as it is, and nothing is unloaded.`),
+  })
+}, Effect.scoped)

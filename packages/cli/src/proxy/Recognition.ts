@@ -1,0 +1,54 @@
+/** Which agent the proxy wraps, and whether it can tell when that agent is idle. */
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import type { Profile } from "@torpor/adapters/acp/Profile"
+import * as Profiles from "@torpor/adapters/acp/Profiles"
+import type { Greeting } from "@torpor/adapters/acp/Wire"
+import { builtins } from "@torpor/adapters/Agents"
+import { unknownAgent } from "@torpor/core/adapter/Adapter"
+import type { Agent as AgentConfig, Values } from "@torpor/core/config/Config"
+import { invalid, type TorporError } from "@torpor/core/TorporError"
+
+export interface Agent extends Pick<AgentConfig, "idleEvidence"> {
+  readonly name: string
+  readonly profile: Profile
+  readonly greeting: Greeting
+  readonly proven: boolean
+}
+
+/** What the user asked for: an agent by its name, or a command. */
+export interface Choice {
+  readonly agent?: string | undefined
+  readonly command: ReadonlyArray<string>
+}
+
+const configured = (agents: Values["agents"], name: string): AgentConfig =>
+  (Object.hasOwn(agents, name) && agents[name]) || {}
+
+export const commandOf = (
+  { agent, command }: Choice,
+  agents: Values["agents"],
+): Effect.Effect<ReadonlyArray<string>, TorporError> => {
+  if (agent === undefined) return Effect.succeed(command)
+  const builtin = builtins.get(agent)
+  const known = [...builtins].filter(([, { protocol }]) => protocol === "acp").map(([name]) => name)
+  if (builtin !== undefined && builtin.protocol !== "acp") {
+    return invalid(`The agent "${agent}" does not speak ACP. These do: ${known.join(", ")}.`)
+  }
+  const found = configured(agents, agent).command ?? builtin?.command
+  return found === undefined
+    ? unknownAgent(agent, [...new Set([...known, ...Object.keys(agents)])])
+    : Effect.succeed(found)
+}
+
+/** The agent, unless nothing could ever show that it is idle. Its threads carry the name that the user knows it by. */
+export const recognise = (choice: Choice, agents: Values["agents"], greeting: Greeting): Agent | undefined => {
+  const builtin = Profiles.recognise(greeting)
+  const defined = Object.keys(agents).find((name) => Equal.equals(agents[name]?.command, choice.command))
+  const name = choice.agent ?? builtin ?? defined ?? greeting.name?.replace(/[^\w@./-]+/g, "-") ?? "acp"
+  const profile = Profiles.named(builtin)
+  const { idleEvidence } = configured(agents, name)
+  const byProcesses = idleEvidence === "processes"
+  if (!profile.signals && greeting.version === 1 && !byProcesses) return undefined
+  return { name, profile, greeting, idleEvidence, proven: builtins.get(builtin ?? "")?.proven === true || byProcesses }
+}

@@ -1,0 +1,176 @@
+/** Stands between the editor and the wrapped agent, and gives each line of either to whoever is to have it. */
+import type { Readable } from "node:stream"
+import * as Cause from "effect/Cause"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Record from "effect/Record"
+import * as Scope from "effect/Scope"
+import * as SubscriptionRef from "effect/SubscriptionRef"
+import type { Profile, Start } from "@torpor/adapters/acp/Profile"
+import * as Profiles from "@torpor/adapters/acp/Profiles"
+import * as Wire from "@torpor/adapters/acp/Wire"
+import type { Adapter } from "@torpor/core/adapter/Adapter"
+import { Config } from "@torpor/core/config/Config"
+import { Host } from "@torpor/core/host/Host"
+import { ProcessTable } from "@torpor/core/process/ProcessTable"
+import { Store } from "@torpor/core/store/Store"
+import * as TorporError from "@torpor/core/TorporError"
+import * as Lines from "@torpor/core/wire/Lines"
+import * as Asks from "./Asks.ts"
+import type { Context } from "./Context.ts"
+import type { Editor } from "./Editor.ts"
+import * as Lanes from "./Lanes.ts"
+import * as Message from "./Message.ts"
+import * as Recognition from "./Recognition.ts"
+import * as Requests from "./Requests.ts"
+import * as Seat from "./Seat.ts"
+import * as SharedAdapter from "./SharedAdapter.ts"
+import * as Supervisor from "./Supervisor.ts"
+import * as Threads from "./Threads.ts"
+
+export interface Options {
+  readonly choice: Recognition.Choice
+  readonly start: Start
+  readonly input: Readable
+  readonly editor: Editor
+  readonly seats: Seat.Seats
+  /** Closes after the host, which needs the agent's pipes to close its threads. */
+  readonly agentScope: Scope.Scope
+  /** Gives the host the adapter of the editor's threads, once the agent is known. */
+  readonly install: (adapter: Adapter) => void
+}
+
+/** Runs until the editor has gone, or an agent that Torpor does not look after has. */
+export const run: (
+  options: Options,
+) => Effect.Effect<void, TorporError.TorporError, Host | Store | Config | ProcessTable | Scope.Scope> =
+  Effect.fnUntraced(function* ({ choice, start, input, editor, seats, agentScope, install }: Options) {
+    const host = yield* Host
+    const store = yield* Store
+    const config = yield* Config
+    const scope = yield* Effect.scope
+    const lanes = yield* Lanes.make
+    const asks = Asks.make()
+    const over = Deferred.makeUnsafe<void, TorporError.TorporError>()
+    const settings = () => SubscriptionRef.getUnsafe(config)
+    /** Unset while the agent is unknown, and for good if it gives no idle signal: every line then passes as it is. */
+    let context: Context | undefined
+    let profile: Profile = Profiles.named(choice.agent)
+    let hello: Wire.Fields = {}
+
+    const fromAgent = (run: Supervisor.Run, message: Message.Message) => {
+      const { method, params, sessionId } = message
+      const isIn = ({ live }: Seat.Seat) => live?.run === run
+      const seat =
+        sessionId === undefined ? undefined : Seat.find(seats, (_) => isIn(_) && _.live?.session.id() === sessionId)
+      if (sessionId === undefined) for (const _ of seats.values()) if (isIn(_)) _.live?.session.receive(message)
+      if (seat?.live?.session.receive(message) === false) return
+      if (method !== "session/update") {
+        const asked = Wire.fields((sessionId === undefined ? hello : seat?.setup)?._meta)
+        if (Profiles.isPrivate(method, params, asked)) return
+      }
+      editor.write(asks.pass(run, seat?.live, Message.about(message, seat?.editorId)))
+    }
+
+    const supervisor = yield* Supervisor.make({
+      start,
+      editor,
+      table: yield* ProcessTable,
+      own: host.own,
+      profile: () => profile,
+      policy: () => settings().executionConnections.idleUnload,
+      onMessage: fromAgent,
+      onEnd: (run, detail) => {
+        for (const { live } of seats.values()) if (live?.run === run) live.emit({ _tag: "Exited", detail })
+        if (context !== undefined) return
+        const failure = TorporError.make({ _tag: "Unavailable", detail: `The proxy ends because ${detail}.` })
+        Deferred.doneUnsafe(
+          over,
+          Effect.mapError(run.exitedCleanly, () => failure),
+        )
+      },
+    }).pipe(Scope.provide(agentScope))
+
+    /** The run that answers `initialize` stays for good, unless its agent turns out to be one that can be unloaded. */
+    const pin = {}
+    const first = yield* Effect.mapError(supervisor.enter(pin), ({ message }) =>
+      TorporError.invalid(`The agent cannot start: ${message}.`),
+    )
+
+    const manage = (agent: Recognition.Agent) => {
+      profile = agent.profile
+      context = { agent, host, store, editor, supervisor, seats, scope }
+      const onUnloaded = (seat: Seat.Seat) =>
+        lanes.run(seat.editorId, () =>
+          Effect.suspend(() => (seat.live === undefined && seat.whenUnloaded) || Effect.void),
+        )
+      install(SharedAdapter.make({ agent, env: start.env, editor, supervisor, seats, asks, onUnloaded }))
+      first.leave(pin)
+    }
+
+    /** Torpor's wishes join the editor's, and the agent's word on them is kept from the editor. */
+    const initialize = (request: Message.Message) =>
+      Effect.callback<void>((resume) => {
+        hello = request.params
+        const asked = Wire.fields(hello._meta)
+        const extended = Message.withParams(request, { ...hello, _meta: { ...Profiles.wishes, ...asked } })
+        const rewrite = ({ _meta, ...rest }: Wire.Fields) => {
+          const kept = Record.filter(Wire.fields(_meta), (_, key) => key in asked || !(key in Profiles.wishes))
+          const wasOnlyOurs = Object.keys(kept).length === 0 && Object.keys(Wire.fields(_meta)).length > 0
+          return _meta === undefined || wasOnlyOurs ? rest : { ...rest, _meta: _meta && kept }
+        }
+        const settle = (exit: Exit.Exit<unknown, unknown>) => {
+          if (Exit.isSuccess(exit)) {
+            supervisor.remember(extended)
+            const agent = Recognition.recognise(choice, settings().agents, Wire.greeting(Wire.fields(exit.value)))
+            if (agent !== undefined && context === undefined) manage(agent)
+          }
+          resume(Effect.void)
+        }
+        first.forward(extended, { rewrite, settle })
+      })
+
+    const handle = (message: Message.Message, passed: () => void): Effect.Effect<void> => {
+      if (context === undefined) return Effect.sync(() => first.forward(message))
+      return Effect.scoped(Requests.handle(context, { message, passed })).pipe(
+        Effect.catch((failure) => Effect.sync(() => editor.refuse(message, failure))),
+        Effect.catchDefect((defect) => {
+          editor.refuse(message, { message: `an internal error: ${String(defect)}` })
+          return Effect.logError(`The editor's ${message.method} failed`, Cause.die(defect))
+        }),
+      )
+    }
+
+    const fromEditor = (frame: Wire.Fields, line: string) => {
+      const message = Message.from(frame, line)
+      if (message === undefined) return void (asks.answer(frame, line) || supervisor.current()?.process.writeLine(line))
+      const { method, params, sessionId } = message
+      editor.expect(message)
+      if (method === "initialize" && context === undefined) return lanes.runFirst(() => initialize(message))
+
+      // A cancel must not wait behind a prompt that waits for the turn which it is to end.
+      const live = method === "session/cancel" ? Seat.find(seats, (_) => _.editorId === sessionId)?.live : undefined
+      if (live?.session.isRunning()) return live.run.forward(Message.about(message, live.session.id()))
+      // The cancelling of a request follows it, in its lane.
+      const subject = method === "$/cancel_request" ? editor.waiting(params.requestId) : message
+      if (subject === undefined) return
+      const lane = subject.sessionId ?? (subject.method === "session/new" ? subject : undefined)
+      const isOut =
+        subject !== message &&
+        supervisor
+          .current()
+          ?.unanswered()
+          .some(({ id }) => id === subject.id)
+      lanes.run(isOut ? message : lane, (passed) => handle(message, passed))
+    }
+
+    Lines.read(input, { onFrame: Message.unbatched(fromEditor), onBadLine: editor.complain })
+    const leave = () => Deferred.doneUnsafe(over, Effect.void)
+    input.on("end", leave).on("close", leave).on("error", leave)
+    yield* Deferred.await(over)
+
+    // A session that is still empty cannot be opened again, with or without Torpor.
+    const unloaded = [...seats.values()].filter(({ live }) => live === undefined)
+    if (context !== undefined) for (const seat of unloaded) yield* Threads.detach(context, seat)
+  })

@@ -1,0 +1,192 @@
+/**
+ * The adapter of an editor's threads, whose sessions share the one wrapped process.
+ *
+ * Where each session has processes of its own, so has its connection, and the wrapped process stops with the last of
+ * them. Otherwise they all join the tree of the wrapped process, and so the host unloads them together or not at all.
+ */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Profiles from "@torpor/adapters/acp/Profiles"
+import * as Session from "@torpor/adapters/acp/Session"
+import { fields, text } from "@torpor/adapters/acp/Wire"
+import { type Adapter, AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
+import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Env } from "@torpor/core/thread/Thread"
+import type { Asks } from "./Asks.ts"
+import type { Editor } from "./Editor.ts"
+import * as Message from "./Message.ts"
+import type { Agent } from "./Recognition.ts"
+import * as Seat from "./Seat.ts"
+import type { Run, Supervisor } from "./Supervisor.ts"
+
+export interface Options {
+  readonly agent: Agent
+  readonly env: Env
+  readonly editor: Editor
+  readonly supervisor: Supervisor
+  readonly seats: Seat.Seats
+  readonly asks: Asks
+  readonly onUnloaded: (seat: Seat.Seat) => void
+}
+
+/** Sends the editor's request where a session would send its own. Its parameters may be added to. */
+export const relay = (run: Run, request: Message.Message, onResult?: (result: unknown) => void): Session.Relayed => ({
+  ...request,
+  call: (_, params, settle) =>
+    run.forward(params === request.params ? request : Message.withParams(request, fields(params)), {
+      settle: (exit) => {
+        if (Exit.isSuccess(exit)) onResult?.(exit.value)
+        settle(exit)
+      },
+    }),
+})
+
+/** Sends the editor's prompt, as the editor wrote it. */
+export const relayPrompt =
+  ({ run, session }: Seat.Live, request: Message.Message): Session.Relayed["call"] =>
+  (_, __, settle) =>
+    run.forward(Message.about(request, session.id()), { settle })
+
+const unseated = new AdapterError({ kind: "agent", message: "no editor has it open" })
+
+export const make = ({ agent, env, editor, supervisor, seats, asks, onUnloaded }: Options): Adapter => {
+  const { profile, greeting } = agent
+  const checks = Profiles.checks(profile)
+  const members = (run: Run) => [...seats.values()].filter(({ live }) => live?.run === run && run.guests.has(live))
+
+  /** What the end of the shared process would cut short, and no thread knows of. */
+  const outsiders = (run: Run): ReadonlyArray<Finding> => [
+    ...run.unanswered().map(({ method }): Finding => ({ kind: "request", detail: `the editor waits for ${method}` })),
+    ...Array.from(run.strays, (id): Finding => ({
+      kind: "unknown",
+      detail: `the agent holds the unknown session ${id}`,
+    })),
+    ...(run.guests.size > members(run).length ? [{ kind: "request" as const, detail: "a request is on its way" }] : []),
+  ]
+
+  /** How a session with processes of its own is closed. */
+  const alone = (live: Seat.Live, { tree }: Launch, wasOpened: () => boolean): Connection["close"] => ({
+    transport: Effect.suspend(() =>
+      live.run.isOpen()
+        ? Effect.as(live.session.dismiss, "the agent closed the session")
+        : Effect.succeed("the agent has gone"),
+    ),
+    output: Effect.gen(function* () {
+      yield* Effect.ignore(tree.awaitAgents)
+      live.run.leave(live)
+      if (wasOpened()) yield* live.run.retire
+      return "the session's output ended before the answer to its close"
+    }),
+    persistence: live.session.persistence,
+  })
+
+  /** How a member of a group is closed. The last one stops the process. */
+  const together = (live: Seat.Live, wasOpened: () => boolean): Connection["close"] => {
+    const { run, session } = live
+    const leavesTree = () => !wasOpened() && run.isOpen()
+    return {
+      leavesTree,
+      transport: Effect.gen(function* () {
+        if (leavesTree()) yield* Effect.ignore(session.dismiss)
+        const isLast = wasOpened() && members(run).every((seat) => seat.live === live)
+        const stopped = isLast ? yield* run.stop : "the session gave up its share of the agent's stdin"
+        run.leave(live)
+        return stopped
+      }),
+      output: Effect.suspend(() =>
+        leavesTree() ? Effect.succeed("the session has no output") : run.process.close.output,
+      ),
+      persistence: Effect.andThen(run.exitedCleanly, session.persistence),
+    }
+  }
+
+  const launch: Adapter["launch"] = Effect.fnUntraced(function* (given) {
+    const launch = { ...given, env }
+    const seat = seats.get(launch.session.threadId)
+    if (seat?.entry === undefined) return yield* unseated
+    const run = yield* seat.entry
+    const session = yield* Session.make({
+      ...agent,
+      launch,
+      peer: run.peer,
+      greeting: Effect.as(run.greeted, greeting),
+      setup: () => seat.setup,
+    })
+    const live: Seat.Live = { run, session, emit: launch.emit, terminals: new Set() }
+    run.guests.add((seat.live = live)).delete(seat)
+    let wasOpened = false
+
+    yield* Effect.addFinalizer(() =>
+      Effect.sync(() => {
+        run.leave(live)
+        if (seat.live !== live) return
+        seat.live = undefined
+        if (wasOpened) seat.controls = session.controls()
+        seat.nativeId = session.nativeId() || seat.nativeId
+        onUnloaded(seat)
+      }),
+    )
+
+    const objections = () => [
+      ...asks.findings(live),
+      ...(editor.isBehind()
+        ? [{ kind: "request" as const, detail: "the editor has yet to read the agent's output" }]
+        : []),
+      ...(profile.separate ? [] : outsiders(run)),
+    ]
+
+    const open: Connection["open"] = Effect.fnUntraced(function* (recorded) {
+      const { first } = seat
+      const shown = wasOpened ? session.controls() : seat.controls
+      seat.first = undefined
+      const name = (result: unknown) => (seat.editorId ??= text(fields(result).sessionId))
+      const report = yield* session.open(recorded, first && relay(run, first, name))
+      wasOpened = true
+      if (first === undefined) Seat.announce(editor, seat, shown, session.controls())
+      for (const message of seat.held.splice(0)) run.forward(Message.about(message, session.id()))
+      return report
+    })
+
+    return {
+      open: (recorded) =>
+        Effect.ensuring(
+          open(recorded),
+          Effect.sync(() => run.setLeaving(live, false)),
+        ),
+      submit: (message) =>
+        Effect.suspend(() => {
+          const { prompt } = seat
+          if (prompt?.messageId !== message.id) return session.submit(message)
+          return Effect.map(session.submit(message, relayPrompt(live, prompt.request)), prompt.onSent)
+        }),
+      cancel: session.cancel,
+      answer: () => Effect.void,
+      configure: session.configure,
+      probe: Effect.map(session.probe, (found) => [...found, ...objections()]),
+      release: Effect.suspend(() => {
+        const found = objections()
+        if (found.length > 0 || profile.separate) return Effect.succeed(found)
+        run.setLeaving(live, true)
+        return Effect.onExit(session.release ?? Effect.succeed([]), (exit) =>
+          Effect.sync(() => run.setLeaving(live, Exit.isSuccess(exit) && exit.value.length === 0)),
+        )
+      }),
+      close: profile.separate ? alone(live, launch, () => wasOpened) : together(live, () => wasOpened),
+    } satisfies Connection
+  })
+
+  return {
+    name: agent.name,
+    proven: agent.proven,
+    // The agent runs in the editor's environment, whichever terminal a command came from.
+    identify: (_, cwd) => checks.identify(env, cwd),
+    checkHistory: checks.checkHistory && ((session) => checks.checkHistory?.(session, env) ?? Effect.void),
+    join: Effect.fnUntraced(function* ({ threadId }) {
+      const seat = seats.get(threadId)
+      if (seat === undefined) return undefined
+      seat.entry = yield* Effect.exit(supervisor.enter(seat))
+      return Exit.isSuccess(seat.entry) && !profile.separate ? seat.entry.value.tree : undefined
+    }),
+    launch,
+  }
+}

@@ -1,0 +1,123 @@
+/** Gives the editor's sessions their threads: at a start, a fork or a load, and until a close. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Schedule from "effect/Schedule"
+import * as Scope from "effect/Scope"
+import * as Checkpoint from "@torpor/adapters/acp/Checkpoint"
+import * as Controls from "@torpor/adapters/acp/Controls"
+import { fields, text } from "@torpor/adapters/acp/Wire"
+import { explain } from "@torpor/core/thread/Verify"
+import { settingsOf, type Thread, type ThreadId } from "@torpor/core/thread/Thread"
+import * as TorporError from "@torpor/core/TorporError"
+import type { Context } from "./Context.ts"
+import * as Message from "./Message.ts"
+import * as Mirror from "./Mirror.ts"
+import * as Seat from "./Seat.ts"
+import { relay } from "./SharedAdapter.ts"
+
+type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
+
+/** An editor that restarts its agent does not wait for the old one to go. */
+const HANDOVER = Schedule.spaced(100).pipe(Schedule.upTo({ duration: 5000 }))
+
+/** The thread of a session that the editor names. Another agent's thread may hold the same native session. */
+export const recorded = ({ store, agent }: Context, sessionId: string): Attempt<Thread | undefined> =>
+  Effect.map(store.find(sessionId), (threads) =>
+    threads.find((_) => _.agent === agent.name && (_.editorId === sessionId || _.nativeSessionId === sessionId)),
+  )
+
+const attach = Effect.fnUntraced(function* (
+  { host, seats, scope }: Context,
+  thread: ThreadId,
+  request: Message.Message,
+) {
+  const own = yield* Scope.fork(scope)
+  yield* host.attach(thread).pipe(
+    Effect.retry({ while: ({ reason }) => reason._tag === "Elsewhere", schedule: HANDOVER }),
+    Scope.provide(own),
+    Effect.onError(() => Scope.close(own, Exit.void)),
+  )
+  const setup = Seat.setupOf(request)
+  const seat: Seat.Seat = {
+    thread,
+    scope: own,
+    editorId: undefined,
+    nativeId: undefined,
+    setup,
+    controls: {},
+    held: [],
+  }
+  seats.set(thread, seat)
+  return seat
+})
+
+/** Lets go of a thread. One with no conversation in it is of no use to anybody, and its record goes too. */
+export const detach: (context: Context, seat: Seat.Seat) => Effect.Effect<void> = Effect.fnUntraced(function* (
+  { host, store, seats },
+  { thread, scope },
+) {
+  seats.delete(thread)
+  const [record] = yield* Effect.orElseSucceed(store.find(thread), () => [])
+  const isEmpty =
+    record !== undefined && !record.prompted && (yield* Effect.orElseSucceed(store.cursor(thread, 1), () => 1)) === 0
+  if (isEmpty) yield* Effect.ignore(host.remove({ thread }))
+  yield* Scope.close(scope, Exit.void)
+})
+
+/** Loads the thread if need be, and keeps it so until the Scope closes. */
+export const wake = (
+  { host }: Context,
+  seat: Seat.Seat,
+  { method }: Message.Message,
+): Attempt<Seat.Live, Scope.Scope> =>
+  Effect.flatMap(host.wake({ thread: seat.thread, cause: `the editor's ${method}` }), () =>
+    seat.live === undefined ? TorporError.gone("The agent went away. Try again.") : Effect.succeed(seat.live),
+  )
+
+/** Makes a thread for a session that Torpor has not seen. The agent's answer goes straight to the editor. */
+export const begin: (context: Context, request: Message.Message) => Attempt<void, Scope.Scope> = Effect.fnUntraced(
+  function* (context, request) {
+    const { host, agent } = context
+    const { id: thread } = yield* host.start({ agent: agent.name, cwd: text(request.params.cwd), another: true })
+    const seat = yield* attach(context, thread, request)
+    const isNew = request.method === "session/new" || request.method === "session/fork"
+    const alias = Effect.suspend(() => (seat.editorId ? host.alias({ thread, editorId: seat.editorId }) : Effect.void))
+    seat.first = request
+    seat.editorId = isNew ? undefined : request.sessionId
+
+    // The alias is unique, so of two editors that load one session at once, only one gets any further.
+    const opening = Effect.andThen(alias, wake(context, seat, request))
+    const live = yield* Effect.onError(opening, () => detach(context, seat))
+    if (request.method !== "session/new") live.emit({ _tag: "Changed", prompted: true })
+    if (isNew) yield* alias
+  },
+)
+
+/** Opens a session that has a thread: from the store if that shows all of it, or else through the agent. */
+export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
+  Effect.fnUntraced(function* (context, known, request) {
+    const { host, store, editor, seats, agent } = context
+    const seat = seats.get(known.id) ?? (yield* attach(context, known.id, request))
+    const sessionId = request.sessionId ?? ""
+    Object.assign(seat, { editorId: sessionId, setup: Seat.setupOf(request), whenUnloaded: undefined })
+
+    const [thread = known] = yield* store.find(known.id)
+    const controls = Checkpoint.mirrored(Checkpoint.from(thread.checkpoint))
+    const isPlain = agent.greeting.version === 1 && request.params.configOptions === undefined
+    if (controls !== undefined && thread.state === "unloaded" && isPlain) {
+      const states = request.method === "session/load" ? yield* Mirror.replay(host, editor, thread.id, sessionId) : []
+      seat.nativeId = thread.nativeSessionId ?? undefined
+      seat.controls = Controls.showing(controls, settingsOf(thread))
+      editor.respond(request, seat.controls)
+      return states.forEach((update) => editor.update(sessionId, update))
+    }
+
+    seat.controls = {}
+    const { run, session } = yield* Effect.onError(wake(context, seat, request), () =>
+      seat.live === undefined ? detach(context, seat) : Effect.void,
+    )
+    let shown: Controls.Controls = {}
+    const relayed = relay(run, Message.about(request, session.id()), (result) => (shown = fields(result)))
+    yield* Effect.mapError(session.reload(relayed), (error) => TorporError.make(explain(thread, error)))
+    Seat.announce(editor, seat, shown, session.controls())
+  })
