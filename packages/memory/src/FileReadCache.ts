@@ -13,6 +13,7 @@ import type { PlatformError } from "effect/PlatformError"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { ReadRecords } from "./internal/ReadRecords.ts"
+import { replaceFile } from "./internal/replaceFile.ts"
 
 const explanations = {
   "never-read": "has not been read. Read it before writing to it.",
@@ -99,7 +100,7 @@ export const make: (options?: Options) => Effect.Effect<FileReadCache["Service"]
       const bytes = yield* fs.readFile(file)
       if (digestOf(bytes) !== seen) return yield* new FileRefused({ path, reason: "changed" })
       const text = change(utf8.decode(bytes))
-      yield* fs.writeFileString(file, text)
+      yield* replaceFile(fs, file, text)
       record(file, text)
     }, Effect.uninterruptible)
 

@@ -2,6 +2,8 @@ import * as Fs from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import { FileSystem } from "effect/FileSystem"
+import * as PlatformError from "effect/PlatformError"
 import * as TestClock from "effect/testing/TestClock"
 import { FileReadCache } from "../src/index.ts"
 import { folderWith, onDisk, refusal } from "./Machine.ts"
@@ -154,6 +156,37 @@ describe("eviction", () => {
     Effect.gen(function* () {
       const cause = yield* setUp({ capacity: 0 }).pipe(Effect.sandbox, Effect.flip)
       expect(Cause.pretty(cause)).toContain("capacity")
+    }),
+  )
+})
+
+describe("a write", () => {
+  it.effect("keeps the file's mode, its symbolic links and its hard links", () =>
+    Effect.gen(function* () {
+      const { cache, path } = yield* setUp()
+      Fs.chmodSync(path("a"), 0o751)
+      Fs.symlinkSync(path("a"), path("soft"))
+      Fs.linkSync(path("b"), path("hard"))
+      for (const name of ["soft", "hard"]) yield* Effect.andThen(cache.read(path(name)), cache.write(path(name), name))
+
+      expect([textOf(path("a")), textOf(path("b"))]).toEqual(["soft", "hard"])
+      expect(Fs.statSync(path("a")).mode & 0o777).toBe(0o751)
+    }),
+  )
+
+  it.effect("leaves the old contents, and no litter, when the disk fails", () =>
+    Effect.gen(function* () {
+      const { path } = yield* setUp()
+      const fs = yield* onDisk(Effect.service(FileSystem))
+      const full = PlatformError.systemError({ _tag: "Unknown", module: "FileSystem", method: "writeAll" })
+      const open: FileSystem["open"] = (...args) =>
+        Effect.map(fs.open(...args), (file) => Object.assign(file, { writeAll: () => Effect.fail(full) }))
+      const cache = yield* Effect.provideService(FileReadCache.make(), FileSystem, { ...fs, open })
+      yield* cache.read(path("a"))
+
+      expect(yield* Effect.flip(cache.write(path("a"), "new"))).toBe(full)
+      expect(textOf(path("a"))).toBe("A")
+      expect(Fs.readdirSync(path(""))).toEqual(["a", "b", "c"])
     }),
   )
 })
