@@ -1,7 +1,7 @@
-import { spawn as spawnProcess } from "node:child_process"
 import { once } from "node:events"
 import { finished } from "node:stream"
 import { stripVTControlCharacters } from "node:util"
+import spawnProcess from "cross-spawn"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -61,11 +61,14 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
 
     const env = { ...options.env, ...options.tree.env }
     const child = yield* Effect.try({
-      try: () => spawnProcess(file, args, { cwd: options.cwd, env, detached: true, windowsHide: true }),
+      // Windows has no groups, and `detached` there opens a console. cross-spawn is for its `.cmd` launchers.
+      try: () =>
+        spawnProcess(file, args, { cwd: options.cwd, env, detached: process.platform !== "win32", windowsHide: true }),
       catch: failure,
     })
     const { pid, stdin, stdout, stderr } = child
-    if (pid === undefined) return yield* failure((yield* Effect.promise(() => once(child, "error")))[0])
+    if (pid === undefined || !stdin || !stdout || !stderr)
+      return yield* failure((yield* Effect.promise(() => once(child, "error")))[0])
 
     const exit = Deferred.makeUnsafe<number | string>()
     const drained = Deferred.makeUnsafe<string, AdapterError>()
@@ -94,6 +97,10 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       options.onStderr?.(text)
     })
     stdin.on("error", endSoon)
+    child.on("error", ({ message }) => {
+      lastWords += message
+      endSoon()
+    })
     child.on("close", end).on("exit", (code, signal) => {
       Deferred.doneUnsafe(exit, Effect.succeed(code ?? signal ?? "an unknown status"))
       endSoon()

@@ -2,6 +2,7 @@
 import * as Result from "effect/Result"
 import * as Struct from "effect/Struct"
 import type { AdapterError, Report, Session } from "../adapter/Adapter.ts"
+import { command } from "../idle/Blocker.ts"
 import type { Mismatch, Reason } from "../TorporError.ts"
 import { type Identity, settingNames, type Settings, settingsOf, type Thread } from "./Thread.ts"
 
@@ -22,7 +23,11 @@ export const refusal = (thread: Thread, mismatch: Mismatch, detail: string): Rea
 
 /** An adapter's failure, as the user is to see it. */
 export const explain = (thread: Thread, { kind, message }: AdapterError): Reason => {
-  if (kind === "invalid") return { _tag: "Invalid", detail: `Thread "${thread.name}": ${message}.` }
+  if (kind === "invalid") {
+    // What an agent rejects while it starts is a stored setting, which would fail every later message too.
+    const fix = thread.state === "loading" ? ` Change it with ${command("set", thread.name)}.` : ""
+    return { _tag: "Invalid", detail: `Thread "${thread.name}": ${message}.${fix}` }
+  }
   if (kind !== "missing") return refusal(thread, kind, message)
   const fix = `Install it, or set agents.${thread.agent}.command in the config.`
   return { _tag: "Invalid", detail: `The agent "${thread.agent}" cannot start: ${message}. ${fix}` }
