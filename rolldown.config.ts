@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs"
 import type { BuildOptions } from "rolldown"
 
 export const cli: BuildOptions = {
@@ -6,7 +5,7 @@ export const cli: BuildOptions = {
   platform: "node",
   // Effect reads `import.meta.env`, which only bundlers for browsers define.
   transform: { define: { "import.meta.env": "undefined" } },
-  external: ["libsql", ...(existsSync("packages/cli/src/proxy/Proxy.ts") ? [] : ["../proxy/Proxy.ts"])],
+  external: ["libsql"],
   // jsonc-parser's `main` is a UMD file, whose own imports no bundler can follow.
   resolve: { mainFields: ["module", "main"] },
   output: {

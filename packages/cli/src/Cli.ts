@@ -194,6 +194,7 @@ const config = Command.make(
   help("Show the settings in force, or change them", {
     "torpor config set mode enforce": "Turn unloading on",
     "torpor config set idleTimeoutMs 5m": "Unload after five idle minutes",
+    [`torpor config set agents.mine.command '["my-agent", "--acp"]'`]: "Define an agent",
     "torpor config set budget 2GiB": "Unload early when the agents hold more than that",
   }),
   Command.withSubcommands([

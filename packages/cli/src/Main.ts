@@ -29,8 +29,9 @@ const exitCodes: Record<Reason["_tag"], number> = {
 const presenter: CliOutput.Presenter = {
   present: (event) => {
     if (event._tag !== "InvalidInvocation") return CliOutput.defaultPresenter.present(event)
-    const mistake = (event.errors[0]?.message ?? "").replace(/\s*\n\s*/g, " ").replace(/\.?$/, ".")
-    return Output.complain(`${mistake} See \`${event.commandPath.join(" ")} --help\`.`)
+    const [mistake = "", ...meant] = (event.errors[0]?.message ?? "").split(/\s*Did you mean this\?\s*/)
+    const hint = meant.length > 0 ? ` Did you mean ${meant.join("").trim().split(/\s+/).join(" or ")}?` : ""
+    return Output.complain(`${mistake.replace(/\.?$/, ".")}${hint} See \`${event.commandPath.join(" ")} --help\`.`)
   },
 }
 

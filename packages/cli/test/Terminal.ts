@@ -1,5 +1,5 @@
 /** A user's shell: the built CLI, a throwaway home, and a real agent that talks to a mock model. */
-import { spawn } from "node:child_process"
+import { spawn, spawnSync } from "node:child_process"
 import { mkdirSync, writeFileSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
@@ -14,6 +14,8 @@ import * as Home from "@torpor/core/config/Home"
 import type { ThreadView } from "@torpor/core/host/View"
 
 export const TORPOR = inject("torpor")
+
+export const hasPty = spawnSync("script", ["--version"], { encoding: "utf8" }).stdout?.includes("util-linux")
 
 export interface Options extends Partial<Omit<Sandbox.Options, "modelUrl">> {
   readonly config?: Config.Input
@@ -74,6 +76,12 @@ export const make = Effect.fnUntraced(
 
     const start = (args: ReadonlyArray<string>, options?: RunOptions) =>
       launch([process.execPath, TORPOR, ...args], options)
+    /** Starts the CLI on a terminal of 100 by 30. Both of its streams arrive as stdout. Needs `hasPty`. */
+    const onPty = (args: ReadonlyArray<string>, env?: RunOptions["env"]) => {
+      const words = [process.execPath, TORPOR, ...args].map((word) => `'${word.replaceAll("'", `'\\''`)}'`)
+      const line = `stty cols 100 rows 30; exec ${words.join(" ")}`
+      return launch(["script", "-qec", line, "/dev/null"], { env: { TERM: "xterm", ...env } })
+    }
     const run = (args: ReadonlyArray<string>, options?: RunOptions) => Effect.suspend(() => start(args, options).ended)
 
     /** Runs a command that must succeed, and returns its stdout. */
@@ -95,7 +103,7 @@ export const make = Effect.fnUntraced(
     const view = (thread: string): Effect.Effect<ThreadView> => json("why", thread)
     const until = (thread: string, predicate: (view: ThreadView) => boolean) => eventually(view(thread), predicate)
 
-    return { model, sandbox, env, home, writeConfig, launch, start, run, ok, fails, json, view, until }
+    return { model, sandbox, env, home, writeConfig, launch, start, onPty, run, ok, fails, json, view, until }
   },
   Effect.provide(NodeFileSystem.layer),
   Effect.orDie,

@@ -1,4 +1,3 @@
-import { spawnSync } from "node:child_process"
 import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "@effect/vitest"
@@ -86,17 +85,11 @@ it.live("leaves an approval waiting, for a second client to answer", () =>
   }),
 )
 
-const hasScript = spawnSync("script", ["--version"], { encoding: "utf8" }).stdout?.includes("util-linux")
-
-it.live.skipIf(!hasScript)("asks approvals and questions inline on a terminal", () =>
+it.live.skipIf(!Terminal.hasPty)("asks approvals and questions inline on a terminal", () =>
   Effect.gen(function* () {
-    const { launch } = yield* Terminal.make()
-    const onTerminal = (message: string) =>
-      launch(["script", "-qec", 'node "$TORPOR" send "$MESSAGE"', "/dev/null"], {
-        env: { TORPOR: Terminal.TORPOR, MESSAGE: message, NO_COLOR: "1" },
-      })
+    const { onPty } = yield* Terminal.make()
 
-    const approval = onTerminal("run: touch made && echo yes")
+    const approval = onPty(["send", "run: touch made && echo yes"], { NO_COLOR: "1" })
     yield* approval.sees("Allow?")
     approval.child.stdin.write("y\n")
     const { code, stdout } = yield* approval.ended
@@ -105,7 +98,7 @@ it.live.skipIf(!hasScript)("asks approvals and questions inline on a terminal", 
 
     const options = ["Redis", "Postgres"].map((label) => ({ label, description: label }))
     const questions = [{ question: "Which one?", header: "Store", multiSelect: false, options }]
-    const question = onTerminal(`tool: AskUserQuestion ${JSON.stringify({ questions })}`)
+    const question = onPty(["send", `tool: AskUserQuestion ${JSON.stringify({ questions })}`])
     yield* question.sees("a number")
     question.child.stdin.write("2\n")
     expect((yield* question.ended).stdout).toMatch(/Done: .*Postgres/)

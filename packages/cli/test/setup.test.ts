@@ -147,7 +147,7 @@ it.live("has help, a version and completions, and points out a mistyped command"
     expect(yield* ok()).toContain("receipts")
     expect(yield* ok("send", "--help")).toContain("git diff | torpor send")
     expect(yield* ok("--version")).toContain(JSON.parse(readFileSync("package.json", "utf8")).version)
-    expect(yield* fails(2, ["recipts"])).toContain("receipts")
+    expect(yield* fails(2, ["recipts"])).toContain("Did you mean receipts?")
     expect(yield* fails(2, ["why"])).toContain("thread")
     expect(yield* fails(2, ["set", "api"])).toContain("--model")
     expect(yield* fails(2, ["acp"])).toContain("--agent")

@@ -4,6 +4,7 @@ import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Witness from "@torpor/adapters/testing/Witness"
+import * as Client from "@torpor/core/protocol/Client"
 import * as Terminal from "./Terminal.ts"
 
 it.live("looks at an empty home without creating or starting anything", () =>
@@ -116,5 +117,35 @@ it.live("refuses another environment and a lost history, and names the ways out"
     yield* Effect.forEach(pids, Witness.kill)
     yield* until("work", ({ state }) => state === "quarantined")
     expect(yield* fails(5, ["send", "fourth"])).toContain("`torpor recover work`")
+  }),
+)
+
+it.live.skipIf(!Terminal.hasPty)("shows an unload and a wake live, and gives the screen back", () =>
+  Effect.gen(function* () {
+    const { ok, run, onPty } = yield* Terminal.make()
+    yield* ok("send", "first")
+    const top = onPty(["top", "--interval", "100ms"])
+    yield* top.sees("1 connection")
+
+    yield* eventually(run(["unload", "work"]), ({ code }) => code === 0)
+    yield* top.sees("unloaded (manual)")
+    expect((yield* onPty(["send", "second"]).ended).stdout).toMatch(/resuming….*You said: second/s)
+    yield* top.sees("woke")
+    top.child.stdin.write("q")
+
+    const { code, stdout } = yield* top.ended
+    expect({ code, end: stdout.slice(-8) }).toEqual({ code: 0, end: "\x1b[?1049l" })
+  }),
+)
+
+it.live("shows a first page of many threads, with exact totals", () =>
+  Effect.gen(function* () {
+    const { ok, json, home, env, sandbox } = yield* Terminal.make()
+    const client = yield* Client.make({ home, env, command: [process.execPath, Terminal.TORPOR] })
+    yield* Effect.replicateEffect(client.start({ agent: "claude-code", cwd: sandbox.cwd, another: true }), 33)
+
+    expect(yield* ok("ps")).toMatch(/… and 3 more.*\n\n33 threads · 0 connections/)
+    expect((yield* ok("ps", "--all")).match(/ unloaded /g)).toHaveLength(33)
+    expect(yield* json("ps")).toHaveLength(33)
   }),
 )

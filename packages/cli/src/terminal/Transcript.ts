@@ -1,7 +1,7 @@
 /** Events as people read them. */
 import * as Predicate from "effect/Predicate"
 import { command } from "@torpor/core/idle/Blocker"
-import { type Content, type Event, replyText, type Request } from "@torpor/core/thread/Event"
+import { type Content, type Event, replyText, type Request, type Update } from "@torpor/core/thread/Event"
 import * as TorporError from "@torpor/core/TorporError"
 import * as Text from "./Text.ts"
 
@@ -47,7 +47,7 @@ export interface Transcript {
 /** `history` adds what the sender of a turn already knows, or learns from the exit code. */
 export const make = (stream: NodeJS.WriteStream, { history }: { readonly history: boolean }): Transcript => {
   const { bold, dim, red, yellow } = Text.styles(stream)
-  const tools = new Map<unknown, string>()
+  const tools = new Map<unknown, { name: string; isShown: boolean }>()
   let isMidLine = false
   let isFirst = true
   let closingFor = ""
@@ -59,18 +59,23 @@ export const make = (stream: NodeJS.WriteStream, { history }: { readonly history
   }
   const brief = (text: string) => Text.clip(Text.line(text), Math.min(Text.columns(stream), 200) - 1)
 
+  /** One line a call. Until its input has arrived, many agents give it only the tool's name. */
+  const tool = ({ toolCallId, title, status, rawInput }: Update): string | undefined => {
+    const known = tools.get(toolCallId) ?? { name: "a tool", isShown: false }
+    const name = Predicate.isString(title) ? title : known.name
+    const hasInput = Predicate.isObject(rawInput) && Object.keys(rawInput).length > 0
+    const isReady = hasInput || (status ?? "pending") !== "pending"
+    const isDue = isReady && (!known.isShown || name !== known.name)
+    if (status === "completed" || status === "failed") tools.delete(toolCallId)
+    else tools.set(toolCallId, { name, isShown: known.isShown || isDue })
+    if (status === "failed") return red(brief(`✗ ${name}`))
+    return isDue ? dim(brief(`• ${name}`)) : undefined
+  }
+
   const aside = (event: Event): string | undefined => {
     switch (event.type) {
-      case "update": {
-        const { sessionUpdate, toolCallId, title, status } = event.update
-        if (sessionUpdate !== "tool_call" && sessionUpdate !== "tool_call_update") return undefined
-        const known = tools.get(toolCallId)
-        const name = Predicate.isString(title) ? title : (known ?? "a tool")
-        if (status === "completed" || status === "failed") tools.delete(toolCallId)
-        else tools.set(toolCallId, name)
-        if (status === "failed") return red(brief(`✗ ${name}`))
-        return name === known ? undefined : dim(brief(`• ${name}`))
-      }
+      case "update":
+        return ["tool_call", "tool_call_update"].includes(event.update.sessionUpdate) ? tool(event.update) : undefined
       case "request":
         return yellow(request(event.request).join("\n"))
       case "answer":
