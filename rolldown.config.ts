@@ -1,13 +1,42 @@
-import type { BuildOptions } from "rolldown"
+import { readdirSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import type { BuildOptions, Plugin } from "rolldown"
 
-export const cli: BuildOptions = {
-  input: { torpor: "packages/cli/src/bin.ts", "demo-agent": "packages/cli/src/demo/TinyAgent.ts" },
+/** Writes the licence of every package that went into the bundle beside it. */
+const licences: Plugin = {
+  name: "licences",
+  generateBundle(_, bundle) {
+    const ids = Object.values(bundle).flatMap((file) => (file.type === "chunk" ? file.moduleIds : []))
+    const folders = new Set(ids.flatMap((id) => /^.*node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/]+/.exec(id) ?? []))
+    const notices = [...folders].toSorted().map((folder) => {
+      const { name, version } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"))
+      const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name)) ?? this.error(`${name} has no licence`)
+      return `${name} ${version}\n\n${readFileSync(join(folder, file), "utf8").trim()}\n`
+    })
+    this.emitFile({ type: "asset", fileName: "LICENSES.txt", source: notices.join("\n---\n\n") })
+  },
+}
+
+const commonJsFolder: Plugin = {
+  name: "commonjs-folder",
+  generateBundle() {
+    this.emitFile({ type: "asset", fileName: "package.json", source: `{ "type": "commonjs" }\n` })
+  },
+}
+
+const shared: BuildOptions = {
   platform: "node",
+  // jsonc-parser's `main` is a UMD file, whose own imports no bundler can follow.
+  resolve: { mainFields: ["module", "main"] },
+}
+
+/** The command, with Effect inside. */
+export const cli: BuildOptions = {
+  ...shared,
+  input: { torpor: "packages/cli/src/bin.ts", "demo-agent": "packages/cli/src/demo/TinyAgent.ts" },
   // Effect reads `import.meta.env`, which only bundlers for browsers define.
   transform: { define: { "import.meta.env": "undefined" } },
   external: ["libsql"],
-  // jsonc-parser's `main` is a UMD file, whose own imports no bundler can follow.
-  resolve: { mainFields: ["module", "main"] },
   output: {
     dir: "dist/cli",
     cleanDir: true,
@@ -16,14 +45,21 @@ export const cli: BuildOptions = {
     // V8 keeps a script's source, and one character beyond Latin-1 doubles its size.
     minify: { compress: true, mangle: true, codegen: { asciiOnly: true } },
   },
-  plugins: [
-    {
-      name: "commonjs-folder",
-      generateBundle() {
-        this.emitFile({ type: "asset", fileName: "package.json", source: `{ "type": "commonjs" }\n` })
-      },
-    },
-  ],
+  plugins: [commonJsFolder, licences],
 }
 
-export default [cli]
+/** The library, on the user's own Effect. The little that it needs of platform-node is inside. */
+const library: BuildOptions = {
+  ...shared,
+  input: {
+    index: "packages/adapters/src/index.ts",
+    promises: "packages/adapters/src/Promises.ts",
+    testing: "packages/adapters/src/testing/index.ts",
+    memory: "packages/memory/src/index.ts",
+  },
+  external: ["libsql", /^effect(\/|$)/],
+  output: { dir: "dist/lib", cleanDir: true },
+  plugins: [licences],
+}
+
+export default [cli, library]
