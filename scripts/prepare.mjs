@@ -1,8 +1,6 @@
-// Builds on `npm ci`, `npm pack` and an install from git. A global install from git comes with no dev dependencies.
-import { execSync } from "node:child_process"
-import { existsSync } from "node:fs"
+// Builds on `npm ci`, `npm pack` and an install from git. `npm pack` prints the tarball's name, so stdout stays clean.
+import { spawnSync } from "node:child_process"
 
-const run = (command) => execSync(command, { stdio: ["ignore", 2, 2] })
-
-if (!existsSync("node_modules/rolldown")) run("npm ci --global=false --include=dev --ignore-scripts")
-run("npm run --silent build")
+const { status, stdout } = spawnSync("npm run --silent build", { shell: true, stdio: ["ignore", "pipe", "inherit"] })
+if (status !== 0) process.stderr.write(stdout)
+process.exit(status ?? 1)

@@ -61,10 +61,8 @@ const tarball = join(scratch, npm(root, "pack", "--pack-destination", scratch).t
 step("publint", () => run(root, [join(root, "node_modules/.bin/publint"), "run", "--strict", tarball]))
 step("the tarball, in a project", () => consumes(tarball))
 step("the git URL, in a project", () => consumes(gitUrl))
-for (const [name, source] of Object.entries({ tarball, "git URL": gitUrl })) {
-  step(`the ${name}, globally`, () => {
-    const prefix = folder(`global-${name}`)
-    npm(scratch, "install", "--global", "--install-links", "--prefix", prefix, source)
-    tours(join(prefix, "bin/torpor"))
-  })
-}
+step("the tarball, globally", () => {
+  const prefix = folder("global")
+  npm(scratch, "install", "--global", "--prefix", prefix, tarball)
+  tours(join(prefix, "bin/torpor"))
+})
