@@ -1,6 +1,7 @@
 /**
- * Time to the first text of a reply when an unloaded Claude Code conversation gets a message: through a Host, and on
- * the bare binary's own cold `--resume`. The subjects take turns, so that a busy machine slows them alike.
+ * Time to the first text of a reply when an unloaded Claude Code conversation gets a message: through a Host, cold and
+ * into a spare, and on the bare binary's own cold `--resume`. It runs without an MCP server and then with one. The
+ * subjects take turns, so that a busy machine slows them alike.
  *
  *   node bench/wake.ts [ROUNDS]
  */
@@ -9,14 +10,14 @@ import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { loadavg } from "node:os"
 import { createInterface } from "node:readline"
-import { fileURLToPath } from "node:url"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import * as Arr from "effect/Array"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import * as LiveHost from "../packages/adapters/src/testing/LiveHost.ts"
+import type * as LiveHost from "../packages/adapters/src/testing/LiveHost.ts"
 import type { Sandbox } from "../packages/adapters/src/testing/Sandbox.ts"
+import { begin, beginWithSpare } from "../packages/adapters/test/claude-code.ts"
 import * as Follow from "../packages/core/src/protocol/Follow.ts"
 import { replyText } from "../packages/core/src/thread/Event.ts"
 
@@ -56,7 +57,7 @@ const bare = ({ cwd, env }: Sandbox, handshake: boolean) => {
   })
 }
 
-const hosted = Effect.fnUntraced(function* ({ host }: LiveHost.LiveHost, { thread, unload }: LiveHost.LiveThread) {
+const hosted = Effect.fnUntraced(function* ({ host, thread, unload }: LiveHost.LiveHost & LiveHost.LiveThread) {
   const start = performance.now()
   const sent = yield* host.send({ thread, content: "hello" })
   const [elapsed = NaN] = yield* Follow.turn(host, sent).pipe(
@@ -71,15 +72,26 @@ const hosted = Effect.fnUntraced(function* ({ host }: LiveHost.LiveHost, { threa
 const quantile = (values: ReadonlyArray<number>, share: number): number =>
   values.toSorted((a, b) => a - b)[Math.round((values.length - 1) * share)] ?? NaN
 
-const program = Effect.gen(function* () {
-  const bins = [fileURLToPath(new URL("../node_modules/.bin", import.meta.url))]
-  const live = yield* LiveHost.make({ agent: "claude-code", bins })
+/** An MCP server is still starting when its agent reaches the gate. */
+const SETTLE_MS = 300
+
+/** Each run ends only when the next spare waits, so that its start slows no other subject. */
+const withSpare = Effect.fnUntraced(function* (mcp: boolean) {
+  const live = yield* beginWithSpare({ mcp })
+  const rest = Effect.andThen(live.parked, Effect.sleep(SETTLE_MS))
+  yield* Effect.andThen(hosted(live), rest)
+  return Effect.tap(hosted(live), rest)
+})
+
+const measure = Effect.fnUntraced(function* (mcp: boolean) {
+  const live = yield* begin({ mcp })
   const subject = <E>(name: string, run: Effect.Effect<number, E>) => ({ name, run, times: Arr.empty<number>() })
   const baseline = subject("bare, message written at once", bare(live.sandbox, false))
   const subjects = [
     baseline,
     subject("bare, message after initialize", bare(live.sandbox, true)),
-    subject("through the Host, verified", hosted(live, yield* live.start())),
+    subject("through the Host, cold", hosted(live)),
+    subject("through the Host, into a spare", yield* withSpare(mcp)),
   ]
 
   for (let round = -warmUp; round < rounds; round++) {
@@ -89,12 +101,13 @@ const program = Effect.gen(function* () {
     }
   }
 
+  yield* Console.log(mcp ? "With an MCP server" : "With no MCP server")
   for (const { name, times } of subjects) {
     const [low, median, high] = [0.25, 0.5, 0.75].map((share) => quantile(times, share).toFixed(0))
     const ratio = (quantile(times, 0.5) / quantile(baseline.times, 0.5)).toFixed(2)
-    yield* Console.log(`${name}: median ${median} ms (quartiles ${low} to ${high}), ${ratio} times the first`)
+    yield* Console.log(`  ${name}: median ${median} ms (quartiles ${low} to ${high}), ${ratio} times the first`)
   }
-  yield* Console.log(`${rounds} rounds, load average ${loadavg()[0]?.toFixed(1)}, Node ${process.version}`)
-})
+  yield* Console.log(`  ${rounds} rounds, load average ${loadavg()[0]?.toFixed(1)}, Node ${process.version}`)
+}, Effect.scoped)
 
-program.pipe(Effect.scoped, NodeRuntime.runMain)
+NodeRuntime.runMain(Effect.forEach([false, true], measure))

@@ -1,7 +1,7 @@
 import { execFile, spawn } from "node:child_process"
 import { once } from "node:events"
-import { appendFileSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { appendFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -190,6 +190,8 @@ describe("Claude Code's history", { timeout: 90_000 }, () => {
 
       expect(yield* ask("recall")).toBe("Earlier you said: []")
       expect(notes(yield* events)).toEqual([expect.stringContaining("starts empty")])
+      const kept = readdirSync(dirname(file)).filter((name) => name.endsWith(".unsaved"))
+      expect(kept).toHaveLength(left === "no transcript" ? 0 : 1)
     }),
   )
 

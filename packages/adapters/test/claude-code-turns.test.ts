@@ -1,10 +1,10 @@
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type { Answer, Event } from "@torpor/core/thread/Event"
-import { begin, refusal, tool } from "./claude-code.ts"
+import { begin, notes, refusal, tool } from "./claude-code.ts"
 
 type Live = Effect.Success<ReturnType<typeof begin>>
 
@@ -22,6 +22,21 @@ const answering = Effect.fnUntraced(function* ({ ask, until, host, thread }: Liv
 })
 
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+/** An MCP server whose one tool has the user fill in a form, and returns the answer. */
+const asksForm = `import { createInterface } from "node:readline"
+const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }))
+const properties = { drink: { type: "string", enum: ["tea", "coffee"] }, cups: { type: "integer" }, milk: { type: "boolean" } }
+const form = { message: "Your order?", requestedSchema: { type: "object", properties } }
+let call
+for await (const line of createInterface({ input: process.stdin })) {
+  const { id, method, params, result } = JSON.parse(line)
+  if (method === "initialize") send({ id, result: { protocolVersion: params.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "tiny", version: "1" } } })
+  else if (method === "tools/list") send({ id, result: { tools: [{ name: "order", inputSchema: { type: "object" } }] } })
+  else if (method === "tools/call") (call = id), send({ id: "form", method: "elicitation/create", params: form })
+  else if (id === "form") send({ id: call, result: { content: [{ type: "text", text: JSON.stringify(result) }] } })
+  else if (id !== undefined) send({ id, error: { code: -32601, message: "Method not found" } })
+}`
 
 describe("a turn of Claude Code", { timeout: 90_000 }, () => {
   it.live("streams thinking, text and tool calls, each once", () =>
@@ -89,6 +104,37 @@ describe("a turn of Claude Code", { timeout: 90_000 }, () => {
         { kind: "question", questions: [{ text: "Which?", options: ["tea", "coffee"] }] },
       ])
       expect(reply).toContain('"Which?"="coffee"')
+    }),
+  )
+
+  it.live("relays an MCP server's form as questions, and gives each answer its type", () =>
+    Effect.gen(function* () {
+      const live = yield* begin({ mcp: true, settings: { permissionMode: "default" } })
+      writeFileSync(live.sandbox.mcpServer, asksForm)
+      const settings = { permissions: { allow: ["mcp__tiny"] } }
+      writeFileSync(join(live.sandbox.home, ".claude/settings.json"), JSON.stringify(settings))
+      const reply = yield* answering(live, tool("mcp__tiny__order"), { decision: "allow", answers: ["tea", "2", "no"] })
+
+      expect(requests(yield* live.events)).toMatchObject([
+        {
+          kind: "question",
+          title: "tiny: Your order?",
+          questions: [{ options: ["tea", "coffee"] }, { text: "cups" }, {}],
+        },
+      ])
+      expect(reply).toContain('{"action":"accept","content":{"drink":"tea","cups":2,"milk":false}}')
+    }),
+  )
+
+  it.live("says why a hook stopped the message", () =>
+    Effect.gen(function* () {
+      const { ask, events, sandbox, unload } = yield* begin()
+      const hooks = { UserPromptSubmit: [{ hooks: [{ type: "command", command: "echo Not today >&2; exit 2" }] }] }
+      writeFileSync(join(sandbox.home, ".claude/settings.json"), JSON.stringify({ hooks }))
+      yield* ask("hello")
+
+      expect(notes(yield* events)).toEqual([expect.stringContaining("Not today")])
+      yield* unload
     }),
   )
 
@@ -187,6 +233,35 @@ describe("Claude Code's settings", { timeout: 90_000 }, () => {
 
       yield* live.host.set({ thread: live.thread, settings: { permissionMode: "acceptEdits" } })
       expect(yield* afterWake(live)).toMatchObject({ editsFreely: true })
+    }),
+  )
+
+  it.live.each(["a setting", "/model", "the settings file"])("keeps `opusplan`, chosen by %s, as two models", (by) =>
+    Effect.gen(function* () {
+      const live = yield* begin({ settings: by === "a setting" ? { model: "opusplan" } : {} })
+      if (by === "the settings file") {
+        const settings = { model: "opusplan", permissions: { defaultMode: "default" } }
+        writeFileSync(join(live.sandbox.home, ".claude/settings.json"), JSON.stringify(settings))
+      }
+      yield* live.ask(by === "/model" ? "/model opusplan" : "hello")
+      yield* live.ask("/effort high")
+      expect((yield* afterWake(live)).model).toContain("sonnet")
+
+      yield* live.host.set({ thread: live.thread, settings: { permissionMode: "plan" } })
+      expect((yield* afterWake(live)).model).toContain("opus")
+      yield* live.ask("/model sonnet")
+      expect((yield* afterWake(live)).model).toContain("sonnet")
+    }),
+  )
+
+  it.live("names the way to bypassPermissions, which a loaded agent refuses", () =>
+    Effect.gen(function* () {
+      const { ask, host, thread } = yield* begin()
+      yield* ask("hello")
+
+      const switched = host.set({ thread, settings: { permissionMode: "bypassPermissions" } })
+      expect(yield* refusal(switched)).toMatchObject({ detail: expect.stringContaining("torpor unload") })
+      expect(yield* ask("run: touch file", { approve: "none" })).toContain("declined")
     }),
   )
 

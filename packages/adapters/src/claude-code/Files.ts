@@ -1,6 +1,7 @@
 /** Reads Claude Code's own files. They are small and local, so a synchronous read is the cheapest. */
-import { readdirSync, readFileSync } from "node:fs"
+import { readdirSync, readFileSync, rmSync, statSync } from "node:fs"
 import { join } from "node:path"
+import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 
@@ -17,3 +18,24 @@ export const reader = <A>(schema: Schema.Codec<A, unknown>): ((path: string) => 
 /** The paths in a folder. A folder that cannot be read has none. */
 export const list = (folder: string): ReadonlyArray<string> =>
   Option.getOrElse(Option.liftThrowable(() => readdirSync(folder))(), () => []).map((name) => join(folder, name))
+
+/** Removes a file, link or folder, if it is there and can be removed. */
+export const remove = (path: string): Effect.Effect<void> =>
+  Effect.ignore(Effect.try(() => rmSync(path, { recursive: true })))
+
+const versionOf = Option.liftThrowable((path: string) => {
+  const { ino, size, ctimeMs } = statSync(path)
+  return `${ino} ${size} ${ctimeMs}`
+})
+
+/** For a file that may be large: `read` runs again only once the file has changed. */
+export const cached = <A>(read: (path: string) => A): ((path: string) => A) => {
+  const known = new Map<string, { readonly version: string | undefined; readonly value: A }>()
+  return (path) => {
+    const version = Option.getOrUndefined(versionOf(path))
+    const last = known.get(path)
+    const entry = last !== undefined && last.version === version ? last : { version, value: read(path) }
+    known.set(path, entry)
+    return entry.value
+  }
+}

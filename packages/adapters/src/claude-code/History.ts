@@ -1,6 +1,6 @@
 /** Keeps a thread's checkpoint in step with the session that Claude Code holds. */
 import { randomUUID } from "node:crypto"
-import { rmSync } from "node:fs"
+import { renameSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
@@ -79,12 +79,15 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   if (mark !== null && !known?.mark) yield* Transcript.verify(place, mark)
   const added = mark !== null && known?.mark ? yield* addedOutside(place, known.mark) : 0
   if (added > 0) notes.push(`${added} message(s) were sent to this session outside Torpor. The agent remembers them.`)
-  // The first turn ended before any message was saved. A file without one can be neither resumed nor started.
+  // The first turn ended before any message was saved. A file without one can be neither resumed nor started, so
+  // it is put aside: it may still hold the text of that message.
   const neverSaved = session.resume !== null && mark === null && known?.mark === null
   if (neverSaved) {
     const stub = Transcript.locate(place)
-    if (stub !== undefined) yield* Effect.ignore(Effect.try(() => rmSync(stub)))
-    notes.push("Claude Code had saved no message of this session, so it starts empty.")
+    const aside = `${stub}.${randomUUID().slice(0, 8)}.unsaved`
+    if (stub !== undefined) yield* Effect.ignore(Effect.try(() => renameSync(stub, aside)))
+    const kept = stub === undefined ? "" : ` What it had written is in ${aside}.`
+    notes.push(`Claude Code had saved no message of this session, so it starts empty.${kept}`)
   }
   const resumes = session.resume !== null && !neverSaved
 

@@ -1,8 +1,9 @@
 /** Where a Claude Code process would send its requests, and as whom. None of it is secret. */
-import { readFile, stat } from "node:fs/promises"
+import { readFileSync } from "node:fs"
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
@@ -16,6 +17,30 @@ const home = (env: Env): string => env.HOME || homedir()
 /** The folder that holds the user's settings, transcripts and list of live sessions. */
 export const configFolder = (env: Env, cwd: string): string =>
   resolve(cwd, env.CLAUDE_CONFIG_DIR || join(home(env), ".claude"))
+
+/** The file that holds the login, the MCP servers and what is known of each project. */
+export const stateFile = (env: Env, cwd: string): string =>
+  resolve(cwd, env.CLAUDE_CONFIG_DIR || home(env), ".claude.json")
+
+/** Where an administrator puts settings. */
+export const managedFolder: string =
+  process.platform === "darwin"
+    ? "/Library/Application Support/ClaudeCode"
+    : process.platform === "win32"
+      ? String.raw`C:\Program Files\ClaudeCode`
+      : "/etc/claude-code"
+
+/** A later file wins over an earlier one. The last is the copy of what the organisation's server delivered. */
+export const settingsFiles = (env: Env, cwd: string, managed: string = managedFolder): ReadonlyArray<string> => [
+  join(configFolder(env, cwd), "settings.json"),
+  join(cwd, ".claude/settings.json"),
+  join(cwd, ".claude/settings.local.json"),
+  join(managed, "managed-settings.json"),
+  ...Files.list(join(managed, "managed-settings.d"))
+    .filter((path) => /[\\/][^.\\/][^\\/]*\.json$/.test(path))
+    .toSorted(),
+  join(configFolder(env, cwd), "remote-settings.json"),
+]
 
 /** Each cloud provider, with the variables that select it, override its endpoint, and name its account. */
 const providers = [
@@ -46,28 +71,12 @@ const loginIn = (file: Buffer): string | undefined => {
   return ids.length === 0 ? undefined : ids.join(" in ")
 }
 
-/** Every send asks for the login, so each file is read again only once it has changed. */
-const logins = new Map<string, { readonly version: string; readonly login: string | undefined }>()
+const readBytes = Option.liftThrowable((path: string) => readFileSync(path))
+const login = Files.cached((path) => Option.match(readBytes(path), { onSome: loginIn, onNone: () => undefined }))
 
-const login = (env: Env, cwd: string): Effect.Effect<string | undefined> =>
-  Effect.tryPromise(async () => {
-    const path = resolve(cwd, env.CLAUDE_CONFIG_DIR || home(env), ".claude.json")
-    const { ino, size, ctimeMs } = await stat(path)
-    const version = `${ino} ${size} ${ctimeMs}`
-    if (logins.get(path)?.version !== version) logins.set(path, { version, login: loginIn(await readFile(path)) })
-    return logins.get(path)?.login
-  }).pipe(Effect.orElseSucceed(() => undefined))
-
-export const identify: (env: Env, cwd: string) => Effect.Effect<Identity> = Effect.fnUntraced(function* (given, cwd) {
-  const folder = configFolder(given, cwd)
-  // Variables in the settings files win over the process's own, and later files over earlier ones.
-  const settings = [
-    join(folder, "settings.json"),
-    join(cwd, ".claude/settings.json"),
-    join(cwd, ".claude/settings.local.json"),
-  ]
-    .map(readSettings)
-    .filter(Predicate.isNotUndefined)
+const identityOf = (given: Env, cwd: string): Identity => {
+  // Variables in the settings files win over the process's own.
+  const settings = settingsFiles(given, cwd).map(readSettings).filter(Predicate.isNotUndefined)
   const env = settings.reduce<Env>((env, file) => ({ ...env, ...Rec.map(file.env ?? {}, String) }), given)
 
   const cloud = providers.find(([, toggle]) => /^(1|true|yes|on)$/i.test(env[toggle] ?? ""))
@@ -77,12 +86,14 @@ export const identify: (env: Env, cwd: string) => Effect.Effect<Identity> = Effe
   // A key or token wins over the login. Only its kind is recorded, so that rotating it changes nothing.
   const hasKey = env.ANTHROPIC_API_KEY || env.ANTHROPIC_AUTH_TOKEN || settings.some((file) => file.apiKeyHelper)
   const credential = hasKey ? "an API key" : env.CLAUDE_CODE_OAUTH_TOKEN ? "an OAuth token" : undefined
-  const account = cloudAccount ? env[cloudAccount] : (credential ?? (yield* login(given, cwd)))
+  const account = cloudAccount ? env[cloudAccount] : (credential ?? login(stateFile(given, cwd)))
 
   return {
     provider,
-    configFolder: folder,
+    configFolder: configFolder(given, cwd),
     ...(endpoint && { endpoint: endpointOf(endpoint) }),
     ...(account && { account }),
   }
-})
+}
+
+export const identify = (env: Env, cwd: string): Effect.Effect<Identity> => Effect.sync(() => identityOf(env, cwd))

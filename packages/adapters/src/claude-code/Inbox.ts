@@ -7,6 +7,7 @@ import { redact } from "@torpor/core/adapter/AgentProcess"
 import type { Settings as Accepted } from "@torpor/core/thread/Thread"
 import * as Approvals from "./Approvals.ts"
 import type { Control } from "./Control.ts"
+import * as Elicitation from "./Elicitation.ts"
 import type { History } from "./History.ts"
 import type { Seen } from "./Probe.ts"
 import * as Settings from "./Settings.ts"
@@ -18,7 +19,7 @@ import * as Wire from "./Wire.ts"
 export interface State extends Seen {
   accepted: Accepted
   /** The approvals and questions that wait for an answer, by request id. */
-  readonly asks: Map<string, Wire.CanUseTool>
+  readonly asks: Map<string, Wire.CanUseTool | Wire.Elicitation>
   lastResult?: Wire.Result
   writesLost: boolean
 }
@@ -55,9 +56,11 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     reply = undefined
     turns.onResult(result, (done) => {
       if (result.local_command === undefined) return done()
-      // No frame tells of `/model` or `/effort`.
+      // No frame tells of `/model` or `/effort`, and only the words of `/model` tell `opusplan` from a plain model.
+      const chosen = /opusplan|in plan mode/i.test(String(result.result)) ? "opusplan" : undefined
+      const asked = result.local_command === "model" ? chosen : state.accepted.model
       control.call("get_settings", (answer) => {
-        if (Exit.isSuccess(answer)) follow(Settings.applied(answer.value))
+        if (Exit.isSuccess(answer)) follow(Settings.applied(answer.value, asked))
         done()
       })
     })
@@ -88,11 +91,21 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
         history.compacted()
         return emit({ _tag: "Note", text: "Claude Code compacted the conversation." })
       case "model_fallback":
+      case "model_refusal_fallback":
+      case "informational":
         return emit({ _tag: "Note", text: redact(frame.content, env) })
       case "session_writes_lost":
         state.writesLost = true
         return emit({ _tag: "Note", text: "Claude Code could not save part of the conversation." })
     }
+  }
+
+  const onRequest = (id: string, ask: unknown): void => {
+    // The agent would wait for ever on a request that got no answer.
+    if (!Approvals.isAsk(ask) && !Elicitation.is(ask)) return control.reject(id, "Torpor cannot answer this request.")
+    state.asks.set(id, ask)
+    const request = ask.subtype === "elicitation" ? Elicitation.toRequest(id, ask) : Approvals.toRequest(id, ask)
+    emit({ _tag: "Requested", request })
   }
 
   const onFrame = (frame: unknown): void => {
@@ -113,11 +126,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
       case "control_response":
         return control.receive(frame.response)
       case "control_request":
-        // The agent would wait for ever on a request that got no answer.
-        if (!Approvals.isAsk(frame.request))
-          return control.reject(frame.request_id, "Torpor cannot answer this request.")
-        state.asks.set(frame.request_id, frame.request)
-        return emit({ _tag: "Requested", request: Approvals.toRequest(frame.request_id, frame.request) })
+        return onRequest(frame.request_id, frame.request)
       case "control_cancel_request":
         return state.asks.delete(frame.request_id)
           ? emit({ _tag: "Withdrawn", requestId: frame.request_id })

@@ -61,12 +61,24 @@ export const toEnv = (env: Env): Env => ({
   CLAUDE_CODE_EAGER_FLUSH: "1",
 })
 
+/** The flag that allows a later bypass is never passed: no thread that did not ask for it should have it in reach. */
+const setMode = (control: Control, mode: string) =>
+  Effect.mapError(control.request("set_permission_mode", { mode }), (error) =>
+    mode === "bypassPermissions" && error.kind === "invalid"
+      ? new AdapterError({
+          kind: "invalid",
+          message:
+            "Claude Code takes bypassPermissions only as it starts. Run `torpor unload`, then set the mode again",
+        })
+      : error,
+  )
+
 /** Changes the settings of a running agent. */
 export const apply: (control: Control, settings: Settings) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
   function* (control, settings) {
     const { model, thinking, permissionMode } = settings
     yield* validate(settings)
-    if (permissionMode) yield* control.request("set_permission_mode", { mode: permissionMode })
+    if (permissionMode) yield* setMode(control, permissionMode)
     if (model) yield* control.request("set_model", { model })
     if (thinking) yield* control.request("apply_flag_settings", { settings: { effortLevel: thinking } })
   },
@@ -75,9 +87,21 @@ export const apply: (control: Control, settings: Settings) => Effect.Effect<void
 const isApplied = Schema.is(Wire.Applied)
 const isValue = (value: unknown): value is string => Predicate.isString(value) && value !== ""
 
-/** The model and effort in an answer to `get_settings`. A model that takes no effort level reports none. */
-export const applied = (answer: Wire.Fields): Settings =>
-  isApplied(answer) ? Rec.filter({ model: answer.applied.model, thinking: answer.applied.effort }, isValue) : {}
+/**
+ * The model and effort in an answer to `get_settings`. A model that takes no effort level reports none. `opusplan` stands
+ * for two models and is reported as one of them, so it is kept if that is what was `asked` for.
+ */
+export const applied = (answer: Wire.Fields, asked: string | undefined): Settings => {
+  if (!isApplied(answer)) return {}
+  const model = asked?.startsWith("opusplan") ? asked : answer.applied.model
+  return Rec.filter({ model, thinking: answer.applied.effort }, isValue)
+}
+
+const hasModel = Schema.is(Wire.ConfiguredModel)
+
+/** The model that the settings files name, in an answer to `get_settings`. */
+export const configuredModel = (answer: Wire.Fields): string | undefined =>
+  hasModel(answer) ? answer.effective.model : undefined
 
 /** A reported permission mode. `manual` is another name for `default`, and is kept if that is what was asked for. */
 export const mode = (reported: unknown, asked: Settings): Settings => {

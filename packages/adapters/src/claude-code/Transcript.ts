@@ -178,10 +178,16 @@ const Holder = Schema.Struct({
 export type Holder = typeof Holder.Type
 const readHolder = Files.reader(Holder)
 
-/** A killed process leaves its file behind, and its pid may be reused. `procStart` is in ticks of 10 ms. */
+const exists = Option.liftThrowable((pid: number) => process.kill(pid, 0))
+
+/**
+ * A killed process leaves its file behind, and its pid may be reused. On Linux, `procStart` tells, in ticks of 10 ms.
+ * Elsewhere any of the user's processes with that pid counts, which errs towards a refusal.
+ */
 const isAlive = ({ pid, procStart }: Holder): boolean => {
-  const process = parseStat(Option.getOrElse(Files.readText(`/proc/${pid}/stat`), () => ""))
-  return process !== undefined && (procStart === undefined || process.start === Number(procStart) * 10)
+  if (process.platform !== "linux") return pid > 0 && Option.isSome(exists(pid))
+  const found = parseStat(Option.getOrElse(Files.readText(`/proc/${pid}/stat`), () => ""))
+  return found !== undefined && (procStart === undefined || found.start === Number(procStart) * 10)
 }
 
 /** The live Claude Code processes of a config folder, each with the session that it holds now. */

@@ -18,15 +18,15 @@ const kinds = new Map<string, ToolKind>([
   ["WebFetch", "fetch"],
   ["WebSearch", "fetch"],
   ["Agent", "think"],
+  ["Task", "think"],
   ["EnterPlanMode", "switch_mode"],
   ["ExitPlanMode", "switch_mode"],
 ])
 
 /** The tool and what it acts on, such as `Bash: npm test`. */
 export const titleOf = (tool: string, input: Wire.Fields): string => {
-  const subject = [input.command, input.file_path, input.pattern, input.url, input.query, input.description].find(
-    isString,
-  )
+  const { command, file_path, notebook_path, pattern, url, query, description } = input
+  const subject = [command, file_path, notebook_path, pattern, url, query, description].find(isString)
   return subject === undefined ? tool : `${tool}: ${subject}`
 }
 

@@ -77,6 +77,9 @@ export const System = Schema.Union([
   system("hook_response", { hook_id: String }),
   system("compact_boundary", {}),
   system("model_fallback", { content: String }),
+  system("model_refusal_fallback", { content: String }),
+  /** Such as why a hook stopped the turn. */
+  system("informational", { level: Literal("warning"), content: String }),
   system("session_writes_lost", {}),
 ])
 export type System = typeof System.Type
@@ -114,6 +117,23 @@ export const CanUseTool = Struct({
 })
 export type CanUseTool = typeof CanUseTool.Type
 
+const FormField = Struct({
+  type: optional(String),
+  title: optional(String),
+  description: optional(String),
+  enum: optional(Array(String)),
+  oneOf: optional(Array(Struct({ const: String }))),
+})
+
+export const Elicitation = Struct({
+  subtype: Literal("elicitation"),
+  mcp_server_name: String,
+  message: String,
+  url: optional(String),
+  requested_schema: optional(Struct({ properties: optional(Schema.Record(String, FormField)) })),
+})
+export type Elicitation = typeof Elicitation.Type
+
 /** The input of the tool `AskUserQuestion`. */
 export const Questions = Struct({
   questions: Array(Struct({ question: String, options: Array(Struct({ label: String })) })),
@@ -124,6 +144,7 @@ export const Status = Struct({ sections: Array(Struct({ rows: Array(Fields) })) 
 
 /** The answer to `get_settings`. */
 export const Applied = Struct({ applied: Struct({ model: optional(Unknown), effort: optional(Unknown) }) })
+export const ConfiguredModel = Struct({ effective: Struct({ model: String }) })
 
 /** `work_in_flight`, in the answer to `initialize`. */
 export const WorkInFlight = Struct({

@@ -1,0 +1,166 @@
+/** One Claude Code process that holds one session, driven over stream-json on stdio. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { constVoid } from "effect/Function"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
+import * as AgentProcess from "@torpor/core/adapter/AgentProcess"
+import { members } from "@torpor/core/process/Lineage"
+import * as Approvals from "./Approvals.ts"
+import * as Control from "./Control.ts"
+import * as Elicitation from "./Elicitation.ts"
+import * as History from "./History.ts"
+import * as Inbox from "./Inbox.ts"
+import * as Probe from "./Probe.ts"
+import * as Settings from "./Settings.ts"
+import { toPrompt } from "./Updates.ts"
+import * as Wire from "./Wire.ts"
+
+const failure = (message: string) => new AdapterError({ kind: "agent", message })
+
+const isStatus = Schema.is(Wire.Status)
+
+const statusRow = (status: Wire.Fields, label: string): string | undefined =>
+  (isStatus(status) ? status.sections : [])
+    .flatMap(({ rows }) => rows.filter((row) => row.label === label).map((row) => row.value))
+    .find(Predicate.isString)
+
+export interface Listener {
+  readonly onFrame: (frame: unknown) => void
+  readonly onEnd: (detail: string) => void
+}
+
+type Started = Effect.Effect<AgentProcess.AgentProcess, AdapterError, Scope.Scope>
+
+/** Gives the process for a connection. `flag` is the one with which a new process would find its session. */
+export type Start = (flag: string, listener: Listener) => Started
+
+export const spawn = (
+  command: ReadonlyArray<string>,
+  { session, env, tree }: Omit<Launch, "emit">,
+  flags: ReadonlyArray<string>,
+  listener: Listener,
+): Started =>
+  Effect.flatMap(Settings.toArguments(session.settings), (common) =>
+    AgentProcess.spawn({
+      command: [...command, ...common, ...flags],
+      cwd: session.cwd,
+      env: Settings.toEnv(env),
+      tree,
+      onBadLine: constVoid,
+      ...listener,
+    }),
+  )
+
+const startupFailures = new Map<unknown, AdapterError["kind"]>([
+  ["resume_target_not_found", "history"],
+  ["session_held_by_background", "held"],
+])
+
+export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, AdapterError, Scope.Scope> =
+  Effect.fnUntraced(function* (launch, start) {
+    const { session, env, tree, emit } = launch
+    const history = yield* History.open(launch)
+    const control = Control.make((frame) => agent.write(frame))
+    const { state, turns, onFrame, follow } = Inbox.make(launch, control, history)
+    const agent: AgentProcess.AgentProcess = yield* start(history.argument, {
+      onFrame,
+      onEnd: (detail) => {
+        const kind = startupFailures.get(state.lastResult?.startup_failure_reason) ?? "agent"
+        control.end(new AdapterError({ kind, message: detail }))
+        emit({ _tag: "Exited", detail })
+      },
+    })
+
+    const initialize = control.request("initialize")
+    const getSettings = Control.orNothing(control.request("get_settings"))
+
+    /** The command may be a launcher. A pid from inside a container would name a stranger, so it must be in the tree. */
+    const ownAgent = Effect.fnUntraced(function* (pid: unknown) {
+      if (pid === agent.pid) return
+      const own = members(yield* tree.census).find((process) => process.pid === pid)
+      if (own !== undefined) yield* tree.ownAgent(own.pid)
+    })
+
+    const open = Effect.gen(function* () {
+      const { grants } = history.checkpoint()
+      const regrant = grants.allow.length + grants.additionalDirectories.length > 0
+      // All are written at once, and wait in the pipe while the agent starts.
+      const [initialized, status, settings] = yield* Effect.all(
+        [
+          initialize,
+          Control.orNothing(control.request("get_status")),
+          getSettings,
+          regrant ? control.request("apply_flag_settings", { settings: { permissions: grants } }) : Effect.void,
+        ],
+        { concurrency: "unbounded" },
+      )
+      yield* Effect.ignore(ownAgent(initialized.pid))
+      const nativeSessionId = statusRow(status, "Session ID") ?? (history.resumes ? undefined : history.sessionId())
+      if (nativeSessionId === undefined) return yield* failure("this Claude Code does not say which session it resumed")
+
+      state.accepted = {
+        ...Settings.applied(
+          settings,
+          session.settings.model ?? env.ANTHROPIC_MODEL ?? Settings.configuredModel(settings),
+        ),
+        ...Settings.mode(initialized.current_permission_mode, session.settings),
+      }
+      for (const text of history.notes) emit({ _tag: "Note", text })
+      return {
+        nativeSessionId,
+        cwd: statusRow(status, "cwd"),
+        accepted: state.accepted,
+        checkpoint: history.checkpoint(),
+      }
+    })
+
+    const persistence = Effect.gen(function* () {
+      const code = yield* agent.exit
+      // A clean exit has the code 1 if the last turn failed or was cancelled.
+      if (code !== 0 && !(code === 1 && state.lastResult?.is_error))
+        return yield* failure(`the agent exited with ${code}`)
+      if (state.writesLost) return yield* failure("Claude Code could not save part of the conversation")
+      return `the agent exited cleanly, and ${yield* history.confirm}`
+    })
+
+    return {
+      open: () => open,
+      submit: Effect.fnUntraced(function* ({ id, content }) {
+        const uuid = History.promptUuid()
+        const message = { role: "user", content: yield* toPrompt(content) }
+        if (!agent.write({ type: "user", uuid, parent_tool_use_id: null, message }))
+          return yield* failure("the agent has gone")
+        turns.onSubmit(id, uuid)
+      }),
+      cancel: Effect.asVoid(control.request("interrupt", { cancel_queued: true })),
+      answer: (requestId, answer) =>
+        Effect.sync(() => {
+          const ask = state.asks.get(requestId)
+          if (ask === undefined) return
+          state.asks.delete(requestId)
+          if (Elicitation.is(ask)) return control.respond(requestId, Elicitation.toResponse(ask, answer))
+          history.grant(Approvals.withAnswer(history.checkpoint().grants, ask, answer))
+          control.respond(requestId, Approvals.toResponse(ask, answer))
+        }),
+      configure: Effect.fnUntraced(function* (settings) {
+        const applied = yield* Effect.exit(Settings.apply(control, settings))
+        // Read back after a failure too: an earlier part of the change may have taken hold.
+        const [{ current_permission_mode }, answer] = yield* Effect.all([initialize, getSettings], { concurrency: 2 })
+        const accepted = {
+          ...Settings.applied(answer, (Exit.isSuccess(applied) && settings.model) || state.accepted.model),
+          ...Settings.mode(current_permission_mode, { ...state.accepted, ...settings }),
+        }
+        follow(accepted)
+        return yield* Effect.as(applied, accepted)
+      }),
+      probe: Effect.map(initialize, (answer) => [
+        ...Probe.findings(answer, state),
+        ...Probe.durableTimers(session.cwd, history.sessionId(), answer.pid ?? agent.pid),
+      ]),
+      // The end of its input is the one close that lets Claude Code finish a turn that has just begun.
+      close: { ...agent.close, persistence },
+    } satisfies Connection
+  })

@@ -1,0 +1,35 @@
+/** What an MCP server asks of the user. Each field of its form is a question, and a form with none is an approval. */
+import * as Schema from "effect/Schema"
+import type { Answer, Request } from "@torpor/core/thread/Event"
+import * as Wire from "./Wire.ts"
+
+export const is: (request: unknown) => request is Wire.Elicitation = Schema.is(Wire.Elicitation)
+
+const fieldsOf = ({ requested_schema }: Wire.Elicitation) => Object.entries(requested_schema?.properties ?? {})
+
+export const toRequest = (id: string, ask: Wire.Elicitation): Request => {
+  const title = `${ask.mcp_server_name}: ${ask.message}`
+  const fields = fieldsOf(ask).map(([name, field]) => ({
+    text: field.title ?? field.description ?? name,
+    options: field.type === "boolean" ? ["yes", "no"] : (field.enum ?? field.oneOf?.map((_) => _.const) ?? []),
+  }))
+  // Only a person can visit a page, so that is never an approval, which may be given without one.
+  const questions = ask.url === undefined ? fields : [{ text: `Open ${ask.url}`, options: ["done"] }]
+  return questions.length === 0 ? { id, kind: "approval", title } : { id, kind: "question", title, questions }
+}
+
+/** An answer that is not of the field's type stays text, for the server to refuse. */
+const typed = (type: string | undefined, text: string): unknown => {
+  if (type === "boolean") return /^(y|yes|true)$/i.test(text) ? true : /^(n|no|false)$/i.test(text) ? false : text
+  if (type === "number" || type === "integer") return Number.isFinite(Number(text)) ? Number(text) : text
+  return type === "array" ? text.split(/\s*,\s*/) : text
+}
+
+export const toResponse = (ask: Wire.Elicitation, { decision, answers = [] }: Answer): Wire.Fields => {
+  if (decision === "deny") return { action: "decline" }
+  const filled = fieldsOf(ask).flatMap(([name, { type }], index) => {
+    const text = answers[index]?.trim()
+    return text ? [[name, typed(type, text)] as const] : []
+  })
+  return { action: "accept", ...(ask.url === undefined && { content: Object.fromEntries(filled) }) }
+}

@@ -1,0 +1,74 @@
+/**
+ * Holds a starting Claude Code at the last moment before it reads its transcript. It is told to resume a slot, a path
+ * that does not exist yet, and a Setup hook waits on a FIFO until the slot has been linked to a transcript.
+ */
+import { spawn } from "node:child_process"
+import { randomUUID } from "node:crypto"
+import { once } from "node:events"
+import { symlinkSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
+import type * as Scope from "effect/Scope"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import * as Files from "./Files.ts"
+
+export interface Gate {
+  /** What Claude Code is started with, in place of `--resume`. */
+  readonly flags: ReadonlyArray<string>
+  /** Whether it can still be opened. */
+  readonly holds: () => boolean
+  readonly open: (transcript: string) => Effect.Effect<void, AdapterError>
+  /** Removes the slot and the FIFO. An agent that still waits finds no transcript, and exits. */
+  readonly remove: Effect.Effect<void>
+}
+
+/**
+ * A shell holds the FIFO, and removes both files if the host is killed: its input then ends. It unlinks the FIFO before it
+ * closes it, so a hook that comes late never waits for a writer that has gone.
+ */
+const keeper = `
+trap 'rm -f "$1" "$2"' EXIT
+trap exit HUP INT PIPE TERM
+mkfifo -m 600 "$1" && exec 3<>"$1" && echo && read _ && echo >&3 && read _`
+
+const HOOK_TIMEOUT_S = 24 * 60 * 60
+
+const failure = (cause: unknown) =>
+  new AdapterError({ kind: "agent", message: `a spare's gate failed (${String(cause)})` })
+
+/** `project` is the folder of the transcripts that it may open, since Claude Code writes new rows beside the slot. */
+export const make: (project: string, tree: ProcessTree) => Effect.Effect<Gate, AdapterError, Scope.Scope> =
+  Effect.fnUntraced(function* (project, tree) {
+    const name = `.torpor-${randomUUID()}`
+    const [fifo, slot] = [join(tmpdir(), name), join(project, `${name}.jsonl`)]
+    const shell = spawn("/bin/sh", ["-c", keeper, "torpor-gate", fifo, slot], {
+      env: { PATH: "/usr/bin:/bin", ...tree.env },
+      stdio: ["pipe", "pipe", "ignore"],
+      detached: true,
+    })
+    shell.stdin.on("error", constVoid)
+    const closed = once(shell, "close").catch(constVoid)
+    const remove = Effect.forEach([slot, fifo], Files.remove).pipe(Effect.map(() => void shell.stdin.end()))
+    yield* Effect.addFinalizer(() => remove)
+    const made = once(shell.stdout, "data").then(() => true)
+    if (!(yield* Effect.promise(() => Promise.race([made, closed.then(() => false)]))))
+      return yield* failure("no FIFO could be made")
+
+    const hook = { type: "command", command: `read _ <'${fifo.replaceAll("'", `'\\''`)}'`, timeout: HOOK_TIMEOUT_S }
+    return {
+      flags: ["--init", `--settings=${JSON.stringify({ hooks: { Setup: [{ hooks: [hook] }] } })}`, `--resume=${slot}`],
+      holds: () => shell.stdin.writable,
+      open: (transcript) =>
+        Effect.try({
+          try: () => {
+            symlinkSync(transcript, slot)
+            shell.stdin.write("\n")
+          },
+          catch: failure,
+        }),
+      remove,
+    }
+  })
