@@ -3,7 +3,7 @@ import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { identify } from "../src/claude-code/Identity.ts"
+import { identify, settingsFiles } from "../src/claude-code/Identity.ts"
 import { durableTimers } from "../src/claude-code/Probe.ts"
 import * as Transcript from "../src/claude-code/Transcript.ts"
 
@@ -47,6 +47,24 @@ describe("Claude Code's identity", () => {
 
       writeFileSync(join(HOME, ".claude.json"), JSON.stringify(login("another")))
       expect((yield* identify({ HOME }, HOME)).account).toBe("another in org")
+    }),
+  )
+
+  it.effect("lets managed settings win, in the order of their names", () =>
+    Effect.gen(function* () {
+      const dropIns = Object.fromEntries(
+        ["b.json", "a.json", "a.bak"].map((name) => [`managed-settings.d/${name}`, {}]),
+      )
+      const HOME = yield* folderWith({
+        ...dropIns,
+        ".claude/settings.json": { env: { ANTHROPIC_BASE_URL: "https://mine.example" } },
+        ".claude/remote-settings.json": { env: { ANTHROPIC_BASE_URL: "https://company.example" } },
+      })
+
+      expect((yield* identify({ HOME }, "/")).endpoint).toContain("company.example")
+      expect(settingsFiles({ HOME }, "/", HOME).slice(3, -1)).toEqual(
+        ["managed-settings.json", "managed-settings.d/a.json", "managed-settings.d/b.json"].map((_) => join(HOME, _)),
+      )
     }),
   )
 

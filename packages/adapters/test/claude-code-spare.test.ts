@@ -193,6 +193,24 @@ describe("a Claude Code spare is passed over", { timeout: 120_000 }, () => {
     }),
   )
 
+  it.live("while a session is in a git worktree, where it wakes", () =>
+    Effect.gen(function* () {
+      const { ask, unload, sandbox, parked, view } = yield* beginWithSpare()
+      const git = (...args: Array<string>) => execFileSync("git", args, sandbox)
+      git("init", "--quiet")
+      git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--allow-empty", "-m", "First")
+      yield* ask(tool("EnterWorktree", { name: "side" }), { approve: "all" })
+      yield* unload
+      expect(yield* ask("run: pwd")).toBe(`Done: ${sandbox.cwd}/.claude/worktrees/side`)
+
+      yield* ask(tool("ExitWorktree", { action: "keep" }), { approve: "all" })
+      yield* unload
+      const pid = yield* parked
+      expect(yield* ask("run: pwd")).toBe(`Done: ${sandbox.cwd}`)
+      expect((yield* view).pids).toContain(pid)
+    }),
+  )
+
   it.live("by a thread that has no history, and still serves the one that has", () =>
     Effect.gen(function* () {
       const { ask, start, view, pid, isInSpare } = yield* asleep()

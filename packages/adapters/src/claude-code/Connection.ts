@@ -108,10 +108,13 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
         ),
         ...Settings.mode(initialized.current_permission_mode, session.settings),
       }
+      // An agent that is back in the worktree that it had entered is where the thread left it.
+      const cwd = statusRow(status, "cwd")
+      const isInWorktree = cwd !== undefined && cwd !== session.cwd && cwd === (yield* history.worktree)
       for (const text of history.notes) emit({ _tag: "Note", text })
       return {
         nativeSessionId,
-        cwd: statusRow(status, "cwd"),
+        cwd: isInWorktree ? session.cwd : cwd,
         accepted: state.accepted,
         checkpoint: history.checkpoint(),
       }

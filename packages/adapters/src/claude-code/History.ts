@@ -52,6 +52,7 @@ export interface History {
   readonly notes: ReadonlyArray<string>
   readonly checkpoint: () => Checkpoint
   readonly sessionId: () => string
+  readonly worktree: Effect.Effect<string | undefined, AdapterError>
   /** Follows `/clear`, which moves the agent to a new session. */
   readonly moveTo: (sessionId: string) => void
   readonly grant: (grants: Grants) => void
@@ -117,6 +118,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
     notes,
     checkpoint: () => checkpoint,
     sessionId: () => place.sessionId,
+    worktree: Effect.suspend(() => Transcript.worktree(place)),
     moveTo: (sessionId) => {
       if (sessionId === place.sessionId) return
       lastReply = undefined

@@ -58,17 +58,20 @@ export const make: (
   const { env, tree } = like
   const { cwd, settings } = like.session
   const folder = configFolder(env, cwd)
+  const project = Transcript.projectOf(folder, cwd)
+  /** Only a session that has history can be resumed. One that is kept elsewhere, as in a worktree, starts differently. */
   const transcriptOf = Effect.fnUntraced(function* ({ resume }: Session) {
-    const place = { folder, cwd, sessionId: resume ?? "" }
-    const saved = resume !== null && (yield* Effect.orElseSucceed(Transcript.lastMessage(place), () => null)) !== null
-    return saved ? Transcript.locate(place) : undefined
+    if (resume === null) return undefined
+    const place = { folder, cwd, sessionId: resume }
+    const file = Transcript.locate(place)
+    const last = yield* Effect.orElseSucceed(Transcript.lastMessage(place), () => null)
+    return last !== null && file !== undefined && dirname(file) === project ? file : undefined
   })
 
   // Read before the agent does, so that a change during its start counts.
   const conditions = yield* Conditions.read(command, env, cwd)
   const sample = yield* transcriptOf(like.session)
   if (conditions === undefined || sample === undefined || process.platform === "win32") return undefined
-  const project = dirname(sample)
   const gate = yield* Gate.make(project, tree)
 
   const atGate = Deferred.makeUnsafe<string>()
@@ -98,8 +101,7 @@ export const make: (
   return {
     fits: Effect.fnUntraced(function* (session) {
       if (relist === undefined || !Equal.equals(session.settings, settings)) return false
-      const transcript = yield* transcriptOf(session)
-      if (transcript === undefined || dirname(transcript) !== project) return false
+      if ((yield* transcriptOf(session)) === undefined) return false
       return (yield* Conditions.read(command, env, cwd)) === conditions && alive && gate.holds()
     }),
     bind: Effect.fnUntraced(function* (launch) {

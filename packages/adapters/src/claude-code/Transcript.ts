@@ -42,12 +42,15 @@ const decodeJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Unkno
 const CHUNK = 64 * 1024
 const NEWLINE = 10
 
-/** The transcript's path, if it exists. Claude Code names the folder after the cwd, but looks in the others too. */
+/** Where Claude Code keeps the transcripts of a working folder. */
+export const projectOf = (folder: string, cwd: string): string =>
+  join(folder, "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"))
+
+/** The transcript's path, if it exists. It may be in another project's folder, as when the session is in a worktree. */
 export const locate = ({ folder, cwd, sessionId }: Place): string | undefined => {
-  const projects = join(folder, "projects")
   const within = (project: string) => join(project, `${sessionId}.jsonl`)
-  const usual = within(join(projects, cwd.replace(/[^a-zA-Z0-9]/g, "-")))
-  return existsSync(usual) ? usual : Files.list(projects).map(within).find(existsSync)
+  const usual = within(projectOf(folder, cwd))
+  return existsSync(usual) ? usual : Files.list(join(folder, "projects")).map(within).find(existsSync)
 }
 
 /** The lines that begin at or after `floor`, last first. The first is what follows the last newline: normally nothing. */
@@ -92,6 +95,26 @@ export const lastMessage = (place: Place): Effect.Effect<Mark | null, AdapterErr
     const file = locate(place)
     const [last] = file === undefined ? [] : messagesFromEnd(file, '"uuid"')
     return last === undefined ? null : { uuid: last.uuid, offset: last.offset }
+  })
+
+const decodeWorktree = Schema.decodeUnknownOption(
+  Schema.fromJsonString(
+    Schema.Struct({
+      type: Schema.Literal("worktree-state"),
+      worktreeSession: Schema.NullOr(Schema.Struct({ worktreePath: Schema.String })),
+    }),
+  ),
+)
+
+/** The git worktree that the session has entered and not left. A resume goes back into it. */
+export const worktree = (place: Place): Effect.Effect<string | undefined, AdapterError> =>
+  reading(() => {
+    const file = locate(place)
+    for (const { line } of file === undefined ? [] : linesFromEnd(file)) {
+      const row = line.includes('"worktree-state"') ? decodeWorktree(line.toString()) : Option.none()
+      if (Option.isSome(row)) return row.value.worktreeSession?.worktreePath
+    }
+    return undefined
   })
 
 /** Fails unless the marked message is still there, with nothing cut before it. Gives the transcript's path. */
