@@ -104,22 +104,26 @@ export const extras = (controls: Controls): Readonly<Record<string, Value>> => {
   )
 }
 
+/** Where an agent has options, its older list of models may name a model together with a thinking level. */
+const paired = ({ model, thinking }: Settings): string => `${model}[${thinking}]`
+
 /** The controls as they read once these settings are in force, in both forms. */
-export const showing = (controls: Controls, values: Settings): Controls =>
-  settingNames.reduce((controls, name) => {
-    const value = values[name]
+export const showing = (controls: Controls, values: Settings): Controls => {
+  const now = { ...settings(controls), ...values }
+  return settingNames.reduce((controls, name) => {
+    const value = now[name]
     const option = optionFor(controls, name)
     const plain = plainFor(controls, name)
     if (value === undefined) return controls
     const options = list(controls.configOptions).map((_) => (_ === option ? { ..._, currentValue: value } : _))
-    // Where there is an option, the older list may name other things, such as a model together with its effort.
-    const inPlain = plain !== undefined && (option === undefined || plainValues(controls, plain).includes(value))
+    const id = plain && option ? plainValues(controls, plain).find((id) => id === value || id === paired(now)) : value
     return {
       ...controls,
       ...(option && { configOptions: options }),
-      ...(inPlain && { [plain.state]: { ...fields(controls[plain.state]), [plain.current]: value } }),
+      ...(plain && id && { [plain.state]: { ...fields(controls[plain.state]), [plain.current]: id } }),
     }
   }, controls)
+}
 
 /** Takes in whatever controls a response or an update carries. */
 export const merge = (controls: Controls, news: Fields): Controls => {
@@ -143,7 +147,9 @@ export const asked = (controls: Controls, { method, params }: Change): Settings 
     const value = text(byOption ? params.value : method === plain?.method ? params[plain.param] : undefined)
     if (value !== undefined && offered(controls, name).includes(value)) return { [name]: value }
   }
-  return undefined
+  const [, model, thinking] = /^(.+)\[(.+)\]$/.exec(text(params.modelId) ?? "") ?? []
+  const isPair = method === plains.model?.method && model && thinking && offered(controls, "model").includes(model)
+  return isPair ? { model, thinking } : undefined
 }
 
 /** The agent's answer to a change that leaves the controls so. */

@@ -3,22 +3,23 @@ import type { Readable, Writable } from "node:stream"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
-import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { Start } from "@torpor/adapters/acp/Profile"
 import * as Agents from "@torpor/adapters/Agents"
 import * as Torpor from "@torpor/adapters/Torpor"
 import { type Adapter, Adapters } from "@torpor/core/adapter/Adapter"
-import { Config, type Input, type Mode } from "@torpor/core/config/Config"
+import type { Input, Mode } from "@torpor/core/config/Config"
 import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Home from "@torpor/core/config/Home"
 import * as Environment from "@torpor/core/host/Environment"
 import type { Api } from "@torpor/core/protocol/Protocol"
+import { Store } from "@torpor/core/store/Store"
 import * as TorporError from "@torpor/core/TorporError"
 import * as Editor from "./Editor.ts"
 import * as PassThrough from "./PassThrough.ts"
 import * as Recognition from "./Recognition.ts"
 import * as Router from "./Router.ts"
 import type { Seats } from "./Seat.ts"
+import * as Threads from "./Threads.ts"
 
 export interface Options extends Recognition.Choice {
   readonly mode?: Mode | undefined
@@ -57,13 +58,16 @@ export const make: (
     const seats: Seats = new Map()
     let own: Adapter | undefined
 
-    // Other agents are needed only to check what a dead host has left.
     const adapters = Layer.effect(
       Adapters,
-      Config.useSync((config) => ({
-        get: (name: string) =>
-          name === own?.name ? Effect.succeed(own) : Agents.resolve(name, SubscriptionRef.getUnsafe(config).agents),
-      })),
+      Effect.gen(function* () {
+        // This layer lies between the store and the host, so it closes when the host has, and the store has not.
+        const store = yield* Store
+        yield* Effect.addFinalizer(() => Threads.sweep(store, seats))
+        // Other agents are needed only to check what a dead host has left.
+        const others = yield* Effect.provide(Effect.service(Adapters), Agents.layer())
+        return { get: (name: string) => (name === own?.name ? Effect.succeed(own) : others.get(name)) }
+      }),
     )
     const expose = (host: Api) => guarded(host, seats)
     const services = yield* Layer.build(

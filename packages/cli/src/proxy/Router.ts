@@ -27,7 +27,6 @@ import * as Requests from "./Requests.ts"
 import * as Seat from "./Seat.ts"
 import * as SharedAdapter from "./SharedAdapter.ts"
 import * as Supervisor from "./Supervisor.ts"
-import * as Threads from "./Threads.ts"
 
 export interface Options {
   readonly choice: Recognition.Choice
@@ -169,8 +168,4 @@ export const run: (
     const leave = () => Deferred.doneUnsafe(over, Effect.void)
     input.on("end", leave).on("close", leave).on("error", leave)
     yield* Deferred.await(over)
-
-    // A session that is still empty cannot be opened again, with or without Torpor.
-    const unloaded = [...seats.values()].filter(({ live }) => live === undefined)
-    if (context !== undefined) for (const seat of unloaded) yield* Threads.detach(context, seat)
   })

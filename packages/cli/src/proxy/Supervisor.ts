@@ -64,6 +64,9 @@ export interface Options {
   readonly onEnd: (run: Run, detail: string) => void
 }
 
+/** How long a run that holds no session waits for the next request, unless the idle timeout is shorter. */
+const LINGER_MS = 30_000
+
 export const isLogin = (method: string): boolean => method === "authenticate" || method === "auth/login"
 
 /** A later request takes the place of an earlier one with the same key. */
@@ -110,11 +113,10 @@ export const make: (options: Options) => Effect.Effect<Supervisor, never, Scope.
       current = undefined
       settled.openUnsafe()
     }
-    /** A run that holds no session gets the same timeout as a thread. */
     const rest = () => {
       if (!isOpen() || guests.size > 0) return
       const retire = Effect.suspend(() => (policy().mode === "enforce" ? run.retire : Effect.void))
-      linger(Effect.delay(retire, policy().idleTimeoutMs))
+      linger(Effect.delay(retire, Math.min(policy().idleTimeoutMs, LINGER_MS)))
     }
 
     yield* own(tree)

@@ -6,6 +6,7 @@ import * as Scope from "effect/Scope"
 import * as Checkpoint from "@torpor/adapters/acp/Checkpoint"
 import * as Controls from "@torpor/adapters/acp/Controls"
 import { fields, text } from "@torpor/adapters/acp/Wire"
+import type { Store } from "@torpor/core/store/Store"
 import { explain } from "@torpor/core/thread/Verify"
 import { settingsOf, type Thread, type ThreadId } from "@torpor/core/thread/Thread"
 import * as TorporError from "@torpor/core/TorporError"
@@ -51,18 +52,33 @@ const attach = Effect.fnUntraced(function* (
   return seat
 })
 
-/** Lets go of a thread. One with no conversation in it is of no use to anybody, and its record goes too. */
+/** The thread's record, if it never had a message. No agent can open such a session again, so the record is of no use. */
+const ifEmpty = Effect.fnUntraced(function* (store: Store["Service"], id: ThreadId) {
+  const [thread] = yield* store.find(id)
+  return thread?.prompted === false && (yield* store.cursor(id, 1)) === 0 ? thread : undefined
+})
+
 export const detach: (context: Context, seat: Seat.Seat) => Effect.Effect<void> = Effect.fnUntraced(function* (
   { host, store, seats },
   { thread, scope },
 ) {
   seats.delete(thread)
-  const [record] = yield* Effect.orElseSucceed(store.find(thread), () => [])
-  const isEmpty =
-    record !== undefined && !record.prompted && (yield* Effect.orElseSucceed(store.cursor(thread, 1), () => 1)) === 0
-  if (isEmpty) yield* Effect.ignore(host.remove({ thread }))
+  yield* Effect.ignore(
+    Effect.flatMap(ifEmpty(store, thread), (empty) => (empty ? host.remove({ thread }) : Effect.void)),
+  )
   yield* Scope.close(scope, Exit.void)
 })
+
+/** Once the host has closed them: removes the threads that the editor opened and never used. */
+export const sweep: (store: Store["Service"], seats: Seat.Seats) => Effect.Effect<void> = Effect.fnUntraced(
+  function* (store, seats) {
+    for (const id of seats.keys()) {
+      const empty = yield* ifEmpty(store, id)
+      if (empty?.state === "unloaded") yield* store.remove(id, empty)
+    }
+  },
+  (effect) => Effect.ignore(effect),
+)
 
 /** Loads the thread if need be, and keeps it so until the Scope closes. */
 export const wake = (
@@ -75,7 +91,7 @@ export const wake = (
   )
 
 /** Makes a thread for a session that Torpor has not seen. The agent's answer goes straight to the editor. */
-export const begin: (context: Context, request: Message.Message) => Attempt<void, Scope.Scope> = Effect.fnUntraced(
+export const begin: (context: Context, request: Message.Message) => Attempt<void> = Effect.fnUntraced(
   function* (context, request) {
     const { host, agent } = context
     const { id: thread } = yield* host.start({ agent: agent.name, cwd: text(request.params.cwd), another: true })
@@ -85,10 +101,11 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
     seat.first = request
     seat.editorId = isNew ? undefined : request.sessionId
 
+    const open = Effect.map(wake(context, seat, request), ({ emit }) => {
+      if (request.method !== "session/new") emit({ _tag: "Changed", prompted: true })
+    })
     // The alias is unique, so of two editors that load one session at once, only one gets any further.
-    const opening = Effect.andThen(alias, wake(context, seat, request))
-    const live = yield* Effect.onError(opening, () => detach(context, seat))
-    if (request.method !== "session/new") live.emit({ _tag: "Changed", prompted: true })
+    yield* Effect.onError(Effect.andThen(alias, Effect.scoped(open)), () => detach(context, seat))
     if (isNew) yield* alias
   },
 )

@@ -1,0 +1,115 @@
+// A small ACP agent, for what no real one does on request. It keeps its sessions, and a log of all it reads, in its home.
+//   --forgetful  opens any session id      --no-replay  has `resume` and no `load`
+//   --no-resume  has neither               --login      wants `authenticate` in each process
+import { spawn } from "node:child_process"
+import { randomUUID } from "node:crypto"
+import { once } from "node:events"
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { createInterface } from "node:readline"
+
+const has = (flag) => process.argv.includes(flag)
+const file = (name) => join(process.env.HOME, name)
+const send = (frame) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...frame })}\n`)
+const chunk = (sessionId, who, text) =>
+  send({
+    method: "session/update",
+    params: { sessionId, update: { sessionUpdate: `${who}_message_chunk`, content: { type: "text", text } } },
+  })
+const fail = (code, message) => Promise.reject({ code, message })
+
+const open = new Map()
+const answers = new Map()
+let isLoggedIn = !has("--login")
+let asked = 0
+let onCancel = () => {}
+
+const ask = (method, params) =>
+  new Promise((resolve) => {
+    answers.set(asked, resolve)
+    send({ id: asked++, method, params })
+  })
+
+const controls = ({ mode, fast }) => ({
+  modes: { currentModeId: mode, availableModes: ["careful", "bold"].map((id) => ({ id, name: id })) },
+  configOptions: [{ id: "fast", name: "Fast", type: "boolean", currentValue: fast }],
+})
+
+const start = (sessionId) => {
+  if (!isLoggedIn) return fail(-32000, "Authentication required")
+  open.set(sessionId, { mode: "bold", fast: false })
+  return { sessionId, ...controls(open.get(sessionId)) }
+}
+
+const restore = ({ sessionId }, replays) => {
+  if (!existsSync(file(sessionId))) return has("--forgetful") ? start(sessionId) : fail(-32002, "Resource not found")
+  const rows = replays ? readFileSync(file(sessionId), "utf8").split("\n").filter(Boolean) : []
+  for (const row of rows) chunk(sessionId, ...JSON.parse(row))
+  return start(sessionId)
+}
+
+const commands = {
+  settings: (sessionId) => JSON.stringify(open.get(sessionId)),
+  wait: () => new Promise((resolve) => (onCancel = resolve)),
+  die: () => process.exit(3),
+  job: () => String(spawn("sleep", ["600"], { stdio: "ignore" }).pid),
+  terminal: async (sessionId) => (await ask("terminal/create", { sessionId, command: "make" })).terminalId,
+  release: async (sessionId) => JSON.stringify(await ask("terminal/release", { sessionId, terminalId: "t1" })),
+  approval: async (sessionId) => {
+    const options = ["allow_once", "reject_once"].map((kind) => ({ kind, name: kind, optionId: kind }))
+    const toolCall = { toolCallId: "call", title: "Do it" }
+    return (await ask("session/request_permission", { sessionId, toolCall, options })).outcome.optionId
+  },
+  flood: async (sessionId) => {
+    for (let count = 1; count <= 20_000; count++) {
+      if (!chunk(sessionId, "agent", `${count} `.padEnd(1000))) await once(process.stdout, "drain")
+      if (count % 100 === 0) writeFileSync(file("flooded"), String(count))
+    }
+    return "done"
+  },
+}
+
+const methods = {
+  initialize: () => ({
+    protocolVersion: 1,
+    agentInfo: { name: "small", version: "1" },
+    agentCapabilities: {
+      loadSession: !has("--no-replay") && !has("--no-resume"),
+      sessionCapabilities: { close: {}, ...(has("--no-replay") && { resume: {} }) },
+    },
+  }),
+  authenticate: () => ((isLoggedIn = true), {}),
+  "session/new": () => start(randomUUID()),
+  "session/load": (params) => restore(params, true),
+  "session/resume": (params) => restore(params, false),
+  "session/list": () => ({ sessions: [...open.keys()].map((sessionId) => ({ sessionId })) }),
+  "session/close": ({ sessionId }) => (open.delete(sessionId), {}),
+  "session/cancel": () => onCancel(),
+  "session/set_mode": ({ sessionId, modeId }) => ((open.get(sessionId).mode = modeId), {}),
+  "session/set_config_option": ({ sessionId, value }) => {
+    open.get(sessionId).fast = value
+    return { configOptions: controls(open.get(sessionId)).configOptions }
+  },
+  "session/prompt": async ({ sessionId, prompt: [{ text }] }) => {
+    if (!open.has(sessionId)) return fail(-32002, "Resource not found")
+    const reply = text in commands ? await commands[text](sessionId) : `Heard ${text}`
+    if (reply === undefined) return { stopReason: "cancelled" }
+    chunk(sessionId, "agent", reply)
+    appendFileSync(file(sessionId), `${JSON.stringify(["user", text])}\n${JSON.stringify(["agent", reply])}\n`)
+    return { stopReason: "end_turn" }
+  },
+  _echo: (params) => params,
+  _hold: async () => (await ask("_release", {}), {}),
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  appendFileSync(file("heard"), `${line}\n`)
+  const { id, method, params, result } = JSON.parse(line)
+  if (method === undefined) answers.get(id)?.(result)
+  else
+    Promise.resolve(method in methods ? methods[method](params) : fail(-32601, "Method not found")).then(
+      (result) => id !== undefined && send({ id, result }),
+      (error) => id !== undefined && send({ id, error }),
+    )
+}
+process.exit(0)

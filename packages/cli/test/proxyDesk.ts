@@ -1,0 +1,38 @@
+/** An editor and a terminal in one sandbox. */
+import * as Effect from "effect/Effect"
+import { eventually } from "@torpor/adapters/testing/LiveHost"
+import * as Witness from "@torpor/adapters/testing/Witness"
+import { allowOnce, connect, type Serve } from "./proxyClient.ts"
+import * as Terminal from "./Terminal.ts"
+
+export const desk = Effect.fnUntraced(function* (command: ReadonlyArray<string>, options: Terminal.Options = {}) {
+  const terminal = yield* Terminal.make(options)
+  const hosts: Array<number | undefined> = []
+
+  const window = (argv: ReadonlyArray<string>, services: Record<string, Serve> = {}) => {
+    const { child, ended } = terminal.launch(argv)
+    const client = connect(child, { "session/request_permission": allowOnce, ...services })
+    return { ...client, child, ended, quit: Effect.suspend(() => (child.stdin.end(), ended)) }
+  }
+  const agentPids = Effect.map(Witness.pids(terminal.sandbox), (pids) => pids.filter((pid) => !hosts.includes(pid)))
+
+  return {
+    ...terminal,
+    cwd: terminal.sandbox.cwd,
+    plain: (services?: Record<string, Serve>) => window(command, services),
+    /** Starts the proxy. By default, nothing is unloaded until the test says so. */
+    proxy: (flags: ReadonlyArray<string> = ["--mode", "enforce"], services?: Record<string, Serve>) => {
+      const editor = window([process.execPath, Terminal.TORPOR, "acp", ...flags, "--", ...command], services)
+      hosts.push(editor.child.pid)
+      return editor
+    },
+    /** The sandbox's processes, without the proxies. */
+    agentPids,
+    noAgentRuns: eventually(agentPids, ({ length }) => length === 0),
+    /** Unloads from the terminal, as soon as nothing blocks it. */
+    unload: (sessionId: string) =>
+      Effect.asVoid(eventually(terminal.run(["unload", sessionId]), ({ code }) => code === 0)),
+  }
+})
+
+export const EAGER = ["--mode", "enforce", "--idle-timeout", "100ms"]
