@@ -10,6 +10,8 @@ import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as RpcAgent from "../src/wire/RpcAgent.ts"
 import { bins } from "./support.ts"
 
+const hello = { clientInfo: { name: "plain", version: "1" }, capabilities: { experimentalApi: true } }
+
 export const codex = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> = {}) {
   const live = yield* LiveHost.make({ agent: "codex", bins, ...options })
   const home = Identity.home(live.sandbox.env, live.sandbox.cwd)
@@ -27,7 +29,7 @@ export const codex = Effect.fnUntraced(function* (options: Partial<LiveHost.Opti
       const tree = yield* ProcessTree.make(Linux.make())
       const quiet = { onIncoming: () => {}, onBadLine: () => {}, onEnd: () => {} }
       const agent = yield* RpcAgent.spawn({ command: ["codex", "app-server"], ...live.sandbox, tree, ...quiet })
-      yield* agent.request("initialize", { clientInfo: { name: "plain", version: "1" } }, Schema.Unknown)
+      yield* agent.request("initialize", hello, Schema.Unknown)
       const answer = yield* agent.request(method, params, result)
       yield* Effect.andThen(agent.process.close.transport, agent.process.exit)
       return answer

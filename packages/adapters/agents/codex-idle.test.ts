@@ -5,11 +5,16 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { replyText } from "@torpor/core/thread/Event"
 import { page } from "../src/codex/Wire.ts"
+import * as Scripts from "../src/codex/Scripts.ts"
 import { isBlockedBy, isUnloaded } from "../src/testing/conformance/Subject.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as MockModel from "../src/testing/MockModel.ts"
 import * as Witness from "../src/testing/Witness.ts"
 import { codex, mode, requests, tool, updates } from "./codex-fixture.ts"
+
+const laterModel = { settings: { model: "gpt-6.3-astra", permissionMode: "danger-full-access" } }
+const leave = (script: string) => tool("exec", { freeform: `await yield_control(); ${script}` })
+const pause = (millis: number) => `await new Promise((resolve) => setTimeout(resolve, ${millis}))`
 
 describe("work that Codex does while it calls itself idle", () => {
   it.live("a subagent blocks, and its words are not the thread's", () =>
@@ -26,6 +31,70 @@ describe("work that Codex does while it calls itself idle", () => {
       yield* chat.unload
       expect((yield* chat.events).map(replyText).join("")).not.toContain("From the subagent.")
       expect(yield* pids).toEqual([])
+    }),
+  )
+
+  it.live("a subagent's report blocks until the model has been given it", () =>
+    Effect.gen(function* () {
+      const reply = yield* Deferred.make<MockModel.Reply>()
+      const script: MockModel.Script = (_) => (_.body.includes("tool: ") ? MockModel.steered(_) : Deferred.await(reply))
+      const { start, model } = yield* codex({ script })
+      const chat = yield* start(laterModel)
+      yield* chat.ask(tool("collaboration.spawn_agent", { message: "errand", task_name: "errand", fork_turns: "none" }))
+      yield* Deferred.succeed(reply, { text: "From the subagent." })
+      yield* chat.until(({ blockers }) => blockers.some(({ detail }) => detail.includes("report of /root/errand")))
+
+      yield* chat.ask("hello")
+      yield* chat.unload
+      yield* chat.ask("again")
+      expect((yield* model.asked("again")).body).toContain("From the subagent.")
+    }),
+  )
+
+  it.live("a script that outlives its turn blocks until the model ends it", () =>
+    Effect.gen(function* () {
+      const { host, start, rolloutOf } = yield* codex()
+      const chat = yield* start(laterModel)
+      yield* chat.ask(leave(pause(600_000)))
+      expect((yield* Effect.flip(host.unload({ thread: chat.thread }))).message).toContain("script")
+      const rollout = yield* rolloutOf(chat)
+      yield* chat.ask(tool("wait", { cell_id: "1", yield_time_ms: 1 }))
+      expect(yield* Scripts.leftRunning(rollout, 0)).toEqual(["1"])
+      expect(yield* Scripts.leftRunning(rollout, Date.now())).toEqual([])
+
+      yield* chat.ask(tool("wait", { cell_id: "1", terminate: true }))
+      expect(yield* Scripts.leftRunning(rollout, 0)).toEqual([])
+      yield* chat.unload
+    }),
+  )
+
+  it.live("a script that ends by itself stops blocking, though the model never waits for it", () =>
+    Effect.gen(function* () {
+      const { start, rolloutOf } = yield* codex()
+      const chat = yield* start(laterModel)
+      yield* chat.ask(leave(pause(500)))
+      yield* chat.unload
+      expect(yield* Scripts.leftRunning(yield* rolloutOf(chat), 0)).toEqual(["1"])
+    }),
+  )
+
+  it.live("a message in Codex's own queue blocks, and then runs once", () =>
+    Effect.gen(function* () {
+      const reply = yield* Deferred.make<MockModel.Reply>()
+      const script: MockModel.Script = (_) => (_.prompt === "slow" ? Deferred.await(reply) : MockModel.steered(_))
+      const { host, start, model, plainCodex } = yield* codex({ script })
+      const chat = yield* start()
+      yield* host.send({ thread: chat.thread, content: "slow" })
+      yield* model.asked("slow")
+      const threadId = (yield* chat.view).nativeSessionId
+      const input = [{ type: "text", text: "queued" }]
+      yield* plainCodex("thread/queue/add", { threadId, input, clientUserMessageId: "q" }, Schema.Unknown)
+      yield* chat.until(isBlockedBy("queued"))
+
+      yield* Deferred.succeed(reply, { text: "Done." })
+      yield* chat.unload
+      expect(yield* model.runs("queued")).toBe(1)
+      expect((yield* chat.events).map(replyText).join("")).toContain("You said: queued")
     }),
   )
 

@@ -1,7 +1,9 @@
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { execFile, execFileSync } from "node:child_process"
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
 import * as Rollout from "../src/codex/Rollout.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import { bins } from "./support.ts"
@@ -61,6 +63,53 @@ describe("permissions", () => {
     }),
   )
 
+  it.live("a goal does not go on under permissions that are about to be refused", () =>
+    Effect.gen(function* () {
+      const { host, start, addConfig, model, plainCodex, rolloutOf } = yield* codex({ mcp: true })
+      const chat = yield* start(mode("workspace-write"))
+      yield* chat.ask("first")
+      yield* chat.unload
+      const threadId = (yield* chat.view).nativeSessionId
+      yield* plainCodex("thread/goal/set", { threadId, objective: "Tidy up", tokenBudget: 1 }, Schema.Unknown)
+      addConfig(network)
+      const rollout = yield* rolloutOf(chat)
+      const before = readFileSync(rollout, "utf8")
+
+      expect((yield* Effect.flip(chat.ask("second"))).reason).toMatchObject({ _tag: "Refused", mismatch: "settings" })
+      expect(readFileSync(rollout, "utf8")).toBe(before)
+      expect(yield* model.requests).toHaveLength(1)
+
+      yield* host.recover({ thread: chat.thread, accept: true })
+      yield* chat.ask("third")
+      yield* chat.unload
+      expect((yield* model.requests).at(-1)?.body).toContain("Tidy up")
+    }),
+  )
+
+  it.live("a thread that may write does not make its project a trusted one", () =>
+    Effect.gen(function* () {
+      const { start, sandbox, home } = yield* codex()
+      execFileSync("git", ["init", "-q"], sandbox)
+      const chat = yield* start(mode("workspace-write"))
+      yield* chat.ask("first")
+      yield* chat.unload
+      yield* chat.ask("second")
+      expect(readFileSync(join(home, "config.toml"), "utf8")).not.toContain("trust")
+    }),
+  )
+
+  it.live("a trusted project's own config applies, from the first turn on", () =>
+    Effect.gen(function* () {
+      const { start, sandbox, addConfig, inWorkspace } = yield* codex()
+      addConfig(`projects."${sandbox.cwd}".trust_level = "trusted"`)
+      mkdirSync(inWorkspace(".codex"))
+      writeFileSync(inWorkspace(".codex/config.toml"), `model = "gpt-5.4"\nsandbox_mode = "read-only"`)
+      const chat = yield* start()
+      yield* chat.ask("hello")
+      expect((yield* chat.view).accepted).toEqual({ model: "gpt-5.4", permissionMode: "read-only" })
+    }),
+  )
+
   it.live("each mode that is set on a loaded thread comes back after a wake", () =>
     Effect.gen(function* () {
       const { host, start, addConfig } = yield* codex()
@@ -95,6 +144,42 @@ describe("permissions", () => {
     }),
   )
 })
+
+it.live("a turn that plain Codex added is remembered, and noted once", () =>
+  Effect.gen(function* () {
+    const { start, sandbox } = yield* codex()
+    const chat = yield* start()
+    yield* chat.ask("first")
+    yield* chat.unload
+    const args = ["exec", "--skip-git-repo-check", "resume", (yield* chat.view).nativeSessionId!, "outside"]
+    yield* Effect.callback<void>((done) => void execFile("codex", args, sandbox, () => done(Effect.void)).stdin?.end())
+
+    expect(yield* chat.ask("recall")).toBe(`Earlier you said: ["first","outside"]`)
+    yield* chat.unload
+    yield* chat.ask("again")
+    const notes = (yield* chat.events).flatMap((event) => (event.type === "note" ? [event.text] : []))
+    expect(notes).toEqual([expect.stringMatching(/^1 turn.* outside Torpor/)])
+  }),
+)
+
+it.live("an error quotes no key from the config", () =>
+  Effect.gen(function* () {
+    const { start, editConfig, addConfig } = yield* codex()
+    editConfig((text) =>
+      text.replace(
+        "wire_api",
+        `query_params.key = "SECRET", request_max_retries = 0, stream_max_retries = 0, wire_api`,
+      ),
+    )
+    const failed = yield* Effect.flip((yield* start()).ask("error: 402"))
+    addConfig(`mcp_servers.mine.env = "SECRET"`)
+    const refused = yield* Effect.flip((yield* start()).ask("hello"))
+
+    expect(failed.message).toContain("/v1/responses")
+    expect(refused.message).toContain("config.toml")
+    expect(failed.message + refused.message).not.toContain("SECRET")
+  }),
+)
 
 describe("a resume is refused", () => {
   it.live.each(["deleted", "shortened"])("when the rollout was %s, and works once that is put back", (damage) =>

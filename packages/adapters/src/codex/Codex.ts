@@ -5,8 +5,8 @@ import type { Options } from "../Agents.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Connection from "./Connection.ts"
 import { identify } from "./Identity.ts"
-import * as Launch from "./Launch.ts"
 import * as Rollout from "./Rollout.ts"
+import * as Spare from "./Spare.ts"
 
 export const make = ({ name, command, proven }: Options): Adapter => ({
   name,
@@ -17,5 +17,6 @@ export const make = ({ name, command, proven }: Options): Adapter => ({
     const checkpoint = Checkpoint.of(session)
     return checkpoint === undefined ? Effect.void : Effect.asVoid(Rollout.check(checkpoint.rollout))
   },
-  launch: (launch) => Effect.flatMap(Launch.command(command, launch), (command) => Connection.make(command, launch)),
+  launch: (launch) => Connection.make(command, launch),
+  spare: (like) => Spare.make(command, like),
 })

@@ -1,20 +1,26 @@
 /** One app-server process, and the thread in it. */
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
-import { redact } from "@torpor/core/adapter/AgentProcess"
 import * as JsonRpc from "@torpor/core/wire/JsonRpc"
 import * as RpcAgent from "../wire/RpcAgent.ts"
 import * as Asks from "./Asks.ts"
-import * as Checkpoint from "./Checkpoint.ts"
+import type * as Checkpoint from "./Checkpoint.ts"
 import * as Helpers from "./Helpers.ts"
+import * as CommandLine from "./Launch.ts"
+import * as Mail from "./Mail.ts"
+import * as Opening from "./Opening.ts"
 import * as Probe from "./Probe.ts"
 import * as Rollout from "./Rollout.ts"
+import * as Scripts from "./Scripts.ts"
+import * as Secrets from "./Secrets.ts"
 import * as Settings from "./Settings.ts"
 import * as Translate from "./Translate.ts"
 import * as Turns from "./Turns.ts"
@@ -25,26 +31,24 @@ const hello = { clientInfo: { name: "torpor", version: "1" }, capabilities: { ex
 const decodeNotification = Schema.decodeUnknownOption(Wire.Notification)
 const decodeAsk = Schema.decodeUnknownOption(Wire.Ask)
 
-const whyNotResumed: RpcAgent.Classify = ({ message }) => {
-  if (message.includes("active writer")) return "held"
-  return /rollout|invalid (session|thread) id|archived/i.test(message) ? "history" : "agent"
-}
-
 export const make: (
   command: ReadonlyArray<string>,
   launch: Launch,
 ) => Effect.Effect<Connection, AdapterError, Scope.Scope> = Effect.fnUntraced(function* (command, launch) {
   const { env, tree, emit } = launch
+  // A spare is made for one session and opened for another, with only the folder in common.
   const { cwd } = launch.session
+  const startedAt = yield* Clock.currentTimeMillis
   const fork = yield* FiberSet.makeRuntime()
   const translate = Translate.make()
   const turns = Turns.make(emit, (turnId) => agent.peer.call("turn/interrupt", { threadId, turnId }, () => {}))
   /** What has started and not ended, in the thread and in its subagents. */
   const items = new Map<string, Wire.Item & { readonly since?: number }>()
   const waiting = new Map<string, Asks.Ask & { readonly id: JsonRpc.Id; readonly always: string | undefined }>()
-  let threadId = launch.session.resume
+  let threadId: string | null = null
   let checkpoint: Checkpoint.Checkpoint | undefined
   let inForce: Wire.ThreadSettings | undefined
+  let hadSubagents = false
   let settingsChanged = Deferred.makeUnsafe<Wire.ThreadSettings>()
 
   const record = (change: (last: Checkpoint.Checkpoint) => Partial<Checkpoint.Checkpoint>) => {
@@ -52,7 +56,9 @@ export const make: (
     checkpoint = { ...checkpoint, ...change(checkpoint) }
     emit({ _tag: "Changed", checkpoint })
   }
-  const note = (text: string) => emit({ _tag: "Note", text: redact(text, env) })
+  const note = (text: string) => emit({ _tag: "Note", text: Secrets.without(text, env) })
+  const withoutSecrets = ({ kind, message }: AdapterError) =>
+    new AdapterError({ kind, message: Secrets.without(message, env) })
   const claimHelpers = Helpers.claim(tree, () => [...items.values()].some(({ type }) => type === "commandExecution"))
 
   const inAnyThread = ({ method, params }: Wire.Notification): void => {
@@ -62,8 +68,9 @@ export const make: (
           items.set(params.item.id, { ...params.item, since: params.startedAtMs })
         return
       case "item/completed":
-        // A background terminal ends long after its turn.
-        if (!items.delete(params.item.id)) return
+        // A background terminal ends long after its turn, and so may a subagent.
+        if (params.item.type === "subAgentActivity") hadSubagents = true
+        else if (!items.delete(params.item.id)) return
         fork(claimHelpers)
         return emit({ _tag: "WorkChanged" })
       case "turn/started":
@@ -88,7 +95,7 @@ export const make: (
       case "turn/completed": {
         const outcome = Translate.outcome(params.turn)
         record(({ rollout }) => ({ rollout: { ...rollout, turn: params.turn.id } }))
-        const safe = outcome.state === "failed" ? { ...outcome, detail: redact(outcome.detail, env) } : outcome
+        const safe = outcome.state === "failed" ? { ...outcome, detail: Secrets.without(outcome.detail, env) } : outcome
         return turns.ended(params.turn.id, safe)
       }
       case "thread/settings/updated":
@@ -120,12 +127,12 @@ export const make: (
   }
 
   const agent: RpcAgent.RpcAgent = yield* RpcAgent.spawn({
-    command,
+    command: yield* CommandLine.command(command, launch),
     cwd,
     env,
     tree,
     onBadLine: (problem) => note(`Some of Codex's output was skipped: ${problem}.`),
-    onEnd: (detail) => emit({ _tag: "Exited", detail }),
+    onEnd: (detail) => emit({ _tag: "Exited", detail: Secrets.without(detail, env) }),
     onIncoming: ({ id, ...message }, peer) => {
       if (id !== undefined) {
         return Option.match(decodeAsk(message), {
@@ -141,28 +148,20 @@ export const make: (
     },
   })
 
+  const greeting = yield* Effect.forkScoped(agent.request("initialize", hello, Schema.Unknown))
+
   return {
     open: Effect.fnUntraced(function* (session) {
-      const { resume, settings } = session
-      const last = Checkpoint.of(session)
-      yield* agent.request("initialize", hello, Schema.Unknown)
+      yield* Fiber.join(greeting)
       agent.peer.notify("initialized")
-      yield* Settings.validate(agent, cwd, settings)
-
-      const params = { cwd, ...Settings.toOpen(settings, last?.grant) }
-      const opened = yield* resume === null
-        ? agent.request("thread/start", params, Wire.Opened)
-        : agent.request("thread/resume", { ...params, threadId, excludeTurns: true }, Wire.Opened, whyNotResumed)
-      threadId = opened.thread.id
-      inForce = { ...opened, effort: opened.reasoningEffort, sandboxPolicy: opened.sandbox }
-      const { accepted, grant } = Settings.read(inForce, settings.permissionMode, last?.grant)
-
-      const kept = resume === null ? undefined : last
-      const rollout = { path: opened.thread.path, turn: kept?.rollout.turn ?? null }
-      if (rollout.path !== kept?.rollout.path) yield* Rollout.check(rollout)
-      checkpoint = { rollout, grant, always: kept?.always ?? [] }
-      return { nativeSessionId: threadId, cwd: opened.cwd, accepted, checkpoint }
-    }),
+      threadId = session.resume
+      const { report, added, ...opening } = yield* Opening.open(agent, session)
+      threadId = report.nativeSessionId
+      checkpoint = report.checkpoint
+      inForce = opening.inForce
+      if (added > 0) note(`${added} turn(s) of this session ended outside Torpor. The agent remembers them.`)
+      return report
+    }, Effect.mapError(withoutSecrets)),
 
     submit: Effect.fnUntraced(function* ({ id, content }) {
       const input = yield* Effect.forEach(content, Translate.input)
@@ -202,15 +201,17 @@ export const make: (
       const { accepted, grant } = read(inForce)
       record(() => ({ grant }))
       return accepted
-    }),
+    }, Effect.mapError(withoutSecrets)),
 
     probe: Effect.gen(function* () {
       const started = [...items.keys()]
-      const findings = yield* Probe.probe(agent, threadId ?? "", (id) => items.get(id)?.since)
+      const scripts = (rollouts: ReadonlyArray<string>) => Scripts.probe(tree, rollouts, startedAt)
+      const findings = yield* Probe.probe(agent, threadId ?? "", (id) => items.get(id)?.since, scripts)
       // An item that a cancel cut short is never completed.
       if (findings.length === 0) for (const id of started) items.delete(id)
       yield* claimHelpers
-      return findings.filter(({ kind }) => kind !== "turn" || !turns.isKnown())
+      const mail = hadSubagents && checkpoint ? yield* Mail.probe(checkpoint.rollout.path, startedAt) : []
+      return [...findings.filter(({ kind }) => kind !== "turn" || !turns.isKnown()), ...mail]
     }),
 
     close: {

@@ -6,9 +6,7 @@ import * as Effect from "effect/Effect"
 import { members } from "@torpor/core/process/Lineage"
 import type { Process } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
-
-/** `codex-code-mode-host`, as far as the process table keeps a name. Later models call their tools through it. */
-const SCRIPT_RUNNER = "codex-code-mode"
+import { isRunner } from "./Scripts.ts"
 
 /**
  * Declares those children of Codex to be helpers, with their groups. An MCP server is known by its lack of the marker,
@@ -20,8 +18,8 @@ export const claim: (tree: ProcessTree, runsCommand: () => boolean) => Effect.Ef
     const census = yield* tree.census
     const all = members(census)
     const codex = new Set(all.filter(({ group }) => group === tree.lineage().group).map(({ pid }) => pid))
-    const isHelper = ({ parent, name, marker }: Process) =>
-      codex.has(parent) && (name.startsWith(SCRIPT_RUNNER) || (marker === null && !ranCommand && !runsCommand()))
+    const isHelper = (process: Process) =>
+      codex.has(process.parent) && (isRunner(process) || (process.marker === null && !ranCommand && !runsCommand()))
     const leaders = new Set(all.filter(isHelper).map(({ pid }) => pid))
     const late = census.jobs.filter(({ group }) => leaders.has(group))
     if (late.length > 0) tree.ownHelpers(late)

@@ -14,7 +14,7 @@ const targets: Partial<Record<string, string>> = {
 
 /** The binary that npm's `codex` would start. That launcher costs a start of Node, and only adds hints for updates. */
 const native = Effect.fnUntraced(
-  function* (name: string, { env, session }: Launch) {
+  function* (name: string, { env, session }: Omit<Launch, "emit">) {
     const platform = `${process.platform}-${process.arch}`
     const target = targets[platform]
     const program = yield* Program.locate(name, env, session.cwd)
@@ -26,7 +26,10 @@ const native = Effect.fnUntraced(
   Effect.orElseSucceed(() => undefined),
 )
 
-export const command = ([name = "", ...args]: ReadonlyArray<string>, launch: Launch): Effect.Effect<Array<string>> =>
+export const command = (
+  [name = "", ...args]: ReadonlyArray<string>,
+  launch: Omit<Launch, "emit">,
+): Effect.Effect<Array<string>> =>
   Effect.map(native(name, launch), (binary = name) => [
     binary,
     ...args,

@@ -11,6 +11,9 @@ type Findings = Effect.Effect<ReadonlyArray<Finding>, AdapterError>
 /** When an item began, if that was seen. */
 type Since = (itemId: string) => number | undefined
 
+/** Finds running scripts, given the rollouts of all threads. */
+type Scripts = (rollouts: ReadonlyArray<string>) => Findings
+
 const Ids = Wire.page(Schema.String)
 const Terminals = Wire.page(Wire.Terminal)
 const Queue = Wire.page(Schema.Unknown)
@@ -18,15 +21,14 @@ const Queue = Wire.page(Schema.Unknown)
 const all = (probes: ReadonlyArray<Findings>): Findings =>
   Effect.map(Effect.all(probes, { concurrency: "unbounded" }), (found) => found.flat())
 
-const status = (agent: Client, threadId: string, own: boolean): Findings =>
-  Effect.map(agent.request("thread/read", { threadId }, Wire.Read), ({ thread }) => {
-    const { type } = thread.status
-    // `systemError` is how a thread rests after a failed turn.
-    if (type === "idle" || type === "systemError" || type === "notLoaded") return []
-    if (type !== "active") return [{ kind: "unknown", detail: `Codex calls a thread "${type}"` }]
-    if (own) return [{ kind: "turn", detail: "Codex is working on a turn" }]
-    return [{ kind: "subagent", detail: thread.agentNickname ?? threadId }]
-  })
+const status = (thread: Wire.Thread, own: boolean): ReadonlyArray<Finding> => {
+  const { type } = thread.status
+  // `systemError` is how a thread rests after a failed turn.
+  if (type === "idle" || type === "systemError" || type === "notLoaded") return []
+  if (type !== "active") return [{ kind: "unknown", detail: `Codex calls a thread "${type}"` }]
+  if (own) return [{ kind: "turn", detail: "Codex is working on a turn" }]
+  return [{ kind: "subagent", detail: thread.agentNickname ?? thread.id }]
+}
 
 const terminals = (agent: Client, threadId: string, since: Since): Findings =>
   Effect.map(agent.request("thread/backgroundTerminals/list", { threadId }, Terminals), ({ data }) =>
@@ -50,11 +52,25 @@ const goal = (agent: Client, threadId: string): Findings =>
     ),
   )
 
+/** Whether a thread that is not loaded may start a turn as soon as it is. */
+export const goesOn = (agent: Client, threadId: string): Effect.Effect<boolean> =>
+  Effect.match(all([queue(agent, threadId), goal(agent, threadId)]), {
+    onSuccess: (findings) => findings.length > 0,
+    onFailure: () => true,
+  })
+
 /** Every other thread in the process is a subagent of `root`. */
-export const probe: (agent: Client, root: string, since: Since) => Findings = Effect.fnUntraced(
-  function* (agent, root, since) {
-    const { data: threads } = yield* agent.request("thread/loaded/list", {}, Ids)
-    const each = threads.flatMap((id) => [status(agent, id, id === root), terminals(agent, id, since)])
-    return yield* all([...each, queue(agent, root), goal(agent, root)])
+export const probe: (agent: Client, root: string, since: Since, scripts: Scripts) => Findings = Effect.fnUntraced(
+  function* (agent, root, since, scripts) {
+    const { data: ids } = yield* agent.request("thread/loaded/list", {}, Ids)
+    const read = (threadId: string) => agent.request("thread/read", { threadId }, Wire.Read)
+    const threads = (yield* Effect.forEach(ids, read, { concurrency: "unbounded" })).map(({ thread }) => thread)
+    const background = yield* all([
+      ...ids.map((id) => terminals(agent, id, since)),
+      scripts(threads.flatMap(({ path }) => path ?? [])),
+      queue(agent, root),
+      goal(agent, root),
+    ])
+    return [...threads.flatMap((thread) => status(thread, thread.id === root)), ...background]
   },
 )

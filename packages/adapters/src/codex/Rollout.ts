@@ -22,29 +22,69 @@ const decodeEnding = Schema.decodeOption(
 const unreadable = (error: unknown) =>
   new AdapterError({ kind: "history", message: `Codex's history cannot be read (${String(error)})` })
 
-/** The ids of the turns that ended, oldest first. A rollout can be large, so it is never held whole. */
-const endedTurns = (path: string): Stream.Stream<string, AdapterError> =>
+/** The end of a rollout, in which the last turn is looked for first. */
+const TAIL_BYTES = 256 * 1024
+
+/** The lines that match and decode, in the file or in its last bytes. A rollout can be large, so it is never held whole. */
+const records = <A>(path: string, pattern: RegExp, decode: (line: string) => Option.Option<A>, bytes = Infinity) =>
   Effect.acquireRelease(Effect.tryPromise({ try: () => open(path), catch: unreadable }), (file) =>
     Effect.promise(() => file.close()),
   ).pipe(
-    Effect.map((file) => Stream.fromAsyncIterable(file.readLines(), unreadable)),
+    Effect.flatMap((file) =>
+      Effect.map(Effect.tryPromise({ try: () => file.stat(), catch: unreadable }), ({ size }) =>
+        Stream.fromAsyncIterable(file.readLines({ start: Math.max(0, size - bytes) }), unreadable),
+      ),
+    ),
     Stream.unwrap,
-    Stream.filter((line) => /"task_complete"|"turn_aborted"/.test(line)),
-    Stream.flatMap((line) => Stream.fromIterable(Option.toArray(decodeEnding(line)))),
-    Stream.map(({ payload }) => payload.turn_id),
+    Stream.filter((line) => pattern.test(line)),
+    Stream.flatMap((line) => Stream.fromIterable(Option.toArray(decode(line)))),
   )
 
-/** Confirms that the marked turn is in the rollout, to its end. Compaction and later turns only add lines. */
-export const check: (mark: Mark) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(function* ({ path, turn }) {
-  if (turn === null) return "no turn has ended yet"
-  const found = yield* Stream.runHead(Stream.filter(endedTurns(path), (id) => id === turn))
-  if (Option.isSome(found)) return "the last turn is in Codex's history"
+/** The ids of the turns that ended, oldest first: those in the tail if they are `enough`, and otherwise all. */
+const endedTurns = Effect.fnUntraced(function* (path: string, enough: (turns: Array<string>) => boolean) {
+  const within = (bytes: number) =>
+    records(path, /"task_complete"|"turn_aborted"/, decodeEnding, bytes).pipe(
+      Stream.map(({ payload }) => payload.turn_id),
+      Stream.runCollect,
+    )
+  const recent = yield* within(TAIL_BYTES)
+  return enough(recent) ? recent : yield* within(Infinity)
+})
+
+/** The turns that ended after the marked one, which must be there to its end. Compaction only adds lines. */
+export const after: (mark: Mark) => Effect.Effect<ReadonlyArray<string>, AdapterError> = Effect.fnUntraced(function* ({
+  path,
+  turn,
+}) {
+  if (turn === null) return []
+  const turns = yield* endedTurns(path, (turns) => turns.includes(turn))
+  if (turns.includes(turn)) return turns.slice(turns.lastIndexOf(turn) + 1)
   return yield* new AdapterError({ kind: "history", message: `the last turn is missing from ${path}` })
 })
 
+/** Confirms that the marked turn is in the rollout. */
+export const check = (mark: Mark): Effect.Effect<string, AdapterError> =>
+  Effect.as(after(mark), mark.turn === null ? "no turn has ended yet" : "the last turn is in Codex's history")
+
 /** Marks the rollout as it is now, for a client that is not told the ids of turns. */
 export const mark = (path: string): Effect.Effect<Mark, AdapterError> =>
-  Effect.map(Stream.runLast(endedTurns(path)), (turn) => ({ path, turn: Option.getOrNull(turn) }))
+  Effect.map(
+    endedTurns(path, ({ length }) => length > 0),
+    (turns) => ({ path, turn: turns.at(-1) ?? null }),
+  )
+
+/** Reads one kind of record, from a time in epoch milliseconds. Only lines that match `pattern` are parsed. */
+export const payloads = <A>(
+  pattern: RegExp,
+  payload: Schema.Decoder<A>,
+): ((path: string, since: number) => Stream.Stream<A, AdapterError>) => {
+  const decode = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Struct({ timestamp: Schema.String, payload })))
+  return (path, since) =>
+    records(path, pattern, decode).pipe(
+      Stream.filter(({ timestamp }) => Date.parse(timestamp) >= since),
+      Stream.map(({ payload }) => payload),
+    )
+}
 
 /** The rollout of a thread under Codex's home folder, for a client that is not told its path. */
 export const find: (home: string, threadId: string) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(

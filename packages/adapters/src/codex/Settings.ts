@@ -14,10 +14,14 @@ import { settingNames, type Settings } from "@torpor/core/thread/Thread"
 import type { Client } from "../wire/RpcAgent.ts"
 import * as Wire from "./Wire.ts"
 
-/** The permissions that a thread last had: their mode, the profile that gave them, and a digest of all their detail. */
+/**
+ * The permissions that a thread last had: their mode, the profile that gave them, who reviews requests for
+ * more, and a digest of all their detail.
+ */
 export const Grant = Schema.Struct({
   mode: Schema.String,
   profile: Schema.NullOr(Schema.String),
+  reviewer: Schema.String,
   digest: Schema.String,
 })
 export type Grant = typeof Grant.Type
@@ -68,7 +72,8 @@ export const validate: (agent: Client, cwd: string, settings: Settings) => Effec
 
 /** The parameters of `thread/start` and `thread/resume`. A mode is asked for in the way that gave it the last time. */
 export const toOpen = ({ model, thinking, permissionMode }: Settings, last: Grant | undefined): object => {
-  const base = { model, config: thinking === undefined ? {} : { model_reasoning_effort: thinking } }
+  const config = thinking === undefined ? {} : { model_reasoning_effort: thinking }
+  const base = { model, config, approvalsReviewer: last?.reviewer }
   if (permissionMode === undefined) return base
   const { sandbox } = parse(permissionMode)
   const profile = last?.mode === permissionMode ? last.profile : sandboxes.has(sandbox) ? null : sandbox
@@ -116,6 +121,6 @@ export const read = (
   }
   return {
     accepted: { model, permissionMode: mode, ...(effort ? { thinking: effort } : {}) },
-    grant: { mode, profile, digest: detail },
+    grant: { mode, profile, reviewer: approvalsReviewer, digest: detail },
   }
 }

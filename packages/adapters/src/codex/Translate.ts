@@ -42,6 +42,8 @@ const toolCall = (item: Wire.Item) => {
       return { kind: "other", title: `${item.server}.${item.tool}`, rawInput: item.arguments }
     case "webSearch":
       return { kind: "fetch", title: item.query || "Search the web" }
+    case "subAgentActivity":
+      return { kind: "other", title: `Subagent ${item.agentPath}: ${String(item.kind)}` }
     case "imageView":
       return { kind: "read", title: `View ${item.path}` }
     default:

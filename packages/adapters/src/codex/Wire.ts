@@ -22,14 +22,15 @@ const inForce = {
 export const ThreadSettings = Schema.Struct({ ...inForce, effort: Text, sandboxPolicy: Sandbox })
 export type ThreadSettings = typeof ThreadSettings.Type
 
-/** The answer to `thread/start` and `thread/resume`. */
+/** The answer to `thread/start` and `thread/resume`. Only an ephemeral thread has no path. */
 export const Opened = Schema.Struct({
   ...inForce,
-  thread: Schema.Struct({ id: Schema.String, path: Schema.String }),
+  thread: Schema.Struct({ id: Schema.String, path: Schema.NullOr(Schema.String) }),
   cwd: Schema.String,
   reasoningEffort: Text,
   sandbox: Sandbox,
 })
+export type Opened = typeof Opened.Type
 
 export const Config = Schema.Struct({
   config: Schema.Struct({
@@ -53,9 +54,15 @@ export type Turn = typeof Turn.Type
 
 export const Started = Schema.Struct({ turn: Turn })
 
-export const Read = Schema.Struct({
-  thread: Schema.Struct({ status: Schema.Struct({ type: Schema.String }), agentNickname: Text }),
+const Thread = Schema.Struct({
+  id: Schema.String,
+  status: Schema.Struct({ type: Schema.String }),
+  agentNickname: Text,
+  path: Text,
 })
+export type Thread = typeof Thread.Type
+
+export const Read = Schema.Struct({ thread: Thread })
 
 export const Terminal = Schema.Struct({ itemId: Schema.String, command: Schema.String })
 
@@ -85,6 +92,8 @@ const Item = Schema.Struct({
   error: Anything,
   prompt: Text,
   query: Text,
+  agentPath: Text,
+  kind: Anything,
   path: Text,
 })
 export type Item = typeof Item.Type
@@ -122,6 +131,7 @@ export const Ask = Schema.Union([
     kind: Text,
     command: Text,
     cwd: Text,
+    environmentId: Text,
     reason: Text,
     networkApprovalContext: Anything,
     additionalPermissions: Anything,
