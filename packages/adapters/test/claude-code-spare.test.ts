@@ -27,7 +27,7 @@ const litter = ({ home }: Sandbox, sessionId: string) =>
   )
 
 /** A thread that was told one thing and unloaded, and the spare that waits for it. */
-const asleep = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> = {}) {
+const asleep = Effect.fnUntraced(function* (options: Parameters<typeof begin>[0] = {}) {
   const live = yield* beginWithSpare(options)
   yield* live.ask("one")
   yield* live.unload
@@ -38,11 +38,15 @@ const asleep = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> =
 })
 
 describe("a wake into a Claude Code spare", { timeout: 120_000 }, () => {
-  it.live.each([false, true])("asks the model exactly what a cold wake asks (MCP server: %s)", (mcp) =>
+  it.live.each([
+    { mcp: false, permissionMode: "default" },
+    { mcp: true, permissionMode: "default" },
+    { mcp: false, permissionMode: "plan" },
+    { mcp: false, permissionMode: "auto" },
+  ])("asks the model what a cold wake asks (MCP server: $mcp, mode: $permissionMode)", ({ mcp, permissionMode }) =>
     Effect.gen(function* () {
-      const { ask, unload, model, sandbox, sessionId, folder, isInSpare, configure, host, thread } = yield* asleep({
-        mcp,
-      })
+      const live = yield* asleep({ mcp, settings: { permissionMode } })
+      const { ask, unload, model, sandbox, sessionId, folder, isInSpare, configure, host, thread } = live
       const file = Transcript.locate({ folder, cwd: sandbox.cwd, sessionId })!
       const before = readFileSync(file)
       yield* ask("two")
@@ -64,8 +68,13 @@ describe("a wake into a Claude Code spare", { timeout: 120_000 }, () => {
       })).ask("two")
       const afterCold = yield* model.asked("two")
       expect(afterCold).not.toBe(inSpare)
-      expect(JSON.parse(inSpare.body)).toEqual(JSON.parse(afterCold.body))
-      expect(inSpare.headers).toEqual(afterCold.headers)
+      // Where the server judges tool calls, it is told the folder of each source of rules. The gate's has no rule.
+      const asked = ({ body, headers }: typeof inSpare) => [
+        JSON.parse(body, (key, value) => (key === "flagSettings" && typeof value === "string" ? "" : value)),
+        { ...headers, "content-length": "" },
+      ]
+      expect(asked(inSpare)).toEqual(asked(afterCold))
+      if (permissionMode === "default") expect(inSpare.body).toBe(afterCold.body)
       expect(inSpare.body.includes("mcp__tiny__echo")).toBe(mcp)
       yield* Witness.clear(sandbox)
     }),
@@ -75,11 +84,11 @@ describe("a wake into a Claude Code spare", { timeout: 120_000 }, () => {
     Effect.gen(function* () {
       const { ask, sandbox, sessionId, folder, pid } = yield* asleep()
       expect(JSON.parse(execFileSync("claude", ["agents", "--json"], sandbox).toString())).toEqual([])
-      expect(litter(sandbox, sessionId)).toEqual([])
+      expect(litter(sandbox, sessionId)).toEqual([expect.stringMatching(/^tmp\/\.torpor-/)])
 
       yield* ask("two")
       expect(Transcript.holders(folder)).toContainEqual(expect.objectContaining({ pid, sessionId }))
-      expect(readdirSync(join(folder, "projects"), { recursive: true }).join()).not.toContain(".torpor-")
+      expect(litter(sandbox, sessionId).join()).not.toContain(".torpor-")
     }),
   )
 

@@ -250,6 +250,7 @@ describe("Claude Code's settings", { timeout: 90_000 }, () => {
       yield* live.host.set({ thread: live.thread, settings: { permissionMode: "plan" } })
       expect((yield* afterWake(live)).model).toContain("opus")
       yield* live.ask("/model sonnet")
+      yield* live.ask("/model")
       expect((yield* afterWake(live)).model).toContain("sonnet")
     }),
   )

@@ -17,7 +17,7 @@ export const begin = Effect.fnUntraced(function* (options: Partial<LiveHost.Opti
 })
 
 /** Like `begin`, on a host that keeps one spare. */
-export const beginWithSpare = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> = {}) {
+export const beginWithSpare = Effect.fnUntraced(function* (options: Parameters<typeof begin>[0] = {}) {
   const adapter = ClaudeCode.make({ name: "claude-code", command: ["claude"], proven: true })
   const made: Array<Effect.Effect<boolean>> = []
   const spare: Adapter["spare"] = (like) =>

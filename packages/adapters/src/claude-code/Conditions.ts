@@ -29,7 +29,7 @@ const inputs = [
   "workflows",
 ]
 const projectInputs = [".mcp.json", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"]
-const macPolicy = "/Library/Managed Preferences"
+const macProfiles = "/Library/Managed Preferences"
 
 /** Deep enough for `skills/NAME/hooks/hooks.json`, and an end to a loop of links. */
 const DEPTH = 4
@@ -88,7 +88,8 @@ const readFields = Files.reader(Fields)
 
 /** A wrapper or a version manager's shim could add flags, or start another version tomorrow. */
 const isClaudeItself = (program: string): boolean =>
-  /\/(claude(\.exe)?|claude\/versions\/[^/]+)$/.test(program) && statSync(program).size > 2 ** 24
+  /\/(claude(\.exe)?|claude\/versions\/[^/]+)$/.test(program) &&
+  Option.exists(stat(program), (found) => (found?.size ?? 0) > 2 ** 24)
 
 /** A value that changes whenever a cold start would differ, or nothing where a spare can never stand for one. */
 export const read: (command: ReadonlyArray<string>, env: Env, cwd: string) => Effect.Effect<string | undefined> =
@@ -103,7 +104,7 @@ export const read: (command: ReadonlyArray<string>, env: Env, cwd: string) => Ef
     const files = [
       program,
       managedFolder,
-      macPolicy,
+      macProfiles,
       ...homes.flatMap((home) => inputs.map((input) => join(home, input))),
       ...folders.flatMap((folder) => projectInputs.map((input) => join(folder, input))),
     ].flatMap((path) => stamps(path))
@@ -112,7 +113,8 @@ export const read: (command: ReadonlyArray<string>, env: Env, cwd: string) => Ef
     // A cold start asks the organisation's server for its policy, and no file here tells that it has changed.
     const hasServedPolicy = !Rec.isEmptyRecord(readFields(join(config, "remote-settings.json")) ?? {})
     const hasPlugin = env.CLAUDE_CODE_PLUGIN_DIRS || files.some((stamp) => stamp.includes("/.claude-plugin/"))
-    if (hasServedPolicy || hasPlugin || settings.map(readFields).some(rulesOutSpares)) return undefined
+    const hasProfile = files.some((stamp) => stamp.includes("/com.anthropic.claudecode.plist "))
+    if (hasServedPolicy || hasProfile || hasPlugin || settings.map(readFields).some(rulesOutSpares)) return undefined
 
     const today = new Date(yield* Clock.currentTimeMillis).toDateString()
     return [today, digestOfState(stateFile(env, cwd)), ...files].join("\n")

@@ -6,8 +6,7 @@ import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { symlinkSync } from "node:fs"
-import { tmpdir } from "node:os"
-import { join } from "node:path"
+import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
@@ -40,35 +39,38 @@ const failure = (cause: unknown) =>
   new AdapterError({ kind: "agent", message: `a spare's gate failed (${String(cause)})` })
 
 /** `project` is the folder of the transcripts that it may open, since Claude Code writes new rows beside the slot. */
-export const make: (project: string, tree: ProcessTree) => Effect.Effect<Gate, AdapterError, Scope.Scope> =
-  Effect.fnUntraced(function* (project, tree) {
-    const name = `.torpor-${randomUUID()}`
-    const [fifo, slot] = [join(tmpdir(), name), join(project, `${name}.jsonl`)]
-    const shell = spawn("/bin/sh", ["-c", keeper, "torpor-gate", fifo, slot], {
-      env: { PATH: "/usr/bin:/bin", ...tree.env },
-      stdio: ["pipe", "pipe", "ignore"],
-      detached: true,
-    })
-    shell.stdin.on("error", constVoid)
-    const closed = once(shell, "close").catch(constVoid)
-    const remove = Effect.forEach([slot, fifo], Files.remove).pipe(Effect.map(() => void shell.stdin.end()))
-    yield* Effect.addFinalizer(() => remove)
-    const made = once(shell.stdout, "data").then(() => true)
-    if (!(yield* Effect.promise(() => Promise.race([made, closed.then(() => false)]))))
-      return yield* failure("no FIFO could be made")
-
-    const hook = { type: "command", command: `read _ <'${fifo.replaceAll("'", `'\\''`)}'`, timeout: HOOK_TIMEOUT_S }
-    return {
-      flags: ["--init", `--settings=${JSON.stringify({ hooks: { Setup: [{ hooks: [hook] }] } })}`, `--resume=${slot}`],
-      holds: () => shell.stdin.writable,
-      open: (transcript) =>
-        Effect.try({
-          try: () => {
-            symlinkSync(transcript, slot)
-            shell.stdin.write("\n")
-          },
-          catch: failure,
-        }),
-      remove,
-    }
+export const make: (
+  project: string,
+  temporary: string,
+  tree: ProcessTree,
+) => Effect.Effect<Gate, AdapterError, Scope.Scope> = Effect.fnUntraced(function* (project, temporary, tree) {
+  const name = `.torpor-${randomUUID()}`
+  const [fifo, slot] = [resolve(temporary, name), join(project, `${name}.jsonl`)]
+  const shell = spawn("/bin/sh", ["-c", keeper, "torpor-gate", fifo, slot], {
+    env: { PATH: "/usr/bin:/bin", ...tree.env },
+    stdio: ["pipe", "pipe", "ignore"],
+    detached: true,
   })
+  shell.stdin.on("error", constVoid)
+  const closed = once(shell, "close").catch(constVoid)
+  const remove = Effect.forEach([slot, fifo], Files.remove).pipe(Effect.map(() => void shell.stdin.end()))
+  yield* Effect.addFinalizer(() => remove)
+  const made = once(shell.stdout, "data").then(() => true)
+  if (!(yield* Effect.promise(() => Promise.race([made, closed.then(() => false)]))))
+    return yield* failure("no FIFO could be made")
+
+  const hook = { type: "command", command: `read _ <'${fifo.replaceAll("'", `'\\''`)}'`, timeout: HOOK_TIMEOUT_S }
+  return {
+    flags: ["--init", `--settings=${JSON.stringify({ hooks: { Setup: [{ hooks: [hook] }] } })}`, `--resume=${slot}`],
+    holds: () => shell.stdin.writable,
+    open: (transcript) =>
+      Effect.try({
+        try: () => {
+          symlinkSync(transcript, slot)
+          shell.stdin.write("\n")
+        },
+        catch: failure,
+      }),
+    remove,
+  }
+})

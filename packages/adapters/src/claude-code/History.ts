@@ -29,6 +29,9 @@ const addedOutside = Effect.fnUntraced(function* (place: Transcript.Place, mark:
   return added.length
 })
 
+/** What the user has allowed for good in this thread. */
+export const grantsOf = ({ checkpoint }: Session): Grants => (isCheckpoint(checkpoint) ? checkpoint.grants : noGrants)
+
 /** Looks in the sender's config folder or, after a crash, in the recorded one. */
 export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.Effect<void, AdapterError> => {
   if (resume === null) return Effect.void
@@ -92,7 +95,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   }
   const resumes = session.resume !== null && !neverSaved
 
-  let checkpoint: Checkpoint = { folder, mark, grants: known?.grants ?? noGrants }
+  let checkpoint: Checkpoint = { folder, mark, grants: grantsOf(session) }
   let lastReply: string | undefined
   let compacted = false
   const record = (change: Partial<Checkpoint>, sessionId = place.sessionId) => {

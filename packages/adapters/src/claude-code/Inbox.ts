@@ -57,7 +57,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     turns.onResult(result, (done) => {
       if (result.local_command === undefined) return done()
       // No frame tells of `/model` or `/effort`, and only the words of `/model` tell `opusplan` from a plain model.
-      const chosen = /opusplan|in plan mode/i.test(String(result.result)) ? "opusplan" : undefined
+      const chosen = String(result.result).includes("Opus in plan mode") ? "opusplan" : undefined
       const asked = result.local_command === "model" ? chosen : state.accepted.model
       control.call("get_settings", (answer) => {
         if (Exit.isSuccess(answer)) follow(Settings.applied(answer.value, asked))

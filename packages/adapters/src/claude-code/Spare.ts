@@ -13,6 +13,7 @@ import * as Conditions from "./Conditions.ts"
 import * as Connection from "./Connection.ts"
 import * as Files from "./Files.ts"
 import * as Gate from "./Gate.ts"
+import { grantsOf } from "./History.ts"
 import { configFolder } from "./Identity.ts"
 import * as Transcript from "./Transcript.ts"
 
@@ -23,6 +24,10 @@ const isAtGate = Schema.is(
     session_id: Schema.String.check(Schema.isUUID()),
   }),
 )
+
+/** In a rule, `/path` starts at the folder of its settings, and the gate's `--settings` moves that folder. */
+const hasAnchoredGrant = (session: Session): boolean =>
+  grantsOf(session).allow.some((rule) => /^(Read|Edit|Write)\(\/(?!\/)/.test(rule))
 
 /** Takes a process off Claude Code's list of live sessions, which others show and send messages to. Gives the undo. */
 const unlist = Effect.fnUntraced(function* (folder: string, pid: number) {
@@ -72,7 +77,7 @@ export const make: (
   const conditions = yield* Conditions.read(command, env, cwd)
   const sample = yield* transcriptOf(like.session)
   if (conditions === undefined || sample === undefined || process.platform === "win32") return undefined
-  const gate = yield* Gate.make(project, tree)
+  const gate = yield* Gate.make(project, env.TMPDIR || "/tmp", tree)
 
   const atGate = Deferred.makeUnsafe<string>()
   let alive = true
@@ -100,7 +105,7 @@ export const make: (
 
   return {
     fits: Effect.fnUntraced(function* (session) {
-      if (relist === undefined || !Equal.equals(session.settings, settings)) return false
+      if (relist === undefined || !Equal.equals(session.settings, settings) || hasAnchoredGrant(session)) return false
       if ((yield* transcriptOf(session)) === undefined) return false
       return (yield* Conditions.read(command, env, cwd)) === conditions && alive && gate.holds()
     }),
