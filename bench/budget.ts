@@ -1,25 +1,21 @@
 /**
  * The memory budget on real Claude Code: where twelve threads settle under 220 MiB, and whether measuring 50 process
  * trees holds up a reply that is streaming.
- *
- *   node bench/budget.ts
  */
-import { loadavg } from "node:os"
-import { fileURLToPath } from "node:url"
-import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
-import type { Adapter, Launch } from "../packages/core/src/adapter/Adapter.ts"
-import * as Agents from "../packages/adapters/src/Agents.ts"
-import * as LiveHost from "../packages/adapters/src/testing/LiveHost.ts"
-import * as Follow from "../packages/core/src/protocol/Follow.ts"
+import * as Agents from "@torpor/adapters/Agents"
+import * as LiveHost from "@torpor/adapters/testing/LiveHost"
+import type { Adapter, Launch } from "@torpor/core/adapter/Adapter"
+import * as Follow from "@torpor/core/protocol/Follow"
+import type { Benchmark } from "./Benchmark.ts"
+import * as Row from "./Row.ts"
+import { bins } from "./Site.ts"
 
-const bins = [fileURLToPath(new URL("../node_modules/.bin", import.meta.url))]
 const config = (budget: string) =>
   ({ executionConnections: { idleUnload: { mode: "enforce", maxIdleConnections: 100 } }, memory: { budget } }) as const
-const MiB = (bytes: number) => `${(bytes / 2 ** 20).toFixed(0)} MiB`
+const MiB = 2 ** 20
 
 const settle = Effect.gen(function* () {
   const { host, start, configure } = yield* LiveHost.make({ agent: "claude-code", bins, config: config("9GiB") })
@@ -27,12 +23,14 @@ const settle = Effect.gen(function* () {
     yield* (yield* start()).ask(i === 0 ? "background: sleep 600" : "hello", { approve: "all" })
   const before = (yield* host.list({})).totals
   yield* configure(config("220MiB"))
-  yield* Effect.sleep("5 seconds")
+  yield* Effect.sleep("3 seconds")
   const { totals, threads } = yield* host.list({})
-  yield* Console.log(
-    `12 threads: ${MiB(before.memoryBytes)}, then ${MiB(totals.memoryBytes)} in ${totals.connections} connections`,
-  )
   for (const { id } of threads) yield* host.unload({ thread: id, killJobs: true })
+  return [
+    Row.alone("12 threads, with room in the budget", "MiB", [before.memoryBytes / MiB]),
+    Row.alone("The same, 3 s after the budget falls to 220 MiB", "MiB", [totals.memoryBytes / MiB], Row.atMost(220)),
+    Row.alone("Threads that stay loaded under it", "threads", [totals.connections]),
+  ]
 })
 
 const sample = Effect.gen(function* () {
@@ -49,7 +47,7 @@ const sample = Effect.gen(function* () {
     const seen: Array<number> = []
     const { cursor } = yield* host.read({ thread, turns: 0 })
     const reader = yield* Follow.history(host, { thread, after: cursor, wait: true }).pipe(
-      Stream.take(2500),
+      Stream.take(1500),
       Stream.runForEach((event) =>
         Effect.sync(() => event.type === "update" && seen.push(performance.now() - Number(event.update.due))),
       ),
@@ -64,15 +62,24 @@ const sample = Effect.gen(function* () {
       Fiber.join(reader),
       Effect.sync(() => clearInterval(timer)),
     )
-    const at = (share: number) => seen.toSorted((a, b) => a - b)[Math.floor((seen.length - 1) * share)]?.toFixed(1)
-    return `median ${at(0.5)} ms, 99th percentile ${at(0.99)} ms, worst ${at(1)} ms`
+    return seen
   })
 
-  yield* Console.log(`chunk delay, not sampling: ${yield* delays}`)
-  let samples = 0
-  const sampling = Effect.forever(Effect.map(host.inspect({ threads: [] }), () => samples++))
-  yield* Console.log(`chunk delay, sampling 50 trees without a pause: ${yield* Effect.raceFirst(delays, sampling)}`)
-  yield* Console.log(`one sample: ${(5000 / samples).toFixed(0)} ms; load average ${loadavg()[0]?.toFixed(1)}`)
+  const rows = (when: string, seen: ReadonlyArray<number>) => [
+    Row.alone(`Delay of a streamed chunk, ${when}`, "ms", seen),
+    Row.alone("Its 99th percentile", "ms", [Row.quantile(seen, 0.99)]),
+  ]
+  const samples: Array<number> = []
+  const sampling = Effect.gen(function* () {
+    const start = performance.now()
+    yield* host.inspect({ threads: [] })
+    samples.push(performance.now() - start)
+  }).pipe(Effect.forever)
+  return [
+    ...rows("with no sampling", yield* delays),
+    ...rows("while 50 trees are sampled without a pause", yield* Effect.raceFirst(delays, sampling)),
+    Row.alone("One sample of 50 trees", "ms", samples),
+  ]
 })
 
-NodeRuntime.runMain(Effect.andThen(Effect.scoped(settle), Effect.scoped(sample)))
+export const budget: Benchmark = Effect.map(Effect.forEach([settle, sample], Effect.scoped), (rows) => rows.flat())

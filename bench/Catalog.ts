@@ -1,0 +1,28 @@
+/** Every benchmark by name, under the section of docs/performance.md that shows it. */
+import type { Benchmark } from "./Benchmark.ts"
+import { budget } from "./budget.ts"
+import * as Commands from "./Commands.ts"
+import * as Editors from "./Editors.ts"
+import { pressure } from "./pressure-check.ts"
+import * as Scale from "./Scale.ts"
+import * as Wakes from "./Wakes.ts"
+import * as Wide from "./Wide.ts"
+
+export const sections: Record<string, Record<string, Benchmark>> = {
+  peers: {
+    "editor-memory": Editors.memory,
+    "cli-memory": Commands.memory,
+    "cli-wake": Commands.wake,
+    "cli-warm": Commands.warm,
+    wake: Wakes.wake,
+    "editor-wake": Editors.wake,
+    proxy: Editors.streaming,
+  },
+  scale: { stored: Scale.stored, loaded: Scale.loaded, history: Scale.history },
+  memory: { pressure, budget },
+  wide: Wide.benchmarks,
+}
+
+export const benchmarks: ReadonlyMap<string, Benchmark> = new Map(Object.values(sections).flatMap(Object.entries))
+
+export const namesIn = (section: string): ReadonlyArray<string> => Object.keys(sections[section] ?? {})
