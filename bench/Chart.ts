@@ -2,10 +2,11 @@
 import * as Format from "./Format.ts"
 import * as Row from "./Row.ts"
 
-const WIDTH = 920
+const WIDTH = 940
 const TOP = 76
 const STEP = 44
 const LEFT = 350
+const LONGEST = 340
 const PEER = 240
 const BAR = 14
 
@@ -25,8 +26,8 @@ const text = (x: number, y: number, kind: string, words: string, anchor = "start
 const rect = (x: number, y: number, width: number, height: number, kind: string) =>
   `<rect x="${x}" y="${y}" width="${width}" height="${height}" rx="2" class="${kind}"/>`
 
-const pair = (row: Row.Row, peer: Row.Figure, { kind, limit }: Row.Target, y: number) => {
-  const length = (value: number) => Math.round(Math.min(value / peer.median, 1.6) * PEER)
+const pair = (row: Row.Row, peer: Row.Figure, { kind, limit }: Row.Target, y: number, one: number) => {
+  const length = (value: number) => Math.round((value / peer.median) * one)
   const amount = ({ median }: Row.Figure) => `${Format.number(median)} ${row.unit}`
   const ours = length(row.torpor.median)
   const allowed = length({ times: peer.median * limit, plus: peer.median + limit, value: limit }[kind])
@@ -36,15 +37,17 @@ const pair = (row: Row.Row, peer: Row.Figure, { kind, limit }: Row.Target, y: nu
     rect(LEFT, y, ours, BAR, "ours"),
     rect(LEFT + allowed - 1, y - 2, 2, BAR + 4, "target"),
     text(LEFT + Math.max(ours, allowed) + 8, y + 12, "strong", `${amount(row.torpor)} (${verdict})`),
-    rect(LEFT, y + BAR + 3, PEER, BAR, "peer"),
-    text(LEFT + PEER + 8, y + BAR + 15, "muted", `${amount(peer)}, ${peer.name}`),
+    rect(LEFT, y + BAR + 3, one, BAR, "peer"),
+    text(LEFT + one + 8, y + BAR + 15, "muted", `${amount(peer)}, ${peer.name}`),
   ]
 }
 
 export const svg = (rows: ReadonlyArray<Row.Row>): string => {
-  const pairs = rows
-    .filter(({ baseline, target }) => baseline && target)
-    .map((row, index) => (row.baseline && row.target ? pair(row, row.baseline, row.target, TOP + index * STEP) : []))
+  const shown = rows.filter(({ baseline, target }) => baseline && target)
+  const one = Math.round(Math.min(PEER, LONGEST / Math.max(1, ...shown.map(Row.ratio))))
+  const pairs = shown.map((row, index) =>
+    row.baseline && row.target ? pair(row, row.baseline, row.target, TOP + index * STEP, one) : [],
+  )
   const height = TOP + pairs.length * STEP + 8
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${height}" width="${WIDTH}" height="${height}" role="img">`,

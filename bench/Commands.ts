@@ -70,29 +70,27 @@ export const wake: Benchmark.Benchmark = Effect.gen(function* () {
   ]
 })
 
-const loaded = Effect.fnUntraced(function* (tool: Tool, status: Site.Command) {
+const loaded = Effect.fnUntraced(function* (tool: Tool) {
   const site = yield* Site.make()
   yield* Effect.andThen(begin(site, tool, "main"), Usage.quiet(site.sandbox))
-  const subject = (name: string, command: Site.Command, text: string): Race.Subject => ({
-    name,
-    sandbox: site.sandbox,
+  const subject = { name: tool.name, sandbox: site.sandbox }
+  const toExit = (command: Site.Command, text: string): Race.Subject => ({
+    ...subject,
     run: () => site.run(command, { text, mark: () => {} }),
   })
-  return {
-    send: subject(tool.name, tool.send("main"), Site.REPLY),
-    status: (name: string, text: string) => subject(name, status, text),
-  }
+  const toText: Race.Subject = { ...subject, run: (mark) => site.run(tool.send("main"), { text: Site.REPLY, mark }) }
+  return { toExit, toText, send: toExit(tool.send("main"), Site.REPLY) }
 })
 
 export const warm: Benchmark.Benchmark = Effect.gen(function* () {
-  const [theirs, own] = [yield* loaded(peer(300), acpx("status", "-s", "main")), yield* loaded(ours, Site.torpor("ps"))]
-  const send = yield* Race.run({ rounds: 7 }, { baseline: theirs.send, torpor: own.send })
-  const ps = yield* Race.run(
-    { rounds: 11 },
-    { baseline: theirs.status("acpx status", "pid"), torpor: own.status("torpor", "idle") },
-  )
+  const [theirs, own] = [yield* loaded(peer(300)), yield* loaded(ours)]
+  const exit = yield* Race.run({ rounds: 5 }, { baseline: theirs.send, torpor: own.send })
+  const text = yield* Race.run({ rounds: 5, warmUp: 0 }, { baseline: theirs.toText, torpor: own.toText })
+  const status = { ...theirs.toExit(acpx("status", "-s", "main"), "pid"), name: "acpx status" }
+  const ps = yield* Race.run({ rounds: 11 }, { baseline: status, torpor: own.toExit(Site.torpor("ps"), "idle") })
   return [
-    { measure: "Command to exit, warm turn", unit: "ms", ...send, target: Row.times(1 / 6) },
+    { measure: "Command to exit, warm turn", unit: "ms", ...exit, target: Row.times(1 / 6) },
+    { measure: "Command to first text, warm turn", unit: "ms", ...text },
     { measure: "`torpor ps`", unit: "ms", ...ps, target: Row.times(1 / 2) },
   ]
 })

@@ -50,6 +50,7 @@ export const run = <Key extends string>(
     }
     return Rec.map(runners, ({ subject, walls, cpu }) => ({
       ...Row.figure(subject.name, walls),
-      cpuMs: cpu / rounds,
+      // A daemon that exits takes its count with it.
+      cpuMs: cpu < 0 ? undefined : cpu / rounds,
     }))
   })

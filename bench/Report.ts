@@ -46,7 +46,7 @@ export const text = (rows: ReadonlyArray<Row.Row>): string => {
 /** The wide run has some hundred rows. The page shows those where the large input costs most, if one notices it. */
 const widestGaps = (rows: ReadonlyArray<Row.Row>) =>
   rows
-    .filter(({ torpor }) => torpor.median >= 50)
+    .filter((row) => row.torpor.median >= 50 && Row.ratio(row) >= 2)
     .toSorted((a, b) => Row.ratio(b) - Row.ratio(a))
     .slice(0, 15)
 

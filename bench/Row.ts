@@ -30,8 +30,11 @@ export const times = (limit: number): Target => ({ kind: "times", limit })
 export const plus = (limit: number): Target => ({ kind: "plus", limit })
 export const atMost = (limit: number): Target => ({ kind: "value", limit })
 
-export const quantile = (values: ReadonlyArray<number>, share: number): number =>
-  values.toSorted((a, b) => a - b)[Math.round((values.length - 1) * share)] ?? NaN
+export const quantile = (values: ReadonlyArray<number>, share: number): number => {
+  const [sorted, rank] = [values.toSorted((a, b) => a - b), (values.length - 1) * share]
+  const [below = NaN, above = NaN] = [sorted[Math.floor(rank)], sorted[Math.ceil(rank)]]
+  return below + (above - below) * (rank % 1)
+}
 
 export const figure = (name: string, values: ReadonlyArray<number>): Figure => ({
   name,

@@ -1,6 +1,7 @@
 /** Whether size shows: many stored threads, many loaded ones, and a long history. */
 import { DatabaseSync } from "node:sqlite"
 import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
 import * as TestHost from "@torpor/adapters/testing/TestHost"
 import * as Follow from "@torpor/core/protocol/Follow"
 import type { Api } from "@torpor/core/protocol/Protocol"
@@ -86,7 +87,9 @@ const converse = Effect.fnUntraced(function* (host: Api, name: string, turns: nu
 
 export const loaded: Benchmark = Effect.gen(function* () {
   const idleUnload = { mode: "enforce", maxIdleConnections: LOADED } as const
-  const { host } = yield* TestHost.make({ config: { executionConnections: { idleUnload } } })
+  // It is never closed: it holds nothing outside this process, and the fake process table would take minutes.
+  const scope = yield* Scope.make()
+  const { host } = yield* Scope.provide(TestHost.make({ config: { executionConnections: { idleUnload } } }), scope)
   const before = Usage.liveHeapBytes()
   for (let index = 0; index < LOADED; index++) yield* converse(host, `thread-${index}`, 1)
   yield* Effect.sleep("2 seconds")

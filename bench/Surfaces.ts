@@ -11,7 +11,7 @@ import * as Promises from "@torpor/adapters/Promises"
 import * as Torpor from "@torpor/adapters/Torpor"
 import { Host } from "@torpor/core/host/Host"
 import * as Follow from "@torpor/core/protocol/Follow"
-import { type Api, makeApi } from "@torpor/core/protocol/Protocol"
+import { type Api, makeApi, type Params } from "@torpor/core/protocol/Protocol"
 import { proxy } from "./Editors.ts"
 import type * as Race from "./Race.ts"
 import * as Site from "./Site.ts"
@@ -41,9 +41,14 @@ const turns = (ask: Surface["ask"], unload: Race.Step): Record<string, Call> => 
   wake: { before: patiently(unload), run: ask("hello") },
 })
 
-const ofApi = Effect.fnUntraced(function* (api: Api, { sandbox: { cwd } }: Site.Site, agent: string) {
+const ofApi = Effect.fnUntraced(function* (
+  api: Api,
+  turn: (params: Params<"send">) => Race.Step,
+  { sandbox: { cwd } }: Site.Site,
+  agent: string,
+) {
   const { id } = yield* api.start({ name: thread, agent, cwd })
-  const ask = (content: string) => Follow.ask(api, { thread, content, approve: "all" })
+  const ask = (content: string) => turn({ thread, content, approve: "all" })
   const [create, remove] = [api.start({ name: "other", agent, cwd }), api.remove({ thread: "other" })]
   const calls = {
     ...turns(ask, api.unload({ thread })),
@@ -71,15 +76,17 @@ export const layers: Open = Effect.fnUntraced(function* (site, agent) {
   const layer = Torpor.layer({ home: site.home, env: site.env }).pipe(
     Layer.provide(Layer.succeed(References.MinimumLogLevel, "Warn")),
   )
-  return yield* ofApi(Context.get(yield* Layer.build(Layer.fresh(layer)), Host), site, agent)
+  const host = Context.get(yield* Layer.build(Layer.fresh(layer)), Host)
+  return yield* ofApi(host, (params) => Follow.ask(host, params), site, agent)
 })
 
 /** A client of the daemon. */
 export const promises: Open = Effect.fnUntraced(function* (site, agent) {
   const connect = () => Promises.connect({ home: site.home, env: site.env, command: Site.torpor() })
-  const client: Promises.Methods = yield* Effect.acquireDisposable(Effect.promise(connect))
-  const api = makeApi((method, params) => Effect.promise(() => client[method](params)))
-  return yield* ofApi(api, site, agent)
+  const client = yield* Effect.acquireDisposable(Effect.promise(connect))
+  const methods: Promises.Methods = client
+  const api = makeApi((method, params) => Effect.promise(() => methods[method](params)))
+  return yield* ofApi(api, (params) => Effect.promise(() => client.ask(params)), site, agent)
 })
 
 export const cli: Open = (site, agent) => {

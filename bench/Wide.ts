@@ -17,9 +17,6 @@ const ROUNDS = { rounds: 3, warmUp: 0 }
 const PROCESSES = 2000
 const STREAMS = 50
 
-const FLOOD = "run: seq 600000"
-const CHUNKS = "chunks: 20000"
-
 const begin = Effect.fnUntraced(function* (name: string, open: Surfaces.Open, agent: Sandbox.Agent) {
   const idleEvidence = Agents.builtins.get(agent)?.proven ? "agent" : "processes"
   const site = yield* Site.make({ agent, config: { agents: { [agent]: { idleEvidence } } } })
@@ -43,20 +40,19 @@ const compare = (title: string, small: Side, large: Side) =>
     ),
   )
 
-/** The turns that make a history long are timed too, once each. */
-const lengthen = Effect.fnUntraced(function* (title: string, small: Side, large: Side) {
-  for (let turn = 0; turn < 30; turn++) yield* large.ask(`Turn ${turn}. ${"More words. ".repeat(200)}`)
-  const turn = (name: string, few: string, many: string) =>
-    Race.run(
-      { rounds: 1, warmUp: 0 },
-      { baseline: small.subject({ run: small.ask(few) }), torpor: large.subject({ run: large.ask(many) }) },
-    ).pipe(Effect.map((figures): Row => ({ measure: `${title}: ${name}`, unit: "ms", ...figures })))
-  return [yield* turn("4 MB of tool output", "run: seq 6", FLOOD), yield* turn("20,000 chunks", "chunks: 2", CHUNKS)]
+/** The two largest turns that make a history long are timed too, once each. */
+const lengthen = Effect.fnUntraced(function* (title: string, { ask, subject }: Side) {
+  for (let turn = 0; turn < 30; turn++) yield* ask(`Turn ${turn}. ${"More words. ".repeat(200)}`)
+  const turn = (name: string, text: string) =>
+    Race.run({ rounds: 1, warmUp: 0 }, { torpor: subject({ run: ask(text) }) }).pipe(
+      Effect.map((figures): Row => ({ measure: `${title}: ${name}`, unit: "ms", ...figures })),
+    )
+  return [yield* turn("4 MB of tool output", "run: seq 600000"), yield* turn("20,000 chunks", "chunks: 20000")]
 })
 
 const history = Effect.fnUntraced(function* (title: string, open: Surfaces.Open, agent: Sandbox.Agent, copies = 0) {
   const [small, large] = [yield* begin("small", open, agent), yield* begin("large", open, agent)]
-  const turns = yield* lengthen(title, small, large)
+  const turns = yield* lengthen(title, large)
   Scale.multiply(large.site.home.storeFile, copies)
   return [...turns, ...(yield* compare(title, small, large))]
 })

@@ -10,5 +10,5 @@ const [name = "", file = ""] = process.argv.slice(2)
 Effect.scoped(benchmarks.get(name) ?? Effect.die(`There is no benchmark "${name}".`)).pipe(
   Effect.map((rows) => writeFileSync(file, JSON.stringify(rows))),
   Effect.provideService(References.MinimumLogLevel, "Warn"),
-  NodeRuntime.runMain,
+  NodeRuntime.runMain({ teardown: (exit) => process.exit(exit._tag === "Success" ? 0 : 1) }),
 )
