@@ -3,6 +3,7 @@ import { Blocker, command, remedy } from "./idle/Blocker.ts"
 
 const thread = Schema.String
 const detail = Schema.String
+const flag = Schema.optionalKey(Schema.Boolean)
 
 /** The part of a conversation that could not be verified. */
 export const Mismatch = Schema.Literals(["history", "settings", "environment", "cwd", "held", "agent"])
@@ -22,8 +23,11 @@ export const Reason = Schema.TaggedUnion({
   /** Another live host owns the thread. Commands go to its socket, if it has one. */
   Elsewhere: { thread, hostPid: Schema.Int, socket: Schema.NullOr(Schema.String) },
   StoreFailed: { detail },
-  /** With `gone`, the host has left or is leaving, and another may do. Without, trying again does not help. */
-  Unavailable: { detail, gone: Schema.optionalKey(Schema.Boolean) },
+  /**
+   * With `gone`, the host has left or is leaving, and another may do. With `taken`, a daemon did not start because
+   * another runs. With neither, trying again does not help.
+   */
+  Unavailable: { detail, gone: flag, taken: flag },
 })
 export type Reason = typeof Reason.Type
 
@@ -72,5 +76,7 @@ export class TorporError extends Schema.TaggedError<TorporError>()("TorporError"
 export const make = (reason: Reason): TorporError => new TorporError({ reason })
 
 export const invalid = (detail: string): TorporError => make({ _tag: "Invalid", detail })
+
+export const unavailable = (detail: string): TorporError => make({ _tag: "Unavailable", detail })
 
 export const gone = (detail: string): TorporError => make({ _tag: "Unavailable", detail, gone: true })

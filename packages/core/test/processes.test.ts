@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process"
 import { describe, expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { FakeMachine } from "@torpor/adapters/testing/FakeMachine"
@@ -180,6 +181,22 @@ describe.runIf(process.platform === "linux")("on Linux", () => {
       const [detail] = (yield* heard) as Array<string>
       expect(detail).toMatch(/^the agent exited with 3 \(x+ bad key \$KEY\)$/)
       expect(detail.length).toBeLessThan(500)
+    }),
+  )
+
+  it.live("ends only that agent's connection when its adapter throws on a frame", () =>
+    Effect.gen(function* () {
+      const ended = yield* Deferred.make<string>()
+      yield* AgentProcess.spawn({
+        command: ["/bin/sh", "-c", "echo null; exec cat"],
+        cwd: "/",
+        env: {},
+        tree: yield* ProcessTree.make(table()),
+        onFrame: (frame: any) => frame.type,
+        onBadLine: () => {},
+        onEnd: (detail) => Deferred.doneUnsafe(ended, Effect.succeed(detail)),
+      })
+      expect(yield* Deferred.await(ended)).toContain("output could not be handled (TypeError")
     }),
   )
 

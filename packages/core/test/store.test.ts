@@ -4,13 +4,14 @@ import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import { describe, expect, it } from "@effect/vitest"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import { FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import { SqlClient } from "effect/sql/SqlClient"
 import * as TestHost from "@torpor/adapters/testing/TestHost"
 import { SqlStore, Store } from "@torpor/core"
 import * as Sqlite from "@torpor/core/store/Sqlite"
-import { advance, aHost, reasonOf, TIMEOUT } from "./given.ts"
+import { advance, aHost, during, reasonOf, TIMEOUT } from "./given.ts"
 
 const aFile = FileSystem.use((fs) => fs.makeTempDirectoryScoped()).pipe(
   Effect.map((folder) => join(folder, "state", "torpor.db")),
@@ -82,7 +83,7 @@ describe("the store", () => {
       yield* sql`PRAGMA max_page_count = 1`
       const big = "x".repeat(100_000)
 
-      expect((yield* reasonOf(chat.ask(big))).message).toBe("The store failed: database or disk is full")
+      expect((yield* reasonOf(chat.ask(big))).message).toContain("The store failed: database or disk is full")
       chat.connection.say(big)
       yield* advance(TIMEOUT * 2)
       expect(yield* chat.view).toMatchObject({ state: "idle", blockers: [{ kind: "unsaved" }] })
@@ -99,14 +100,15 @@ describe("the store", () => {
       const file = yield* aFile
       const sql = yield* connect(file)
       const chat = yield* (yield* hostOn(yield* Effect.provideService(SqlStore.make, SqlClient, sql))).unloadedThread()
-      yield* sql`PRAGMA busy_timeout = 0`
       const other = yield* connect(file)
       yield* other`BEGIN IMMEDIATE`
 
       expect(yield* (yield* open(file)).count).toBe(1)
-      expect((yield* reasonOf(chat.ask("now?"))).message).toBe("The store failed: database is locked")
+      expect((yield* during(6000, reasonOf(chat.ask("now?")))).message).toContain(`database is locked (${file})`)
+      const waiting = yield* Effect.forkChild(chat.ask("now"))
+      yield* advance(1000)
       yield* other`ROLLBACK`
-      expect(yield* chat.ask("now")).toBe("You said: now")
+      expect(yield* during(100, Fiber.join(waiting))).toBe("You said: now")
     }),
   )
 })

@@ -55,7 +55,7 @@ export const serve: Handler<{ metricsPort: number | undefined; onDemand: boolean
     Effect.provide(Layer.provideMerge(Torpor.layer({ home, kind: "daemon" }), operations)),
     // Of two daemons that clients start at once, the second has nothing to do and nothing to say.
     Effect.catchIf(
-      ({ message }) => onDemand && message.startsWith("A daemon is already running"),
+      ({ reason }) => onDemand && reason._tag === "Unavailable" && reason.taken === true,
       () => Effect.void,
     ),
   )

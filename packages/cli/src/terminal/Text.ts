@@ -10,7 +10,8 @@ const escape = (character: string) => `\\u${character.charCodeAt(0).toString(16)
 /** Shows control characters as escapes. A carriage return is dropped, since it is most often half of a line's end. */
 export const block = (text: string): string => text.replaceAll("\r", "").replace(UNSAFE, escape)
 
-export const line = (text: string): string => block(text.trim().replace(/\s*[\r\n\t]\s*/g, " "))
+export const line = (text: string): string =>
+  block(text.trim().replace(/\s+/g, (space) => (/[\r\n\t]/.test(space) ? " " : space)))
 
 /** The same value as `JSON.stringify` gives, with the controls that it leaves bare escaped too. */
 export const json = (value: unknown, indent?: number): string =>

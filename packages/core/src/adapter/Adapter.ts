@@ -99,13 +99,15 @@ export interface Connection {
   readonly release?: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
   /** Run once each, in this order, also after a failed `open`. The host proves the exit before `persistence`. */
   readonly close: {
+    /** Called before `transport` when the session was not admitted: `open` failed, or its report was refused. */
+    readonly refused?: () => void
     /** Asks the agent to leave gracefully, and closes the way in. */
     readonly transport: Evidence
     /** Waits until all of the agent's output has been read and emitted. */
     readonly output: Evidence
     /** Confirms that the agent saved the conversation. Skipped after a crash, `--force` or a failed `open`. */
     readonly persistence: Evidence
-    /** Asked after a failed `open`, once `transport` has run: whether a shared tree lives on for other connections. */
+    /** Asked after a refusal, once `transport` has run: whether a shared tree lives on for other connections. */
     readonly leavesTree?: () => boolean
   }
 }

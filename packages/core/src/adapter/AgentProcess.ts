@@ -1,4 +1,5 @@
 import { once } from "node:events"
+import { existsSync } from "node:fs"
 import { finished } from "node:stream"
 import { stripVTControlCharacters } from "node:util"
 import spawnProcess from "cross-spawn"
@@ -16,7 +17,7 @@ export interface Options extends Lines.Handlers {
   readonly cwd: string
   readonly env: Env
   readonly tree: ProcessTree
-  /** Runs once, when the process has exited or its output has ended, with its last words on stderr. */
+  /** Runs once, with its last words on stderr, when the process has exited, its output has ended, or `onFrame` threw. */
   readonly onEnd: (detail: string) => void
   readonly onStderr?: (text: string) => void
 }
@@ -38,10 +39,17 @@ export interface AgentProcess {
 
 const STDERR_KEPT = 8192
 
-/** Agents print their environment when they fail. Any value in it but a path may be a credential. */
+/** A key in base64 may begin with a slash too. */
+const isPath = (value: string): boolean => existsSync(/^\/[^/:]+/.exec(value)?.[0] ?? "")
+
+/**
+ * Agents print their environment when they fail. Any value in it but a path may be a credential. The longest goes first,
+ * since it may hold a shorter one.
+ */
 export const redact = (text: string, env: Env): string =>
   Object.entries(env)
-    .filter(([, value]) => value.length >= 8 && !value.startsWith("/"))
+    .filter(([, value]) => value.length >= 8 && text.includes(value) && !isPath(value))
+    .sort(([, a], [, b]) => b.length - a.length)
     .reduce((text, [name, value]) => text.replaceAll(value, () => `$${name}`), text)
 
 /**
@@ -75,19 +83,30 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
     let lastWords = ""
     let ended = false
     let lingering: NodeJS.Timeout | undefined
-    const end = () => {
+    const endWith = (detail: string) => {
       clearTimeout(lingering)
       if (ended) return
       ended = true
+      options.onEnd(detail)
+    }
+    const end = () => {
       const status = child.exitCode ?? child.signalCode
       const how = status === null ? "closed its output" : `exited with ${status}`
       const words = redact(stripVTControlCharacters(lastWords), options.env).trim().replace(/\s+/g, " ").slice(-400)
-      options.onEnd(`the agent ${how}${words === "" ? "" : ` (${words})`}`)
+      endWith(`the agent ${how}${words === "" ? "" : ` (${words})`}`)
     }
     // `close` comes after the exit and all output. It never comes while a survivor holds a pipe, so do not depend on it.
     const endSoon = () => void (lingering ??= setTimeout(end, 100))
 
-    Lines.read(stdout, options)
+    const onFrame: Options["onFrame"] = (frame, line) => {
+      try {
+        options.onFrame(frame, line)
+      } catch (error) {
+        // Thrown from a stream's callback, it would end the host and with it every other thread.
+        endWith(redact(`the agent's output could not be handled (${String(error)})`, options.env))
+      }
+    }
+    Lines.read(stdout, { onFrame, onBadLine: options.onBadLine })
     stdout
       .on("end", () => Deferred.doneUnsafe(drained, Effect.succeed("stdout was read to its end")))
       .on("close", endSoon)

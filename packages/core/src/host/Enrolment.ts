@@ -42,7 +42,7 @@ export const make: (
       if (yield* store.addHost(record)) return
       const daemon = (yield* liveHosts(store, table)).find(({ kind }) => kind === "daemon")
       const detail = `A daemon is already running${daemon ? `, with pid ${daemon.pid}` : ""}. \`torpor stop\` ends it.`
-      return yield* TorporError.make({ _tag: "Unavailable", detail })
+      return yield* TorporError.make({ _tag: "Unavailable", detail, taken: true })
     })
     yield* Effect.acquireRelease(enrol, () => Effect.ignore(retire(current())))
 

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import { MAX_MESSAGE_BYTES, type Params, type Result } from "../protocol/Protocol.ts"
+import { checkSize, type Params, type Result } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import * as Event from "../thread/Event.ts"
 import { admit, explained, within } from "../thread/Load.ts"
@@ -49,9 +49,7 @@ export const set: (actor: Actor, settings: Settings) => Attempt<void> = Effect.f
 
 const validate = (content: ReadonlyArray<Event.Content>): Attempt<void> => {
   const isBlank = ({ type, text }: Event.Content) => type === "text" && (typeof text !== "string" || text.trim() === "")
-  if (content.every(isBlank)) return TorporError.invalid("The message is empty.")
-  if (Buffer.byteLength(JSON.stringify(content)) <= MAX_MESSAGE_BYTES) return Effect.void
-  return TorporError.invalid(`The message is larger than the limit of ${MAX_MESSAGE_BYTES / 2 ** 20} MiB.`)
+  return content.every(isBlank) ? TorporError.invalid("The message is empty.") : checkSize(content)
 }
 
 /** The turn that this message already has, unless it may be sent again. */

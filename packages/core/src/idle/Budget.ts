@@ -1,4 +1,3 @@
-import * as ByteSize from "effect/ByteSize"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
@@ -26,10 +25,12 @@ export interface Budget {
 /** The longest that a load waits for room. The unloads go on without it. */
 const ROOM_WAIT_MS = 1000
 
-export const toBytes = (budget: string, effectiveLimit: number): number =>
-  budget.endsWith("%")
-    ? Math.floor((effectiveLimit * parseFloat(budget)) / 100)
-    : ByteSize.toNumberUnsafe(ByteSize.fromStringUnsafe(budget))
+/** `ByteSize` throws on some sizes that the config takes, such as `512KB` and `0.1GiB`. */
+export const toBytes = (budget: string, effectiveLimit: number): number => {
+  const power = 1 + ["K", "M", "G", "T"].findIndex((prefix) => budget.toUpperCase().includes(prefix))
+  const unit = budget.endsWith("%") ? effectiveLimit / 100 : (budget.includes("i") ? 1024 : 1000) ** power
+  return Math.ceil(parseFloat(budget) * unit)
+}
 
 const sum = (memories: Iterable<Memory>, field: keyof Memory): number =>
   [...memories].reduce((total, memory) => total + memory[field], 0)

@@ -16,7 +16,7 @@ import type { Event } from "../thread/Event.ts"
 import * as TorporError from "../TorporError.ts"
 import * as Follow from "./Follow.ts"
 import type * as Offline from "./Offline.ts"
-import { type Api, decodeParams, makeApi, type Method, type Params, type Result } from "./Protocol.ts"
+import { type Api, checkSize, decodeParams, makeApi, type Method, type Params, type Result } from "./Protocol.ts"
 import * as Remote from "./Remote.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
@@ -49,7 +49,7 @@ export interface Options {
 /** Longer than a daemon takes to close its connections and leave. */
 const PATIENCE_MS = 15_000
 
-const unavailable = (detail: string) => TorporError.make({ _tag: "Unavailable", detail })
+const { unavailable } = TorporError
 const isGone = ({ reason }: TorporError.TorporError) => reason._tag === "Unavailable" && reason.gone === true
 
 /** A relative folder is the client's, and would mean another to the host. */
@@ -117,8 +117,29 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
     const offline = <A>(use: (offline: Offline.Offline) => Attempt<A>): Attempt<A> =>
       Effect.suspend(() => Effect.scoped(Effect.flatMap(existsSync(home.storeFile) ? stored : open(":memory:"), use)))
 
+    /** A host that is frozen, or has lost its socket, takes no `stop` either. Only a signal reaches it. */
+    const silent = (socket: string): Attempt<never> =>
+      Effect.flatMap(
+        offline((_) => _.hosts),
+        (hosts) => {
+          const pid = hosts.find((host) => host.socket === socket)?.pid
+          if (pid === undefined) return unavailable(`No host answers on ${socket}.`)
+          const fix = `\`kill -CONT ${pid}\` continues it if it is suspended, and \`kill ${pid}\` ends it.`
+          return unavailable(`The host with pid ${pid} does not answer on ${socket}. ${fix}`)
+        },
+      )
+    const patiently = <A>(call: Attempt<A>, socket: () => string): Attempt<A> =>
+      call.pipe(
+        Effect.retry({ while: isGone, schedule: Schedule.upTo(Schedule.spaced(25), { duration: PATIENCE_MS }) }),
+        Effect.catchIf(isGone, () => silent(socket())),
+      )
+
     // Checked once connected, when the folder can no longer be made by someone else, and before anything is told.
-    const connect = (socket: string) => Effect.tap(Remote.connect(socket), Home.checkSocketFolder(home))
+    const connect = (socket: string) =>
+      Remote.connect(socket).pipe(
+        Effect.timeoutOrElse({ duration: PATIENCE_MS, orElse: () => silent(socket) }),
+        Effect.tap(Home.checkSocketFolder(home)),
+      )
 
     const launch = Effect.gen(function* () {
       if (options.command === undefined) return yield* unavailable("No daemon is running. `torpor serve` starts one.")
@@ -128,18 +149,20 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
 
     /** Every command may be repeated after its host has gone: a message has its id by then. */
     const route = <A>(ref: Offline.Ref, call: (api: Api, socket: string) => Attempt<A>): Attempt<A> => {
-      const at = (socket: string) => Effect.scoped(Effect.flatMap(connect(socket), (api) => call(api, socket)))
+      let tried = daemonSocket
+      const at = (socket: string) =>
+        Effect.scoped(Effect.flatMap(connect((tried = socket)), (api) => call(api, socket)))
       const located = Effect.flatMap(
         offline((_) => _.locate(ref)),
         (socket) => (socket === undefined ? launch : Effect.succeed(socket)),
       )
-      return at(daemonSocket).pipe(
+      const once = at(daemonSocket).pipe(
         Effect.catchIf(isGone, () => Effect.flatMap(located, at)),
         Effect.catch((error) =>
           error.reason._tag === "Elsewhere" && error.reason.socket !== null ? at(error.reason.socket) : error,
         ),
-        Effect.retry({ while: isGone, schedule: Schedule.upTo(Schedule.spaced(25), { duration: PATIENCE_MS }) }),
       )
+      return patiently(once, () => tried)
     }
     const command = <M extends Method>(method: M, params: Params<M> & { readonly thread: string }) =>
       route({ thread: params.thread }, (api) => api[method](params))
@@ -165,9 +188,12 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
           route({ name: params.name }, (api) => api.start(params)),
         ),
       send: ({ messageId = randomUUID(), ...params }) =>
-        route({ thread: params.thread }, (api, socket) =>
-          Effect.tap(api.send({ ...params, messageId, env: params.env ?? env() }), (sent) =>
-            Effect.sync(() => takenAt.set(sent, socket)),
+        Effect.andThen(
+          checkSize(params.content),
+          route({ thread: params.thread }, (api, socket) =>
+            Effect.tap(api.send({ ...params, messageId, env: params.env ?? env() }), (sent) =>
+              Effect.sync(() => takenAt.set(sent, socket)),
+            ),
           ),
         ),
       recover: (params) => command("recover", { ...params, env: params.env ?? env() }),
@@ -183,10 +209,11 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
         if (daemon === undefined) return null
         const isAlive = offline((_) => _.isAlive(daemon))
         // A daemon that is starting does not listen yet, and one that is leaving may not get to answer.
-        yield* Effect.scoped(Effect.flatMap(connect(daemon.socket ?? daemonSocket), (api) => api.stop(params))).pipe(
+        const socket = daemon.socket ?? daemonSocket
+        const once = Effect.scoped(Effect.flatMap(connect(socket), (api) => api.stop(params))).pipe(
           Effect.catchIf(isGone, (error) => Effect.flatMap(isAlive, (alive) => (alive ? error : Effect.void))),
-          Effect.retry({ while: isGone, schedule: Schedule.upTo(Schedule.spaced(25), { duration: PATIENCE_MS }) }),
         )
+        yield* patiently(once, () => socket)
         yield* Effect.repeat(isAlive, { while: (alive) => alive, schedule: Schedule.spaced(10) })
         return null
       }),
@@ -199,7 +226,7 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
             Scope.provide(connect(takenAt.get(sent) ?? daemonSocket), yield* Effect.scope),
           )
           const lost = unavailable(
-            `The host went away during the turn. Message ${sent.messageId} is stored, and if it had begun it will not be sent again.`,
+            `The host went away during the turn. Message ${sent.messageId} is stored. If it was still queued, the next \`send\` or \`recover\` runs it; if it had begun, it will not be sent again.`,
           )
           // A host that stops has stored the turn's end, and one that dies has not.
           const rest: Api["read"] = (params) =>

@@ -17,6 +17,7 @@ type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
 export type Ref = { readonly thread: string } | { readonly name: string | undefined }
 
 export interface Offline extends Reader.Reader {
+  readonly hosts: Attempt<ReadonlyArray<HostRecord>>
   readonly daemon: Attempt<HostRecord | undefined>
   readonly isAlive: (host: HostRecord) => Effect.Effect<boolean>
   /** The socket of the thread's live owner, or else of the daemon, if there is either. */
@@ -32,6 +33,7 @@ export const make: (storeFile: string) => Attempt<Offline, Scope.Scope> = Effect
 
   return {
     ...Reader.make(store, table),
+    hosts,
     daemon,
     isAlive: (host) => isAlive(table, host),
     locate: Effect.fnUntraced(function* (ref) {

@@ -11,10 +11,17 @@ export const VERSION = 1
 /** The largest message, as JSON. Images of 32 MiB take 43 MiB in base64. */
 export const MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 
+export const tooLarge = (): TorporError =>
+  invalid(`The message is larger than the limit of ${MAX_MESSAGE_BYTES / 2 ** 20} MiB. Name a large file by its path.`)
+
+export const checkSize = (content: unknown): Effect.Effect<void, TorporError> =>
+  Effect.suspend(() => (Buffer.byteLength(JSON.stringify(content)) <= MAX_MESSAGE_BYTES ? Effect.void : tooLarge()))
+
 const optional = Schema.optional
 const flag = optional(Schema.Boolean)
+/** Half of a surrogate pair is refused, since SQLite would store another character for it. */
 const Label = Schema.String.check(
-  Schema.isPattern(/^[^\p{Cc}\s-][^\p{Cc}]{0,199}$/u, {
+  Schema.isPattern(/^[^\p{Cc}\p{Cs}\s-][^\p{Cc}\p{Cs}]{0,199}$/u, {
     expected: "1 to 200 characters, with no control character, and no dash or space at the start",
   }),
 )

@@ -7,13 +7,18 @@ import * as JsonRpc from "../wire/JsonRpc.ts"
 import * as Lines from "../wire/Lines.ts"
 import { type Api, makeApi, methods, VERSION } from "./Protocol.ts"
 
-const unavailable = (detail: string) => TorporError.make({ _tag: "Unavailable", detail })
+const { unavailable } = TorporError
 
 const isReason = Schema.is(TorporError.Reason)
 
-const toError = ({ code, message, data }: JsonRpc.RpcError) => {
+/** The answer to a line that the host could not read. Nothing says which request that was. */
+const isComplaint = Schema.is(Schema.Struct({ id: Schema.Null, error: Schema.Struct({ message: Schema.String }) }))
+
+const explain = ({ code, message, data }: JsonRpc.RpcError) => {
   if (isReason(data)) return TorporError.make(data)
-  return code === null ? TorporError.gone(message) : unavailable(`The host answered with an error: ${message}`)
+  if (code === null) return TorporError.gone(message)
+  const [what] = message.split("\n")
+  return unavailable(`The host failed: ${what}. If Torpor was upgraded since it started, \`torpor stop\` ends it.`)
 }
 
 /** The protocol of the one host that listens on that socket. */
@@ -24,10 +29,18 @@ export const connect: (path: string) => Effect.Effect<Api, TorporError.TorporErr
       (socket) => Effect.sync(() => socket.destroy()),
     )
     const peer = JsonRpc.make({ write: (frame) => socket.write(`${JSON.stringify(frame)}\n`), onIncoming: () => {} })
-    Lines.read(socket, {
-      onFrame: peer.receive,
-      onBadLine: (problem) => peer.end(`The host's answer is broken: ${problem}.`),
-    })
+    // A host that is not understood, or does not understand, has not gone: another try would fare no better.
+    let misunderstanding: TorporError.TorporError | undefined
+    const giveUp = (error: TorporError.TorporError) => peer.end((misunderstanding ??= error).message)
+    const toError = (error: JsonRpc.RpcError) => misunderstanding ?? explain(error)
+    const handlers: Lines.Handlers = {
+      onFrame: (frame) =>
+        peer.receive(frame) ||
+        (isComplaint(frame) && giveUp(TorporError.invalid(`Bad input: ${frame.error.message}.`))),
+      onBadLine: (problem) => giveUp(unavailable(`The host's answer is broken: ${problem}.`)),
+    }
+    // An answer wraps what the host took, so it may be deeper than that.
+    Lines.read(socket, handlers, Infinity)
     socket.on("error", ({ message }) => peer.end(`The host cannot be reached: ${message}.`))
     socket.on("close", () => peer.end("The host went away before it answered."))
 

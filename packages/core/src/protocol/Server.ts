@@ -5,9 +5,12 @@ import { dirname } from "node:path"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
+import * as Latch from "effect/Latch"
 import * as Predicate from "effect/Predicate"
+import * as Queue from "effect/Queue"
 import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import * as TorporError from "../TorporError.ts"
 import * as JsonRpc from "../wire/JsonRpc.ts"
 import * as Lines from "../wire/Lines.ts"
@@ -31,15 +34,18 @@ const dispatch = <M extends Method>(api: Api, method: M, raw: unknown) =>
 
 const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
   const requests = yield* FiberSet.make()
-  const run = yield* FiberSet.runtime(requests)()
+  const waiting = yield* Queue.unbounded<JsonRpc.Incoming, Cause.Done>()
+  const drained = Latch.makeUnsafe(true)
   let initialized = false
 
   const answer = ({ method, params }: JsonRpc.Incoming): Effect.Effect<unknown, JsonRpc.RpcError> => {
     if (method === "initialize") {
       initialized = Predicate.hasProperty(params, "version") && params.version === VERSION
       if (initialized) return Effect.succeed({ version: VERSION, pid: process.pid })
-      const detail = `The host with pid ${process.pid} speaks version ${VERSION} of the protocol only. Restart it.`
-      return fail(Code.request)(TorporError.make({ _tag: "Unavailable", detail }))
+      // Such a client cannot ask it to stop either.
+      const { pid } = process
+      const detail = `The host with pid ${pid} speaks version ${VERSION} of the protocol only. \`kill ${pid}\` ends it.`
+      return fail(Code.request)(TorporError.unavailable(detail))
     }
     if (!initialized) return new RpcError({ code: Code.request, message: "Call `initialize` first." })
     const known = byWireName.get(method)
@@ -48,23 +54,28 @@ const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
   }
 
   const peer = JsonRpc.make({
-    // A client that does not read its answers is not read either.
-    write: (frame) => socket.writable && !socket.write(`${JSON.stringify(frame)}\n`) && socket.pause(),
-    onIncoming: (incoming) => {
-      const { id } = incoming
-      const defect = (defect: unknown) =>
-        Effect.andThen(
-          Effect.logError("A request failed", Cause.die(defect)),
-          new RpcError({ code: null, message: String(defect) }),
-        )
-      run(
-        Effect.match(Effect.catchDefect(answer(incoming), defect), {
-          onSuccess: (result) => id !== undefined && peer.respond(id, result),
-          onFailure: (error) => id !== undefined && peer.reject(id, error),
-        }),
-      )
+    // A client that does not read its answers is not read either, and what it has asked already waits.
+    write: (frame) => {
+      if (!socket.writable || socket.write(`${JSON.stringify(frame)}\n`)) return
+      socket.pause()
+      drained.closeUnsafe()
     },
+    onIncoming: (incoming) => Queue.offerUnsafe(waiting, incoming),
   })
+  const begin = (incoming: JsonRpc.Incoming) => {
+    const { id } = incoming
+    const defect = (defect: unknown) =>
+      Effect.andThen(
+        Effect.logError("A request failed", Cause.die(defect)),
+        new RpcError({ code: null, message: String(defect) }),
+      )
+    const reply = Effect.match(Effect.catchDefect(answer(incoming), defect), {
+      onSuccess: (result) => id !== undefined && peer.respond(id, result),
+      onFailure: (error) => id !== undefined && peer.reject(id, error),
+    })
+    // One request a turn of the event loop, so that an unread answer is noticed before many more are made.
+    return Effect.andThen(FiberSet.run(requests, reply, { startImmediately: true }), Effect.yieldNow)
+  }
   Lines.read(socket, {
     onFrame: (frame) =>
       peer.receive(frame) || peer.reject(null, { code: Code.request, message: "That is no request." }),
@@ -72,12 +83,18 @@ const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
   })
 
   yield* Effect.addFinalizer(() => Effect.sync(() => socket.end().unref()))
-  const hasMore = yield* Effect.callback<boolean>((resume) => {
-    socket.on("drain", () => socket.resume()).on("error", () => {})
-    socket.on("end", () => resume(Effect.succeed(true))).on("close", () => resume(Effect.succeed(false)))
+  const closed = Effect.callback<void>((resume) => void socket.on("close", () => resume(Effect.void)))
+  socket.on("error", () => {}).on("end", () => Queue.endUnsafe(waiting))
+  socket.on("drain", () => {
+    socket.resume()
+    drained.openUnsafe()
   })
   // A client may close its half after the last request, and still wait for the answers.
-  if (hasMore) yield* FiberSet.awaitEmpty(requests)
+  const answered = Stream.fromQueue(waiting).pipe(
+    Stream.runForEach((incoming) => Effect.andThen(drained.await, () => begin(incoming))),
+    Effect.andThen(FiberSet.awaitEmpty(requests)),
+  )
+  yield* Effect.raceFirst(closed, answered)
 }, Effect.scoped)
 
 /** Serves the protocol on a socket that only its owner can open, until the Scope closes. The path and its folder must be the caller's. */
@@ -93,11 +110,13 @@ export const serve: (api: Api, path: string) => Effect.Effect<void, TorporError.
         await rm(path, { force: true })
       }
       await once(server.listen({ path }), "listening")
+      // With no descriptor left, one client is turned away, and the host goes on.
+      server.on("error", ({ message }) => run(Effect.logWarning(`A client was not accepted: ${message}`)))
       if (isFile) await chmod(path, 0o600)
     }
     yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
     yield* Effect.tryPromise({
       try: listen,
-      catch: (error) => TorporError.make({ _tag: "Unavailable", detail: `Cannot listen on ${path}: ${String(error)}` }),
+      catch: (error) => TorporError.unavailable(`Cannot listen on ${path}: ${String(error)}`),
     })
   })

@@ -43,7 +43,9 @@ const failed = (detail: string) => TorporError.make({ _tag: "StoreFailed", detai
 const explain = (error: SqlError | Schema.SchemaError | TorporError.TorporError): TorporError.TorporError => {
   if (error._tag === "TorporError") return error
   return failed(
-    error._tag === "SqlError" ? error.message : `a record is damaged: ${error.message.replace(/\s+/g, " ")}`,
+    error._tag === "SqlError"
+      ? error.message
+      : `a record is damaged: ${error.message.replace(/\s+/g, " ")}. ${Sqlite.IF_DAMAGED}`,
   )
 }
 const stored = Effect.mapError(explain)
@@ -107,7 +109,7 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     const parse = ({ events }: { events: string }): ReadonlyArray<Event> => JSON.parse(events)
     return yield* Effect.try({
       try: () => batches.flatMap(parse).filter(({ seq }) => seq > after),
-      catch: () => failed(`the history after event ${after} is damaged`),
+      catch: () => failed(`the history after event ${after} is damaged. ${Sqlite.IF_DAMAGED}`),
     })
   }, stored)
 
@@ -183,6 +185,10 @@ export const layer = (filename: string): Layer.Layer<Store, TorporError.TorporEr
     Layer.build(Sqlite.layer(filename)).pipe(
       stored,
       Effect.flatMap((client) => Effect.provideContext(make, client)),
-      Effect.mapError(({ reason }) => failed(`${filename}: ${"detail" in reason ? reason.detail : reason._tag}`)),
+      Effect.mapError((error) =>
+        error.reason._tag === "StoreFailed" && !error.message.includes(filename)
+          ? failed(`${filename}: ${error.reason.detail}`)
+          : error,
+      ),
     ),
   )

@@ -35,25 +35,61 @@ const connect = (filename: string): Database => {
   return new Driver(filename)
 }
 
-const attempt = <A>(run: () => A): Effect.Effect<A, SqlError> =>
-  Effect.try({
-    try: run,
-    catch: (cause) =>
-      new SqlError({ reason: classifySqliteError(cause, { message: cause instanceof Error ? cause.message : "" }) }),
+export const IF_DAMAGED = "Restore a backup, or move the file away to start anew; the agents keep their own histories."
+
+/** By SQLite's own words, which are the same under both drivers. */
+const waysOut: ReadonlyArray<readonly [RegExp, string]> = [
+  [/is locked/, "End or continue the program that holds its lock."],
+  [/disk is full|disk I\/O error|ENOSPC/, "Free some space on that disk, or check it."],
+  [/malformed|not a database/, IF_DAMAGED],
+  [/readonly|unable to open|EACCES/i, "Check the permissions of the file and its folder."],
+]
+
+const LOCK_WAIT_MS = 5000
+const BEGIN = "BEGIN IMMEDIATE"
+/** The journal is cut back to this after a large write. It is about the size at which SQLite empties it. */
+const WAL_BYTES = 4 * 1024 * 1024
+
+const waitForLock = <A>(effect: Effect.Effect<A, SqlError>) =>
+  Effect.retry(effect, {
+    while: (error) => error.reason._tag === "LockTimeoutError",
+    schedule: Schedule.upTo(Schedule.spaced(5), { duration: LOCK_WAIT_MS }),
   })
 
 const make = Effect.fnUntraced(function* (filename: string) {
+  const attempt = <A>(run: () => A): Effect.Effect<A, SqlError> =>
+    Effect.try({
+      try: run,
+      catch: (cause) => {
+        const what = cause instanceof Error ? cause.message : String(cause)
+        const message = `${what} (${filename}). ${waysOut.find(([pattern]) => pattern.test(what))?.[1] ?? ""}`.trim()
+        return new SqlError({ reason: classifySqliteError(cause, { message }) })
+      },
+    })
   const db = yield* Effect.acquireRelease(
     attempt(() => connect(filename)),
     (db) => Effect.ignore(attempt(() => db.close())),
   )
   // The switch to WAL does not wait for a lock, so two hosts that create one store may have to try again.
-  yield* attempt(() =>
-    db.exec("PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"),
-  ).pipe(
-    Effect.retry({
-      while: (error) => error.reason._tag === "LockTimeoutError",
-      schedule: Schedule.upTo(Schedule.spaced(10), { duration: 1000 }),
+  const patient = `PRAGMA busy_timeout = ${LOCK_WAIT_MS}`
+  const durable = `PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = ${WAL_BYTES}`
+  yield* waitForLock(attempt(() => db.exec(`${patient}; ${durable}`)))
+
+  // libsql does not empty the journal when it closes, and the file alone would lack the latest commits.
+  let hasWritten = false
+  yield* Effect.addFinalizer(() =>
+    Effect.ignore(attempt(() => hasWritten && db.exec("PRAGMA wal_checkpoint(PASSIVE)"))),
+  )
+
+  // SQLite waits for a lock by blocking the process, and with it every stream. Only a write can wait long, at its start.
+  const begin = waitForLock(
+    attempt(() => {
+      try {
+        db.exec(`PRAGMA busy_timeout = 0; ${BEGIN}`)
+        hasWritten = true
+      } finally {
+        db.exec(patient)
+      }
     }),
   )
 
@@ -75,11 +111,7 @@ const make = Effect.fnUntraced(function* (filename: string) {
     execute,
     executeRaw: execute,
     // Transaction control comes this way. Prepared, a `BEGIN` that met a lock would stay in progress under libsql.
-    executeUnprepared: (sql) =>
-      Effect.as(
-        attempt(() => db.exec(sql)),
-        [],
-      ),
+    executeUnprepared: (sql) => Effect.as(sql === BEGIN ? begin : attempt(() => db.exec(sql)), []),
     executeValues,
     executeValuesUnprepared: executeValues,
     executeStream: (sql, params) => Stream.fromArrayEffect(execute(sql, params)),
@@ -94,7 +126,7 @@ const make = Effect.fnUntraced(function* (filename: string) {
     }),
     compiler: Statement.makeCompilerSqlite(),
     // Take the write lock at once: a transaction that reads first fails, without waiting, if another host wrote meanwhile.
-    beginTransaction: "BEGIN IMMEDIATE",
+    beginTransaction: BEGIN,
     driver: "sqlite",
     spanAttributes: [["db.system.name", "sqlite"]],
   })

@@ -15,7 +15,7 @@ const submit = Effect.fnUntraced(function* (actor: Actor, id: string) {
   // At most once: `submitted` is on disk before the agent sees the message.
   yield* link.tree.beginWork
   const saved = yield* Effect.result(actor.save({ prompted: true }, { type: "turn", turn: id, state: "submitted" }))
-  if (saved._tag === "Failure") return actor.tell({ _tag: "NotSubmitted", id, error: saved.failure.reason })
+  if (saved._tag === "Failure") return yield* actor.step({ _tag: "NotSaved", id })
 
   yield* actor.fork(
     Effect.catch(link.connection.submit({ id, content: message.content }), (error) =>

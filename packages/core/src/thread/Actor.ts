@@ -244,9 +244,12 @@ export class Actor {
     this.#postponed.add(first)
     return Effect.gen({ self: this }, function* () {
       for (let job = next(); job !== undefined; job = next()) {
+        const { failure } = this.journal
         yield* Effect.catchCause(job.run, supervise)
         this.#postponed.delete(job)
-        if (this.#ended === undefined)
+        // A locked store is waited for once, not twice.
+        const hasJustFailed = this.journal.failure !== undefined && this.journal.failure !== failure
+        if (this.#ended === undefined && !hasJustFailed)
           yield* Effect.catchDefect(Effect.ignore(this.save()), (_) => supervise(Cause.die(_)))
       }
     })

@@ -100,6 +100,7 @@ export const begin: (request: Request) => Effect.Effect<Closing> = Effect.fnUntr
     yield* Scope.addFinalizer(scope, Effect.raceFirst(Deferred.await(abandoned), finalizer))
   }
 
+  if (plan.reason === "refused") closers.refused?.()
   // Parents and groups vanish with the agent, so look while they can still tell who is who.
   yield* Effect.ignore(tree.census)
   // A timeout around `Scope.close` does not shorten it. So it is forked, and the deadline is on the wait.

@@ -34,6 +34,8 @@ export type Input =
   | { readonly _tag: "Opened" }
   | { readonly _tag: "NotOpened"; readonly error: Reason; readonly launched: boolean }
   | { readonly _tag: "NotSubmitted"; readonly id: string; readonly error: Reason }
+  /** The store did not take the word that this message is being submitted. */
+  | { readonly _tag: "NotSaved"; readonly id: string }
   | { readonly _tag: "Switched" }
   | { readonly _tag: "CloseRefused" }
   | { readonly _tag: "Closed" }
@@ -96,6 +98,8 @@ const react = (thread: string, state: State, input: Input): Step => {
     ]
   }
 
+  const unsaved: Reason = { _tag: "StillQueued", thread, detail: "the store cannot be written" }
+
   // In any phase
   switch (input._tag) {
     case "Message":
@@ -120,6 +124,8 @@ const react = (thread: string, state: State, input: Input): Step => {
       return [{ ...state, turn: null }, ended(thread, turn.id, input.outcome)]
     case "NotSubmitted":
       return turn?.id === input.id ? [{ ...state, turn: null }, record(input.id, "failed", input.error)] : [state]
+    case "NotSaved":
+      return halt({ ...state, turn: null, queue: [input.id, ...queue], wanted: true }, unsaved)
     case "Doubt": {
       const [next, ...lost] = letGo("quarantined")
       const [last, ...held] = halt(next, { _tag: "Quarantined", thread, detail: input.detail })
@@ -131,6 +137,7 @@ const react = (thread: string, state: State, input: Input): Step => {
     case "loading":
       if (input._tag === "Opened") return [{ ...state, phase: "loaded" }]
       if (input._tag === "NotOpened") {
+        if (input.error._tag === "StoreFailed" && !input.launched) return halt({ ...state, phase: "unloaded" }, unsaved)
         const refusal = { error: input.error, turns: queue }
         if (input.launched) return close({ ...state, wanted: false, refusal }, { reason: "refused" })
         const [next, ...failed] = letGo("unloaded", refusal)

@@ -42,7 +42,8 @@ export const handle = (actor: Actor, signal: Signal): Effect.Effect<void> => {
       record(actor, signal.update)
       return link?.afterTool ?? Effect.void
     case "TurnStarted":
-      return actor.step({ _tag: "TurnStarted", id: randomUUID() })
+      // It may come before any message, and what it starts is no helper either.
+      return Effect.andThen(link?.tree.beginWork ?? Effect.void, actor.step({ _tag: "TurnStarted", id: randomUUID() }))
     case "TurnEnded":
       actor.turnsEnded++
       return actor.step(signal)
