@@ -1,0 +1,62 @@
+/** The two ways in which a user holds a conversation: through the daemon, and through an editor. */
+import { spawn } from "node:child_process"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { allowOnce, connect, prompt } from "../packages/cli/test/proxyClient.ts"
+import type { Rig } from "./Rig.ts"
+
+export interface Driver {
+  /** Sends a message, and waits for its turn. It calls `acknowledge` as soon as Torpor has taken it. */
+  readonly say: (text: string, acknowledge?: () => void) => Effect.Effect<void, { readonly message: string }>
+  /** Whether a message has an id, and so may be sent again. */
+  readonly mayRepeat: boolean
+}
+
+export const daemon = ({ client, sandbox }: Rig): Driver => ({
+  mayRepeat: true,
+  say: Effect.fnUntraced(function* (text, acknowledge) {
+    const { id: thread } = yield* client.start({ agent: "claude-code", cwd: sandbox.cwd })
+    const sent = yield* client.send({ thread, content: text, messageId: text, approve: "all" })
+    acknowledge?.()
+    yield* Stream.runDrain(client.turn(sent))
+  }),
+})
+
+/** An editor that starts its agent again when that has died, and loads the session that it had. */
+export const editor = ({ env, sandbox: { cwd } }: Rig, torpor: ReadonlyArray<string>): Driver => {
+  const open = () => {
+    const [program = "", ...args] = torpor
+    const child = spawn(program, [...args, "acp", "--", "claude-agent-acp"], { cwd, env })
+    child.stdin.on("error", () => {})
+    child.stderr.resume()
+    const exited = new Promise((resolve) => child.on("exit", resolve))
+    const died = Effect.andThen(
+      Effect.promise(() => exited),
+      Effect.fail({ message: "the proxy died" }),
+    )
+    const client = connect(child, { "session/request_permission": allowOnce })
+    const call = (method: string, params: object) =>
+      Effect.flatMap(Effect.raceFirst(client.call(method, params), died), ({ result, error }) =>
+        error ? Effect.fail({ message: `${method}: ${JSON.stringify(error)}` }) : Effect.succeed(result),
+      )
+    return { child, call, isGreeted: false, hasSession: false }
+  }
+  let window: ReturnType<typeof open> | undefined
+  let sessionId: string | undefined
+
+  return {
+    mayRepeat: false,
+    say: Effect.fnUntraced(function* (text, acknowledge) {
+      if (window === undefined || window.child.signalCode !== null || window.child.exitCode !== null) window = open()
+      const now = window
+      if (!now.isGreeted) yield* now.call("initialize", { protocolVersion: 1, clientCapabilities: {} })
+      now.isGreeted = true
+      if (sessionId === undefined) sessionId = (yield* now.call("session/new", { cwd, mcpServers: [] })).sessionId
+      else if (!now.hasSession) yield* now.call("session/load", { sessionId, cwd, mcpServers: [] })
+      now.hasSession = true
+      // ACP has no acknowledgement but the turn's end.
+      yield* now.call("session/prompt", prompt(sessionId ?? "", text))
+      acknowledge?.()
+    }),
+  }
+}
