@@ -31,7 +31,7 @@ const start = Effect.fnUntraced(function* (command: ReadonlyArray<string>) {
   const model = yield* MockModel.make()
   const sandbox = yield* Sandbox.make({ agent: "claude-acp", modelUrl: model.url, bins })
   yield* Effect.addFinalizer(() => Witness.clear(sandbox))
-  const [file = "", ...args] = [...command, "claude-agent-acp"]
+  const [file, ...args] = [...command, "claude-agent-acp"]
   const env = { ...sandbox.env, TORPOR_HOME: join(sandbox.home, "torpor") }
   const child = spawn(file, args, { cwd: sandbox.cwd, env })
   child.stderr.resume()

@@ -1,3 +1,7 @@
+import { readdirSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import type { ThreadView } from "@torpor/core/host/View"
+import type { Event } from "@torpor/core/thread/Event"
 import * as MockModel from "../src/testing/MockModel.ts"
 
 export const tool = (name: string, input: object) => `tool: ${name} ${JSON.stringify(input)}`
@@ -8,3 +12,25 @@ export const escalating: MockModel.Script = (request) => {
   if (cmd === undefined) return MockModel.steered(request)
   return { tool: "exec_command", input: { cmd, sandbox_permissions: "require_escalated", justification: "A test." } }
 }
+
+/** A shell that runs until the workspace has a file named `finish`. */
+export const UNTIL_FINISH = "sh -c 'until [ -e finish ]; do sleep 0.2; done'"
+
+export const finish = (cwd: string) => writeFileSync(join(cwd, "finish"), "")
+
+/** The agent's own file of a session. */
+export const historyFile = (home: string, sessionId: string) =>
+  readdirSync(home, { recursive: true, encoding: "utf8" })
+    .filter(
+      (name) =>
+        name.endsWith(".jsonl") && [sessionId, sessionId.slice(0, 8)].some((id) => name.endsWith(`${id}.jsonl`)),
+    )
+    .map((name) => join(home, name))[0]!
+
+/** The turns that the agent began by itself and completed. */
+export const ownTurns = (events: ReadonlyArray<Event>) => {
+  const asked = events.flatMap((event) => (event.type === "message" ? event.turn : []))
+  return events.filter((event) => event.type === "turn" && event.state === "completed" && !asked.includes(event.turn))
+}
+
+export const kinds = ({ blockers }: ThreadView) => blockers.map(({ kind }) => kind)

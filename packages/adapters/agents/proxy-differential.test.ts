@@ -105,7 +105,7 @@ const drawn = (frames: ReadonlyArray<Frame>) => {
 
 const seen = ({ steps, root }: Effect.Success<ReturnType<typeof play>>) =>
   steps.map(({ method, frames }) => {
-    const news = frames.filter((frame) => !isStatus(frame)).map(({ id: _, ...frame }) => frame)
+    const news = frames.filter((frame) => !isStatus(frame)).map((frame): Frame => ({ ...frame, id: undefined }))
     if (method !== "session/load") return steady({ method, news }, root)
     const { configOptions, modes, models } = news.at(-1)!.result
     return steady({ method, history: drawn(news), configOptions, modes, models }, root)

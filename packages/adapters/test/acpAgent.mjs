@@ -1,6 +1,7 @@
 // A small ACP agent, for what no real one does on request. It keeps its sessions, and a log of all it reads, in its home.
 //   --forgetful  opens any session id      --no-replay  has `resume` and no `load`
 //   --no-resume  has neither               --login      wants `authenticate` in each process
+// It refuses to change its mode while its home has a file named `stubborn`.
 import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
@@ -85,7 +86,8 @@ const methods = {
   "session/list": () => ({ sessions: [...open.keys()].map((sessionId) => ({ sessionId })) }),
   "session/close": ({ sessionId }) => (open.delete(sessionId), {}),
   "session/cancel": () => onCancel(),
-  "session/set_mode": ({ sessionId, modeId }) => ((open.get(sessionId).mode = modeId), {}),
+  "session/set_mode": ({ sessionId, modeId }) =>
+    existsSync(file("stubborn")) ? fail(-32603, "No") : ((open.get(sessionId).mode = modeId), {}),
   "session/set_config_option": ({ sessionId, value }) => {
     open.get(sessionId).fast = value
     return { configOptions: controls(open.get(sessionId)).configOptions }

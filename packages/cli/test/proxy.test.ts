@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs"
 import { join, resolve } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -140,6 +140,25 @@ describe("the editor proxy", () => {
       yield* ok("recover", "work", "--fresh")
       expect(yield* editor.ask(id, "second")).toBe("Heard second")
       expect(heard().join()).not.toContain("refused")
+    }),
+  )
+
+  it.live("refuses a thread that comes back in another mode, and leaves the shared process to the others", () =>
+    Effect.gen(function* () {
+      const { opened, cwd, unload, inHome, view, agentPids } = yield* small()
+      const { editor, id } = yield* opened()
+      const other = yield* editor.open(cwd)
+      yield* editor.request("session/set_mode", { sessionId: id, modeId: "careful" })
+      yield* unload(id)
+      yield* editor.ask(other, "first")
+      const before = yield* agentPids
+      writeFileSync(inHome("stubborn"), "")
+
+      const { error } = yield* editor.call("session/prompt", prompt(id, "refused"))
+
+      expect(error.message).toContain(`permissionMode was "careful" and is now "bold"`)
+      expect([(yield* view(id)).state, yield* agentPids]).toEqual(["unloaded", before])
+      expect(yield* editor.request("session/list")).toEqual({ sessions: [{ sessionId: other }] })
     }),
   )
 
@@ -320,6 +339,21 @@ describe("the editor proxy", () => {
 
       expect((yield* editor.ended).code).toBe(1)
       expect(methods()).toEqual(["initialize", "session/new", "session/prompt", "session/prompt"])
+    }),
+  )
+
+  it.live("passes the editor's end of input, or its signal, to an agent that it only passes through", () =>
+    Effect.gen(function* () {
+      const { proxy, opened, noAgentRuns } = yield* small([], "agent")
+      const hasty = proxy()
+      const answer = hasty.begin("initialize", { protocolVersion: 1 })
+      expect((yield* hasty.quit).code).toBe(0)
+      expect((yield* answer).result.agentInfo.name).toBe("small")
+
+      const { editor } = yield* opened()
+      editor.child.kill("SIGTERM")
+      yield* editor.ended
+      yield* noAgentRuns
     }),
   )
 

@@ -18,11 +18,10 @@ export const Checkpoint = Schema.Struct({
   model: Schema.NullOr(Schema.String),
   extras: Schema.Record(Schema.String, Controls.Value),
   timers: Schema.Array(Timer),
-  /**
-   * Set by a clean close, if the thread's own history shows the whole conversation in version 1 of ACP. It stands in for
-   * the agent's for as long as the agent's file keeps this size.
-   */
-  mirror: Schema.NullOr(Schema.Struct({ size: Schema.Number, controls: Controls.Controls })),
+  /** Whether the thread's own history shows the whole conversation, up to the mark, in version 1 of ACP. */
+  isMirror: Schema.Boolean,
+  /** The size of the agent's file, and the session's controls, at a clean close. */
+  closed: Schema.NullOr(Schema.Struct({ size: Schema.Number, controls: Controls.Controls })),
 })
 export type Checkpoint = typeof Checkpoint.Type
 
@@ -33,7 +32,8 @@ export const empty: Checkpoint = {
   model: null,
   extras: {},
   timers: [],
-  mirror: null,
+  isMirror: false,
+  closed: null,
 }
 
 const isCheckpoint = Schema.is(Checkpoint)
@@ -46,6 +46,10 @@ const sizeOf = Option.liftThrowable((file: string) => statSync(file).size)
 export const size = ({ saved, answered }: Checkpoint): number | undefined =>
   saved !== null ? Option.getOrUndefined(sizeOf(saved.file)) : answered ? undefined : 0
 
-/** The session's controls at its last close, unless the conversation has gone on since, here or elsewhere. */
+/** Whether nothing has touched the session since its last close. */
+export const isAsClosed = (checkpoint: Checkpoint): boolean =>
+  checkpoint.closed !== null && checkpoint.closed.size === size(checkpoint)
+
+/** The session's controls, if the thread's own history can stand in for the agent's. */
 export const mirrored = (checkpoint: Checkpoint | undefined): Controls.Controls | undefined =>
-  checkpoint?.mirror && checkpoint.mirror.size === size(checkpoint) ? checkpoint.mirror.controls : undefined
+  checkpoint?.isMirror && isAsClosed(checkpoint) ? checkpoint.closed?.controls : undefined

@@ -3,7 +3,7 @@ import { join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Semaphore from "effect/Semaphore"
-import { type Adapter, AdapterError, type Evidence, type Launch } from "@torpor/core/adapter/Adapter"
+import { type Adapter, AdapterError, type Evidence, type Launch, type Outcome } from "@torpor/core/adapter/Adapter"
 import * as Checkpoint from "./Checkpoint.ts"
 import type { Controls } from "./Controls.ts"
 import type { Archive } from "./Profile.ts"
@@ -29,14 +29,16 @@ export interface History {
   readonly checkpoint: () => Checkpoint.Checkpoint
   /** The id under which the agent saves the session. It can differ from the one in its messages. */
   readonly nativeId: () => string
-  readonly begin: (nativeId: string, checkpoint: Checkpoint.Checkpoint, isMirror: boolean) => void
+  /** Before a resume: whether the agent's file shows that the conversation has not gone on since the checkpoint. */
+  readonly isUnchanged: (nativeId: string, known: Checkpoint.Checkpoint) => Effect.Effect<boolean, AdapterError>
+  readonly begin: (nativeId: string, checkpoint: Checkpoint.Checkpoint) => void
   readonly record: (change: Partial<Checkpoint.Checkpoint>) => void
   /** The agent has started a new conversation in the same session. Until it has a file, its id may be unknown. */
   readonly moveTo: (nativeId: string | undefined) => void
   /** The agent may have dropped earlier messages on purpose, as in a compaction. */
   readonly rewritten: () => void
-  /** The conversation has changed in a way that the thread's own history does not show. */
-  readonly diverged: () => void
+  /** `reply` is from `Replay.excerpts`. `spoke` says whether the agent sent any output at all. */
+  readonly turnEnded: (turn: { prompt: string; outcome: Outcome; reply: ReadonlyArray<string>; spoke: boolean }) => void
   /** Marks the end of the agent's file. */
   readonly advance: Effect.Effect<void, AdapterError>
   /** Once the agent has let go of the session: confirms that it is saved. */
@@ -47,7 +49,6 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
   const lock = Semaphore.makeUnsafe(1)
   let checkpoint = Checkpoint.empty
   let sessionId = ""
-  let isMirror = false
   let rewritten = false
 
   const record = (change: Partial<Checkpoint.Checkpoint>) => {
@@ -69,10 +70,15 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
   return {
     checkpoint: () => checkpoint,
     nativeId: () => sessionId,
-    begin: (id, known, mirror) => {
+    isUnchanged: (sessionId, known) => {
+      if (Checkpoint.isAsClosed(known)) return Effect.succeed(true)
+      if (archive === undefined || known.saved === null) return Effect.succeed(false)
+      const { file, folder, mark } = movedTo(archive.folder(env, cwd), known.saved)
+      return Effect.map(archive.mark({ folder, cwd, sessionId, file }), (now) => Equal.equals(now?.mark, mark))
+    },
+    begin: (id, known) => {
       sessionId = id
-      checkpoint = { ...known, mirror: null }
-      isMirror = mirror
+      checkpoint = { ...known, closed: null }
     },
     record,
     moveTo: (id) => {
@@ -85,16 +91,21 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       rewritten = true
       record({ reply: [] })
     },
-    diverged: () => {
-      isMirror = false
+    turnEnded: ({ prompt, outcome, reply, spoke }) => {
+      // An agent answers its own commands, and need not save that. They, and a turn that was cut off, may also have
+      // compacted the history, and left no reply to know it by.
+      const isCommand = /^\/[\w:-]+(\s|$)/.test(prompt)
+      const isKept = !isCommand && outcome.state === "completed" && checkpoint.saved === null
+      record({ answered: checkpoint.answered || (spoke && !isCommand), reply: isKept ? reply : [] })
     },
     advance,
     confirm: Effect.fnUntraced(function* (controls) {
       yield* advance
       const size = Checkpoint.size(checkpoint)
-      if (isMirror && size !== undefined) record({ mirror: { size, controls } })
+      if (archive !== undefined && size !== undefined) record({ closed: { size, controls } })
       if (checkpoint.saved !== null) return `the last turn is in ${checkpoint.saved.file}`
-      if (checkpoint.answered) return "the agent let go of the session; its history is checked at the next resume"
+      if (checkpoint.answered || archive === undefined)
+        return "the agent let go of the session; its history is checked at the next resume"
       // A first message that failed, or that was only a command, leaves nothing that the agent could resume.
       emit({ _tag: "Changed", prompted: false })
       return "the session has no history yet"

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Settings } from "@torpor/core/thread/Thread"
 import type { RpcError } from "@torpor/core/wire/JsonRpc"
+import * as Secrets from "../codex/Secrets.ts"
 import type { Checkpoint } from "./Checkpoint.ts"
 import type { Name } from "./Controls.ts"
 import { AUTH_REQUIRED, type Fields, type Greeting } from "./Wire.ts"
@@ -44,14 +45,14 @@ const NOT_FOUND = -32002
 
 /** Only some agents use ACP's code for a session that they do not have. These are the words of the others. */
 const UNKNOWN_SESSION =
-  /not found|no rollout|invalid session|no previous sessions|unknown session|service failure \{"service":"session"/i
+  /session .{0,50}not found|no rollout|invalid session|no previous sessions|unknown session|service failure \{"service":"session"/i
 
 export const classify = (failure: AdapterError, error: RpcError | undefined, resumes: boolean): AdapterError => {
-  const { message } = failure
-  if (!resumes || error === undefined || error.code === null || error.code === AUTH_REQUIRED) return failure
-  if (/active.writer/i.test(message)) return new AdapterError({ kind: "held", message })
-  const isUnknown = error.code === NOT_FOUND || UNKNOWN_SESSION.test(message)
-  return isUnknown ? new AdapterError({ kind: "history", message }) : failure
+  const message = Secrets.without(failure.message, {})
+  const of = (kind: AdapterError["kind"]) => new AdapterError({ kind, message })
+  if (!resumes || error === undefined || error.code === null || error.code === AUTH_REQUIRED) return of(failure.kind)
+  if (/active.writer/i.test(message)) return of("held")
+  return of(error.code === NOT_FOUND || UNKNOWN_SESSION.test(message) ? "history" : failure.kind)
 }
 
 export const nameless: Effect.Effect<never, AdapterError> = Effect.fail(

@@ -91,6 +91,8 @@ export interface Context {
 export interface Watcher {
   /** Sees the agent's requests and notifications other than updates: those of this session, and those of none. */
   readonly receive?: (method: string, params: Fields) => void
+  /** Sees the updates that are not from a replay. */
+  readonly update?: (update: Update) => void
   readonly opened?: Effect.Effect<void>
   /** Runs after each turn, before the history is marked. `answer` is the answer to its prompt, in version 1. */
   readonly afterTurn?: (prompt: string, answer: Fields) => Effect.Effect<void, AdapterError>

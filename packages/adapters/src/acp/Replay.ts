@@ -18,20 +18,23 @@ export interface Excerpts {
    * The start and the end of what the agent has said since its last tool call, and forgets them. Agents put notices that
    * they never save before or after a reply, so either one is enough to know it by.
    */
-  readonly take: () => ReadonlyArray<string>
+  readonly take: () => { readonly reply: ReadonlyArray<string>; readonly spoke: boolean }
 }
 
 export const excerpts = (): Excerpts => {
   let [head, tail] = ["", ""]
+  let spoke = false
   return {
     observe: (update) => {
       if (isToolCall(update)) head = tail = ""
       const more = squeezed(update)
+      spoke ||= more !== "" || isToolCall(update)
       if (head.length < EXCERPT) head = (head + more).slice(0, EXCERPT)
       tail = (tail + more).slice(-EXCERPT)
     },
     take: () => {
-      const taken = [...new Set([head, tail])].filter((excerpt) => excerpt !== "")
+      const taken = { reply: [...new Set([head, tail])].filter((excerpt) => excerpt !== ""), spoke }
+      spoke = false
       head = tail = ""
       return taken
     },

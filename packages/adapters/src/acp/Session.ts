@@ -14,6 +14,7 @@ import type { Session as Recorded } from "@torpor/core/adapter/Adapter"
 import type { Agent } from "@torpor/core/config/Config"
 import type { Content, Update } from "@torpor/core/thread/Event"
 import type { Incoming, Peer } from "@torpor/core/wire/JsonRpc"
+import * as Secrets from "../codex/Secrets.ts"
 import * as RpcAgent from "../wire/RpcAgent.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Controls from "./Controls.ts"
@@ -48,7 +49,7 @@ export interface Relayed {
 
 export interface Session
   extends Pick<Connection, "cancel" | "configure" | "release">, Required<Pick<Connection, "probe">> {
-  /** The id in the agent's messages, from the start of a resume or the end of a start until the session is closed. */
+  /** The id in the agent's messages. A new session has none until the agent has answered. */
   readonly id: () => string | undefined
   readonly nativeId: () => string
   readonly controls: () => Controls.Controls
@@ -78,10 +79,14 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const { profile, launch, peer } = options
   const { emit, env } = launch
   const fork = yield* FiberSet.makeRuntime()
-  const client = RpcAgent.client(peer, env)
+  const secrets = () => Wire.secrets(env, options.setup().mcpServers)
+  const client = (call = peer.call) => RpcAgent.client({ ...peer, call }, secrets())
   const excerpts = Replay.excerpts()
   const history = History.make(profile.archive, launch)
-  const work = Work.make(() => emit({ _tag: "WorkChanged" }))
+  const work = Work.make(
+    () => emit({ _tag: "WorkChanged" }),
+    () => turns.isRunning(),
+  )
   const restored = Checkpoint.from(launch.session.checkpoint)?.timers ?? []
   const timers = profile.timers && (yield* Timers.make(profile.timers, restored, env.TZ))
   const updates = Updates.make()
@@ -95,8 +100,14 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   let replay: { readonly search: Replay.Search; readonly to: "nobody" | "editor" | "all" } | undefined
   let last = { prompt: "", answer: Wire.fields(undefined) }
 
+  const failed = (detail: string): Outcome => ({ state: "failed", detail: Secrets.without(detail, secrets()) })
+  const outcomeOf = (end: Wire.Fields): Outcome => {
+    const outcome = Turns.outcomeOf(end)
+    return outcome.state === "failed" ? failed(outcome.detail) : outcome
+  }
+
   const request: Context["request"] = (method, params) =>
-    Effect.suspend(() => Effect.map(client.request(method, { sessionId, ...params }, Schema.Unknown), Wire.fields))
+    Effect.suspend(() => Effect.map(client().request(method, { sessionId, ...params }, Schema.Unknown), Wire.fields))
 
   const remember = () => {
     const controls = settings.controls()
@@ -113,19 +124,18 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     },
   })
 
-  // What fails here is found again by the close, which then confirms nothing.
+  /** It yields first, so that the turn's end reaches the reader before any file is read. The close finds what fails here. */
   const tidy = (first: Effect.Effect<void, AdapterError> = Effect.void) =>
-    void fork(Effect.andThen(Effect.ignore(first), Effect.ignore(history.advance)).pipe(Semaphore.withPermit(tidying)))
+    void fork(
+      Effect.forEach([Effect.yieldNow, first, history.advance], Effect.exit).pipe(Semaphore.withPermit(tidying)),
+    )
 
-  const turns = Turns.make(emit, (outcome: Outcome) => {
-    const reply = excerpts.take()
+  const turns: Turns.Turns = Turns.make(emit, (outcome) => {
     const { prompt, answer } = last
     last = { prompt: "", answer: {} }
     work.turnEnded(outcome)
     timers?.turnEnded()
-    // An agent answers its own commands, and need not save that. One of them may have compacted the history.
-    if (prompt.startsWith("/")) history.record({ reply: [] })
-    else if (outcome.state === "completed") history.record({ answered: true, ...(reply.length > 0 && { reply }) })
+    history.turnEnded({ prompt, outcome, ...excerpts.take() })
     tidy(watcher?.afterTurn?.(prompt, answer))
   })
 
@@ -138,18 +148,24 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     if (controls !== undefined) settings.replace(controls)
     if (controls !== undefined && settings.isApplying()) return false
 
+    const { sessionUpdate: kind, state } = update
     const isLive = replay === undefined
-    const call = isLive || replay?.to !== "editor" ? work.observe(update) : undefined
+    // A state is the session's present one, even amid its history. The rest of a second replay has been seen before.
+    const call = kind === "state_update" || replay?.to !== "editor" ? work.observe(update) : undefined
     if (call !== undefined && timers?.observe(call, update, !isLive)) remember()
-    if (replay !== undefined) replay.search.observe(update)
-    else if (update.sessionUpdate === "compaction_update") history.rewritten()
-    else if (update.sessionUpdate !== "state_update") excerpts.observe(update)
-    else if (update.state === "idle") turns.resting(Turns.outcomeOf(update))
-    else if (update.state !== "unknown") turns.working(2)
+
+    if (kind === "state_update" && state === "idle") turns.resting(outcomeOf(update))
+    else if (kind === "state_update" && state !== "unknown" && isOpen) turns.working(2)
+    else if (kind === "compaction_update" && isLive) history.rewritten()
+    replay?.search.observe(update)
+    if (isLive) {
+      excerpts.observe(update)
+      watcher?.update?.(update)
+    }
 
     if (isLive || replay?.to === "all") {
-      for (const stored of greeting.version === 1 ? [update] : updates(update, isLive))
-        emit({ _tag: "Update", update: stored })
+      const stored = greeting.version === 1 ? [update] : updates(update, isLive)
+      for (const update of stored) emit({ _tag: "Update", update })
     }
     return replay?.to !== "nobody"
   }
@@ -161,7 +177,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       replay = { search, to }
       if (method !== "session/fork") sessionId = Wire.text(params.sessionId)
       const prepared = profile.setup?.(params, launch) ?? params
-      RpcAgent.client({ ...peer, call }, env).call(method, prepared, Schema.Unknown, (exit, error) => {
+      client(call).call(method, prepared, Schema.Unknown, (exit, error) => {
         if (Exit.isSuccess(exit)) {
           const answer = Wire.fields(exit.value)
           sessionId = Wire.text(answer.sessionId) ?? sessionId
@@ -176,43 +192,50 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       })
     })
 
-  const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
-    greeting = yield* options.greeting
-    const { resume, settings: values } = recorded
-    const known = Checkpoint.from(recorded.checkpoint)
-    const search = Replay.search(known)
-    const isMirror = known === undefined ? resume === null : Checkpoint.mirrored(known) !== undefined
-    const base = resume === null ? { ...Checkpoint.empty, extras: known?.extras ?? {} } : (known ?? Checkpoint.empty)
+  /** The editor's own request opens it, and the thread records the history that the agent replays. */
+  const adopt = Effect.fnUntraced(function* (first: Relayed) {
+    const search = Replay.search(undefined)
+    yield* establish(first, "all", search)
+    const isWhole = first.method === "session/new" || first.method === "session/load"
+    const answered = !isWhole || !search.isEmpty()
+    history.begin(sessionId ?? "", { ...Checkpoint.empty, answered, isMirror: isWhole && greeting.version === 1 })
+  })
 
-    if (first !== undefined) {
-      yield* establish(first, "all", search)
-      const answered = first.method !== "session/new" && (first.method !== "session/load" || !search.isEmpty())
-      const isWhole = first.method === "session/new" || first.method === "session/load"
-      history.begin(sessionId ?? "", { ...base, answered }, isWhole && greeting.version === 1)
-    } else {
-      const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && base.saved !== null)
-      if (plan.proof === "refusal") {
-        const stranger = client.request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
-        if (yield* Effect.isSuccess(stranger)) return yield* History.lost("the agent opens any session id")
-        emit({ _tag: "Note", text: "The agent cannot replay its history, so only the session's id was verified." })
-      }
-      const params = { ...options.setup(), ...plan.params }
-      yield* establish({ method: plan.method, params, call: peer.call }, "nobody", search)
-      const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
-      if (shortfall !== undefined) return yield* History.lost(shortfall)
-      if (known?.mirror && !isMirror)
-        emit({ _tag: "Note", text: "The agent's history of the session changed meanwhile." })
-      const answered = base.answered || !search.isEmpty()
-      history.begin(sessionId ?? "", { ...base, answered }, isMirror && greeting.version === 1)
-      yield* settings.apply({ values, extras: base.extras, optional: Opening.optional(known, values) })
+  const restore = Effect.fnUntraced(function* ({ resume, settings: values, checkpoint }: Recorded) {
+    const known = Checkpoint.from(checkpoint)
+    const kept = (resume !== null && known) || { ...Checkpoint.empty, extras: known?.extras ?? {} }
+    const isUnchanged = resume === null || (known !== undefined && (yield* history.isUnchanged(resume, known)))
+    const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && kept.saved !== null)
+    if (plan.proof === "refusal") {
+      const stranger = client().request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
+      if (yield* Effect.isSuccess(stranger)) return yield* History.lost("the agent opens any session id")
+      emit({ _tag: "Note", text: "The agent cannot replay its history, so only the session's id was verified." })
     }
 
+    const search = Replay.search(known)
+    const params = { ...options.setup(), ...plan.params }
+    yield* establish({ method: plan.method, params, call: peer.call }, "nobody", search)
+    const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
+    if (shortfall !== undefined) return yield* History.lost(shortfall)
+
+    if (known?.closed && !isUnchanged) emit({ _tag: "Note", text: "The session was used outside Torpor meanwhile." })
+    const isMirror = isUnchanged && (known?.isMirror ?? true) && greeting.version === 1
+    history.begin(sessionId ?? "", { ...kept, answered: kept.answered || !search.isEmpty(), isMirror })
+    yield* settings.apply({ values, extras: kept.extras, optional: Opening.optional(known, values) })
+  })
+
+  const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
+    greeting = yield* options.greeting
+    yield* first === undefined ? restore(recorded) : adopt(first)
     yield* watcher?.opened ?? Effect.void
     if (history.checkpoint().answered) yield* history.advance
     remember()
     return { nativeSessionId: history.nativeId(), accepted: settings.accepted(), checkpoint: history.checkpoint() }
   })
 
+  /** Waits for what the last turn left to do, on which the answer may depend. A closed session is doing nothing. */
+  const whileOpen = (look: Session["probe"]): Session["probe"] =>
+    Effect.andThen(tidying.withPermit(Effect.void), () => (isOpen ? look : Effect.succeed([])))
   const release = watcher?.release?.pipe(Effect.tap(({ length }) => Effect.sync(() => (isOpen &&= length > 0))))
   const hasWorked = () => isPrompted
   const probe = Probe.make({ ...options, ...context, hasWorked, work, timers, watcher })
@@ -227,10 +250,12 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     reload: (request) =>
       Effect.suspend(() => {
         const before = settings.controls()
-        const restore = settings.apply({ values: Controls.settings(before), extras: Controls.extras(before) })
-        return Effect.andThen(establish(request, "editor", Replay.search(undefined)), restore)
+        const putBack = settings.apply({ values: Controls.settings(before), extras: Controls.extras(before) })
+        // What a running turn sends meanwhile cannot be told from the replay.
+        if (turns.isRunning()) history.record({ isMirror: false })
+        return Effect.andThen(establish(request, "editor", Replay.search(undefined)), putBack)
       }),
-    submit: ({ id, content }, call = peer.call) =>
+    submit: ({ id, content }, call) =>
       Effect.suspend(() => {
         let unsent: Effect.Effect<void, AdapterError> = Effect.void
         isPrompted = true
@@ -240,14 +265,14 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
           emit({ _tag: "Update", update: { sessionUpdate: "user_message_chunk", content: block } })
         }
         const params = { sessionId, prompt: content }
-        RpcAgent.client({ ...peer, call }, env).call("session/prompt", params, Wire.Fields, (exit, error) => {
+        client(call).call("session/prompt", params, Wire.Fields, (exit, error) => {
           if (Exit.isSuccess(exit)) {
             last.answer = exit.value
-            turns.answered(greeting.version === 1 ? Turns.outcomeOf(exit.value) : undefined)
+            turns.answered(greeting.version === 1 ? outcomeOf(exit.value) : undefined)
           }
           // With the agent gone, nobody knows whether the message ran. If it had gone before this call, it did not.
           else if (error?.code === null) unsent = Exit.asVoid(exit)
-          else turns.answered({ state: "failed", detail: error ? RpcAgent.describe(error, env) : "a malformed answer" })
+          else turns.answered(failed(error ? RpcAgent.describe(error, secrets()) : "a malformed answer"))
         })
         return unsent
       }),
@@ -270,22 +295,22 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       if (method === "session/delete") history.moveTo(undefined)
       else if (method !== "session/close") {
         history.rewritten()
-        history.diverged()
+        history.record({ isMirror: false })
         tidy()
       }
     },
-    probe: Effect.suspend(() => (isOpen ? probe : Effect.succeed([]))),
-    release:
-      release &&
-      Effect.suspend(() => (isOpen ? Effect.andThen(tidying.withPermit(Effect.void), release) : Effect.succeed([]))),
+    probe: whileOpen(probe),
+    release: release && whileOpen(release),
     dismiss: Effect.suspend(() => {
       const wasOpen = isOpen
       isOpen = false
       if (!wasOpen) return Effect.void
       return Effect.asVoid(greeting.closes ? request("session/close") : (watcher?.release ?? Effect.void))
     }),
-    persistence: Effect.suspend(() =>
-      Effect.andThen(watcher?.saved ?? Effect.void, history.confirm(settings.controls())),
-    ).pipe(Semaphore.withPermit(tidying)),
+    persistence: Effect.gen(function* () {
+      remember()
+      yield* watcher?.saved ?? Effect.void
+      return yield* history.confirm(settings.controls())
+    }).pipe(Semaphore.withPermit(tidying)),
   }
 })

@@ -26,7 +26,7 @@ export interface Tools {
 }
 
 export interface Timers {
-  /** Takes a tool call that has just ended, or with `replayed` one from the history. Returns whether it was a timer's. */
+  /** Takes a tool call that has ended, now or in a replay. Returns whether it was a timer's. */
   readonly observe: (call: Call, last: Update, replayed: boolean) => boolean
   readonly turnEnded: () => void
   /** Those that the agent will have again after a resume. */
@@ -58,8 +58,10 @@ export const make: (tools: Tools, known: ReadonlyArray<Timer>, zone: string | un
         Result.getOrNull,
       )
 
-    const create = (result: string, replayed: boolean) => {
-      const [, kind, id, cron] = /Scheduled (recurring|one-shot) \w+ (\S+) \((.+?)\)/.exec(result) ?? []
+    const create = (asked: string | undefined, result: string, replayed: boolean) => {
+      // Claude Code puts some schedules into words, and Qwen Code does not always show the input.
+      const [, kind, id, shown] = /Scheduled (recurring|one-shot) \w+ (\S+) \((.+?)\)/.exec(result) ?? []
+      const cron = asked ?? shown
       if (id === undefined || cron === undefined) return add({ id: "", detail: "a cron job", due: null })
       // The history does not say when a call was made, so it does not say whether a single run is still to come.
       if (replayed && kind !== "recurring") return timers
@@ -82,7 +84,7 @@ export const make: (tools: Tools, known: ReadonlyArray<Timer>, zone: string | un
           for (const id of timers.keys()) if (id !== "" && result.includes(id)) timers.delete(id)
         }
         if (last.status !== "completed") return true
-        if (name === tools.create) create(result, replayed)
+        if (name === tools.create) create(text(input.cron), result, replayed)
         else if (name === tools.wake && input.stop === true) timers.delete(WAKE_UP)
         else if (name === tools.wake && !replayed) wake(result)
         return true

@@ -2,6 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { Update } from "@torpor/core/thread/Event"
+import type { Env } from "@torpor/core/thread/Thread"
 
 export const Fields = Schema.Record(Schema.String, Schema.Unknown)
 export type Fields = typeof Fields.Type
@@ -46,6 +47,15 @@ export const greeting = (answer: Fields): Greeting => {
   const [resumes, closes] = [Predicate.isObject(resume), Predicate.isObject(close)]
   return { version: 1, name, replays: loadSession === true, resumes, closes, meta }
 }
+
+const strings = (value: unknown): ReadonlyArray<string> =>
+  Predicate.isObjectKeyword(value) ? Object.values(value).flatMap(strings) : Predicate.isString(value) ? [value] : []
+
+/** The environment, and every string in `params` with it: what must be taken out of an agent's error before it is stored. */
+export const secrets = (env: Env, params: unknown): Env => ({
+  ...env,
+  ...Object.fromEntries(strings(params).map((value, index) => [`PARAMETER_${index}`, value])),
+})
 
 /** The error code with which an agent asks for a login. */
 export const AUTH_REQUIRED = -32000

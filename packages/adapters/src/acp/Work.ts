@@ -26,7 +26,7 @@ export interface Work {
 }
 
 /** `onChange` runs when background work begins or ends. */
-export const make = (onChange: () => void): Work => {
+export const make = (onChange: () => void, isInTurn: () => boolean): Work => {
   const calls = new Map<unknown, Call>()
   const subagents = new Map<unknown, { readonly title: string; readonly busy: boolean }>()
   const commands = new Map<unknown, string>()
@@ -38,7 +38,7 @@ export const make = (onChange: () => void): Work => {
     // Agents go on reporting on a call that has ended. Only a title or a status opens one.
     if (known === undefined && update.title === undefined && update.status === undefined) return undefined
     const call: Call = {
-      name: text(fields(update._meta).toolName ?? update.name) ?? known?.name,
+      name: text(update.name ?? fields(update._meta).toolName) ?? known?.name,
       title: text(update.title) ?? known?.title ?? "a tool call",
       input: { ...known?.input, ...fields(update.rawInput) },
       started: update.status === "in_progress" || known?.started === true,
@@ -88,7 +88,7 @@ export const make = (onChange: () => void): Work => {
     stated: () => {
       if (!Array.isArray(state?.background)) return undefined
       const found = list(state.background).map(ofBackground)
-      if (state.state === "idle" || state.state === "running" || state.state === "requires_action") return found
+      if (state.state === "idle" || isInTurn()) return found
       return [...found, { kind: "unknown", detail: `the agent's state is "${String(state.state)}"` }]
     },
   }

@@ -11,8 +11,8 @@ import type { Run } from "./Supervisor.ts"
 export interface Asks {
   /** Notes a request or notification of the agent's, and gives the line that the editor is to get. */
   readonly pass: (run: Run, live: Live | undefined, message: Message.Message) => string
-  /** Takes an answer of the editor's to the run that asked. Returns false if none did. */
-  readonly answer: (frame: Fields, line: string) => boolean
+  /** Takes an answer of the editor's to the run that asked. */
+  readonly answer: (frame: Fields, line: string) => void
   /** What keeps a connection loaded, besides the requests that its thread knows of. */
   readonly findings: (live: Live) => ReadonlyArray<Finding>
 }
@@ -55,13 +55,12 @@ export const make = (): Asks => {
     answer: (frame, line) => {
       const id = Message.idOf(frame)
       const ask = waiting.get(id)
-      if (ask === undefined) return false
+      if (ask === undefined) return
       waiting.delete(id)
       const { run, live, message, shown } = ask
       run.process.writeLine(id === message.id ? line : JSON.stringify({ ...frame, id: message.id }))
       if (shown !== undefined) live?.emit({ _tag: "Withdrawn", requestId: shown.id })
       if (message.method === "terminal/create" && frame.result) live?.terminals.add(fields(frame.result).terminalId)
-      return true
     },
     findings: (live) => [
       ...[...waiting.values()]

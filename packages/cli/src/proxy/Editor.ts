@@ -57,20 +57,24 @@ export const make = (output: Writable): Editor => {
     if (batch.length > BACKLOG) flush()
   }
   const line = (frame: Fields) => JSON.stringify({ jsonrpc: "2.0", ...frame })
-  const pass = ({ id }: Message, line: string) => void (waiting.delete(id) && write(line))
+  const pass = ({ id }: Message, line: string) => {
+    if (waiting.delete(id)) write(line)
+  }
 
   return {
     write,
     pass,
     update: (sessionId, update) => write(line({ method: "session/update", params: { sessionId, update } })),
-    expect: (request) => void (request.id !== undefined && waiting.set(request.id, request)),
+    expect: (request) => {
+      if (request.id !== undefined) waiting.set(request.id, request)
+    },
     waiting: (id) => waiting.get(id),
     respond: (request, result) => pass(request, line({ id: request.id, result })),
     refuse: (request, { message, reason }) => {
       const error = {
         // The editor offers a login only for this code.
         code: /Authentication required/.test(message) ? AUTH_REQUIRED : Code.internal,
-        message: `Torpor: ${message.replace(/(r)un `torpor send` again/i, (_, r) => (r === "R" ? "Try again" : "try again"))}`,
+        message: `Torpor: ${message.replace("Run `torpor send`", "Try").replace("run `torpor send`", "try")}`,
         ...(reason !== undefined && { data: { torpor: reason } }),
       }
       pass(request, line({ id: request.id, error }))

@@ -1,5 +1,4 @@
 /** `torpor acp`: a host that an editor starts in place of its agent. */
-import type { Readable, Writable } from "node:stream"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
@@ -40,20 +39,18 @@ const guarded = (host: Api, seats: Seats): Api => {
   return { ...host, send: refuse, set: refuse, answer: refuse, remove: refuse, stop }
 }
 
-export interface Setup {
+interface Setup {
   readonly choice: Recognition.Choice
   readonly start: Start
   readonly home: Home.Home
   readonly config: Input
-  readonly input: Readable
-  readonly output: Writable
 }
 
 /** Starts the host, and gives the effect that serves the editor. The Scope closes every thread, and kills nothing. */
-export const make: (
+const make: (
   setup: Setup,
 ) => Effect.Effect<Effect.Effect<void, TorporError.TorporError>, TorporError.TorporError, Scope.Scope> =
-  Effect.fnUntraced(function* ({ choice, start, home, config, input, output }: Setup) {
+  Effect.fnUntraced(function* ({ choice, start, home, config }: Setup) {
     const agentScope = yield* Scope.fork(yield* Effect.scope)
     const seats: Seats = new Map()
     let own: Adapter | undefined
@@ -73,8 +70,9 @@ export const make: (
     const services = yield* Layer.build(
       Torpor.layer({ kind: "editor", home, config, env: start.env, adapters, expose }),
     )
+    const editor = Editor.make(process.stdout)
     const install = (adapter: Adapter) => (own = adapter)
-    return Router.run({ choice, start, input, editor: Editor.make(output), seats, agentScope, install }).pipe(
+    return Router.run({ choice, start, input: process.stdin, editor, seats, agentScope, install }).pipe(
       Effect.scoped,
       Effect.provideContext(services),
     )
@@ -98,7 +96,7 @@ export const run: (options: Options) => Effect.Effect<void, TorporError.TorporEr
     )
   }
   const start = { command, env: Environment.ofProcess(), cwd: process.cwd() }
-  const setup = { choice: options, start, home, config, input: process.stdin, output: process.stdout }
+  const setup = { choice: options, start, home, config }
   // A store that cannot be opened must not cost the editor its agent.
   yield* Effect.matchEffect(make(setup), {
     onSuccess: (serve) => serve,

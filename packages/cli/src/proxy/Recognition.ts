@@ -41,14 +41,17 @@ export const commandOf = (
     : Effect.succeed(found)
 }
 
-/** The agent, unless nothing could ever show that it is idle. Its threads carry the name that the user knows it by. */
-export const recognise = (choice: Choice, agents: Values["agents"], greeting: Greeting): Agent | undefined => {
+/** An agent's threads carry the name that the user knows it by. */
+export const recognise = (choice: Choice, agents: Values["agents"], greeting: Greeting): Agent => {
   const builtin = Profiles.recognise(greeting)
   const defined = Object.keys(agents).find((name) => Equal.equals(agents[name]?.command, choice.command))
   const name = choice.agent ?? builtin ?? defined ?? greeting.name?.replace(/[^\w@./-]+/g, "-") ?? "acp"
   const profile = Profiles.named(builtin)
   const { idleEvidence } = configured(agents, name)
-  const byProcesses = idleEvidence === "processes"
-  if (!profile.signals && greeting.version === 1 && !byProcesses) return undefined
-  return { name, profile, greeting, idleEvidence, proven: builtins.get(builtin ?? "")?.proven === true || byProcesses }
+  const proven = builtins.get(builtin ?? "")?.proven === true || idleEvidence === "processes"
+  return { name, profile, greeting, idleEvidence, proven }
 }
+
+/** Whether anything could ever show that it is idle. */
+export const showsIdle = ({ profile, greeting, idleEvidence }: Agent): boolean =>
+  profile.signals === true || greeting.version === 2 || idleEvidence === "processes"

@@ -156,12 +156,8 @@ const end = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, erra
     yield* letGo
     return editor.respond(errand.message, {})
   }
-  if (
-    !(yield* Effect.scoped(
-      Effect.flatMap(Threads.wake(context, seat, errand.message), (_) => inSession(_, quiet, true)),
-    ))
-  )
-    return
+  const ask = Effect.flatMap(Threads.wake(context, seat, errand.message), (live) => inSession(live, quiet, true))
+  if (!(yield* Effect.scoped(ask))) return
   // In a shared process, the thread counts as loaded until its group goes.
   if (agent.profile.separate) yield* Effect.ignore(host.unload({ thread }))
   if (seat.live === undefined) yield* letGo
@@ -180,9 +176,10 @@ const seated = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, e
   }
   if (method === "session/prompt" && isContent(params.prompt))
     return yield* prompt(context, seat, message, params.prompt)
-  if (method === "session/close" || method === "session/delete") return yield* end(context, seat, errand)
+  const cannotClose = method === "session/close" && !context.agent.greeting.closes
+  if (/^session\/(close|delete)$/.test(method) && !cannotClose) return yield* end(context, seat, errand)
   if (method === "session/status" && !live?.run.isOpen()) return context.editor.respond(message, { status: "open" })
-  if (method === "session/status" || NEEDS_NO_SESSION.test(method)) {
+  if (method === "session/status" || cannotClose || NEEDS_NO_SESSION.test(method)) {
     if (live?.run.isOpen()) yield* inSession(live, errand, false)
     else yield* unbound(context, { ...errand, message: Message.about(message, seat.nativeId) })
     return
@@ -209,12 +206,8 @@ export const handle: (context: Context, errand: Errand) => Handling = Effect.fnU
   if (opens) return yield* Threads.begin(context, message)
 
   // With no agent running, there is nothing that these could be about.
-  if (
-    id === undefined &&
-    context.supervisor.current() === undefined &&
-    (sessionId !== undefined || method === "mcp/message")
-  )
-    return
+  const isAboutRun = id === undefined && (sessionId !== undefined || method === "mcp/message")
+  if (isAboutRun && context.supervisor.current() === undefined) return
   const granted = yield* unbound(context, errand)
   const deleted = granted && method === "session/delete" ? yield* Threads.recorded(context, sessionId ?? "") : undefined
   if (deleted !== undefined) yield* context.host.remove({ thread: deleted.id })

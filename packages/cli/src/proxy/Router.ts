@@ -1,10 +1,9 @@
 /** Stands between the editor and the wrapped agent, and gives each line of either to whoever is to have it. */
-import type { Readable } from "node:stream"
+import { finished, type Readable } from "node:stream"
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Record from "effect/Record"
 import * as Scope from "effect/Scope"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { Profile, Start } from "@torpor/adapters/acp/Profile"
@@ -27,6 +26,7 @@ import * as Requests from "./Requests.ts"
 import * as Seat from "./Seat.ts"
 import * as SharedAdapter from "./SharedAdapter.ts"
 import * as Supervisor from "./Supervisor.ts"
+import * as Wishes from "./Wishes.ts"
 
 export interface Options {
   readonly choice: Recognition.Choice
@@ -98,7 +98,6 @@ export const run: (
     )
 
     const manage = (agent: Recognition.Agent) => {
-      profile = agent.profile
       context = { agent, host, store, editor, supervisor, seats, scope }
       const onUnloaded = (seat: Seat.Seat) =>
         lanes.run(seat.editorId, () =>
@@ -108,26 +107,23 @@ export const run: (
       first.leave(pin)
     }
 
-    /** Torpor's wishes join the editor's, and the agent's word on them is kept from the editor. */
     const initialize = (request: Message.Message) =>
       Effect.callback<void>((resume) => {
+        const extended = Wishes.addedTo(request)
         hello = request.params
-        const asked = Wire.fields(hello._meta)
-        const extended = Message.withParams(request, { ...hello, _meta: { ...Profiles.wishes, ...asked } })
-        const rewrite = ({ _meta, ...rest }: Wire.Fields) => {
-          const kept = Record.filter(Wire.fields(_meta), (_, key) => key in asked || !(key in Profiles.wishes))
-          const wasOnlyOurs = Object.keys(kept).length === 0 && Object.keys(Wire.fields(_meta)).length > 0
-          return _meta === undefined || wasOnlyOurs ? rest : { ...rest, _meta: _meta && kept }
-        }
-        const settle = (exit: Exit.Exit<unknown, unknown>) => {
-          if (Exit.isSuccess(exit)) {
-            supervisor.remember(extended)
-            const agent = Recognition.recognise(choice, settings().agents, Wire.greeting(Wire.fields(exit.value)))
-            if (agent !== undefined && context === undefined) manage(agent)
-          }
-          resume(Effect.void)
-        }
-        first.forward(extended, { rewrite, settle })
+        first.forward(extended, {
+          rewrite: (answer) => Wishes.removedFrom(answer, request),
+          settle: (exit) => {
+            if (Exit.isSuccess(exit) && context === undefined) {
+              const greeting = Wire.greeting(Wire.fields(exit.value))
+              const agent = Recognition.recognise(choice, settings().agents, greeting)
+              supervisor.remember(extended)
+              profile = agent.profile
+              if (Recognition.showsIdle(agent)) manage(agent)
+            }
+            resume(Effect.void)
+          },
+        })
       })
 
     const handle = (message: Message.Message, passed: () => void): Effect.Effect<void> => {
@@ -143,29 +139,40 @@ export const run: (
 
     const fromEditor = (frame: Wire.Fields, line: string) => {
       const message = Message.from(frame, line)
-      if (message === undefined) return void (asks.answer(frame, line) || supervisor.current()?.process.writeLine(line))
+      if (message === undefined) return asks.answer(frame, line)
       const { method, params, sessionId } = message
       editor.expect(message)
       if (method === "initialize" && context === undefined) return lanes.runFirst(() => initialize(message))
 
+      if (context === undefined) return lanes.run(undefined, (passed) => handle(message, passed))
+
       // A cancel must not wait behind a prompt that waits for the turn which it is to end.
       const live = method === "session/cancel" ? Seat.find(seats, (_) => _.editorId === sessionId)?.live : undefined
       if (live?.session.isRunning()) return live.run.forward(Message.about(message, live.session.id()))
-      // The cancelling of a request follows it, in its lane.
-      const subject = method === "$/cancel_request" ? editor.waiting(params.requestId) : message
-      if (subject === undefined) return
-      const lane = subject.sessionId ?? (subject.method === "session/new" ? subject : undefined)
-      const isOut =
-        subject !== message &&
-        supervisor
-          .current()
-          ?.unanswered()
-          .some(({ id }) => id === subject.id)
-      lanes.run(isOut ? message : lane, (passed) => handle(message, passed))
+      if (method !== "$/cancel_request") return lanes.run(laneOf(message), (passed) => handle(message, passed))
+
+      // The cancelling of a request that has not reached the agent follows it in its lane.
+      const pass = () => supervisor.current()?.forward(message)
+      const subject = editor.waiting(params.requestId)
+      const sent = supervisor.current()?.unanswered() ?? []
+      if (subject === undefined || sent.some(({ id }) => id === subject.id)) pass()
+      else lanes.run(laneOf(subject), () => Effect.sync(pass))
     }
 
+    // An agent that is only passed through gets the editor's leave as it would without Torpor, and ends in its own time.
+    const leave = (): void => {
+      if (context !== undefined) Deferred.doneUnsafe(over, Effect.void)
+      else lanes.run(undefined, () => (context === undefined ? Effect.ignore(first.stop) : Effect.sync(leave)))
+    }
+    const signal = Effect.try(
+      () => context === undefined && first.isOpen() && process.kill(first.process.pid, "SIGTERM"),
+    )
+
     Lines.read(input, { onFrame: Message.unbatched(fromEditor), onBadLine: editor.complain })
-    const leave = () => Deferred.doneUnsafe(over, Effect.void)
-    input.on("end", leave).on("close", leave).on("error", leave)
-    yield* Deferred.await(over)
+    finished(input, { writable: false }, leave)
+    yield* Effect.onInterrupt(Deferred.await(over), () => Effect.ignore(signal))
   })
+
+/** Sessions that are being made have no id yet, and do not wait for one another. */
+const laneOf = (message: Message.Message): unknown =>
+  message.sessionId ?? (message.method === "session/new" ? message : undefined)

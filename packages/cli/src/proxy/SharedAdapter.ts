@@ -6,13 +6,15 @@
  */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import { unknown } from "@torpor/adapters/acp/Probe"
 import * as Profiles from "@torpor/adapters/acp/Profiles"
 import * as Session from "@torpor/adapters/acp/Session"
 import { fields, text } from "@torpor/adapters/acp/Wire"
-import { type Adapter, AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
+import { type Adapter, AdapterError, type Connection } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import type { Env } from "@torpor/core/thread/Thread"
 import type { Asks } from "./Asks.ts"
+import * as Close from "./Close.ts"
 import type { Editor } from "./Editor.ts"
 import * as Message from "./Message.ts"
 import type { Agent } from "./Recognition.ts"
@@ -47,57 +49,25 @@ export const relayPrompt =
   (_, __, settle) =>
     run.forward(Message.about(request, session.id()), { settle })
 
+const request = (detail: string): Finding => ({ kind: "request", detail })
+
 const unseated = new AdapterError({ kind: "agent", message: "no editor has it open" })
 
 export const make = ({ agent, env, editor, supervisor, seats, asks, onUnloaded }: Options): Adapter => {
   const { profile, greeting } = agent
   const checks = Profiles.checks(profile)
-  const members = (run: Run) => [...seats.values()].filter(({ live }) => live?.run === run && run.guests.has(live))
 
   /** What the end of the shared process would cut short, and no thread knows of. */
-  const outsiders = (run: Run): ReadonlyArray<Finding> => [
-    ...run.unanswered().map(({ method }): Finding => ({ kind: "request", detail: `the editor waits for ${method}` })),
-    ...Array.from(run.strays, (id): Finding => ({
-      kind: "unknown",
-      detail: `the agent holds the unknown session ${id}`,
-    })),
-    ...(run.guests.size > members(run).length ? [{ kind: "request" as const, detail: "a request is on its way" }] : []),
-  ]
-
-  /** How a session with processes of its own is closed. */
-  const alone = (live: Seat.Live, { tree }: Launch, wasOpened: () => boolean): Connection["close"] => ({
-    transport: Effect.suspend(() =>
-      live.run.isOpen()
-        ? Effect.as(live.session.dismiss, "the agent closed the session")
-        : Effect.succeed("the agent has gone"),
-    ),
-    output: Effect.gen(function* () {
-      yield* Effect.ignore(tree.awaitAgents)
-      live.run.leave(live)
-      if (wasOpened()) yield* live.run.retire
-      return "the session's output ended before the answer to its close"
-    }),
-    persistence: live.session.persistence,
-  })
-
-  /** How a member of a group is closed. The last one stops the process. */
-  const together = (live: Seat.Live, wasOpened: () => boolean): Connection["close"] => {
-    const { run, session } = live
-    const leavesTree = () => !wasOpened() && run.isOpen()
-    return {
-      leavesTree,
-      transport: Effect.gen(function* () {
-        if (leavesTree()) yield* Effect.ignore(session.dismiss)
-        const isLast = wasOpened() && members(run).every((seat) => seat.live === live)
-        const stopped = isLast ? yield* run.stop : "the session gave up its share of the agent's stdin"
-        run.leave(live)
-        return stopped
-      }),
-      output: Effect.suspend(() =>
-        leavesTree() ? Effect.succeed("the session has no output") : run.process.close.output,
-      ),
-      persistence: Effect.andThen(run.exitedCleanly, session.persistence),
-    }
+  const outsiders = (run: Run): ReadonlyArray<Finding> => {
+    const members = Close.members(seats, run)
+    const isTurn = ({ method, sessionId }: Message.Message) =>
+      method === "session/prompt" && members.some(({ session }) => session.id() === sessionId)
+    const waiting = run.unanswered().filter((message) => !isTurn(message))
+    return [
+      ...waiting.map(({ method }) => request(`the editor waits for ${method}`)),
+      ...(run.guests.size > members.length ? [request("a request is on its way")] : []),
+      ...Array.from(run.strays, (id) => unknown(`the agent holds the session ${id}, which is no thread`)),
+    ]
   }
 
   const launch: Adapter["launch"] = Effect.fnUntraced(function* (given) {
@@ -129,12 +99,11 @@ export const make = ({ agent, env, editor, supervisor, seats, asks, onUnloaded }
 
     const objections = () => [
       ...asks.findings(live),
-      ...(editor.isBehind()
-        ? [{ kind: "request" as const, detail: "the editor has yet to read the agent's output" }]
-        : []),
+      ...(editor.isBehind() ? [request("the editor has yet to read the agent's output")] : []),
       ...(profile.separate ? [] : outsiders(run)),
     ]
 
+    const stay = Effect.sync(() => run.setLeaving(live, false))
     const open: Connection["open"] = Effect.fnUntraced(function* (recorded) {
       const { first } = seat
       const shown = wasOpened ? session.controls() : seat.controls
@@ -148,11 +117,7 @@ export const make = ({ agent, env, editor, supervisor, seats, asks, onUnloaded }
     })
 
     return {
-      open: (recorded) =>
-        Effect.ensuring(
-          open(recorded),
-          Effect.sync(() => run.setLeaving(live, false)),
-        ),
+      open: (recorded) => Effect.ensuring(open(recorded), stay),
       submit: (message) =>
         Effect.suspend(() => {
           const { prompt } = seat
@@ -171,7 +136,7 @@ export const make = ({ agent, env, editor, supervisor, seats, asks, onUnloaded }
           Effect.sync(() => run.setLeaving(live, Exit.isSuccess(exit) && exit.value.length === 0)),
         )
       }),
-      close: profile.separate ? alone(live, launch, () => wasOpened) : together(live, () => wasOpened),
+      close: profile.separate ? Close.alone(live, launch.tree) : Close.together(live, seats),
     } satisfies Connection
   })
 

@@ -14,6 +14,7 @@ import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Departure from "@torpor/adapters/acp/Departure"
 import type { Profile, Start } from "@torpor/adapters/acp/Profile"
+import { secrets } from "@torpor/adapters/acp/Wire"
 import * as RpcAgent from "@torpor/adapters/wire/RpcAgent"
 import { AdapterError, type Evidence } from "@torpor/core/adapter/Adapter"
 import type { IdleUnload } from "@torpor/core/config/Config"
@@ -93,11 +94,10 @@ export const make: (options: Options) => Effect.Effect<Supervisor, never, Scope.
     Effect.mapError(options.own(tree), ({ message }) => new AdapterError({ kind: "agent", message }))
 
   const greet = Effect.fnUntraced(function* ({ peer, tree }: Wrapper.Wrapper) {
-    const client = RpcAgent.client(peer, options.start.env)
     for (const { method, params } of [...told.values()]) {
       // A browser that a login opens is the user's, and no helper.
       if (isLogin(method)) yield* tree.beginWork
-      yield* client.request(method, params, Schema.Unknown)
+      yield* RpcAgent.client(peer, secrets(options.start.env, params)).request(method, params, Schema.Unknown)
     }
   })
 
@@ -178,7 +178,7 @@ export const make: (options: Options) => Effect.Effect<Supervisor, never, Scope.
     return run
   }, Semaphore.withPermit(lock))
 
-  yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeoutOption(current?.stop ?? Effect.void, 1000)))
+  yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeoutOption(current?.stop ?? Effect.void, 3000)))
 
   return {
     current: () => current,

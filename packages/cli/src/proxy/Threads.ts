@@ -104,8 +104,14 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
     const open = Effect.map(wake(context, seat, request), ({ emit }) => {
       if (request.method !== "session/new") emit({ _tag: "Changed", prompted: true })
     })
+    // A new session whose id the editor has been given stays a thread, and its first prompt starts it anew. Any other
+    // would come back without its history.
+    const isKept = () => request.method === "session/new" && seat.editorId !== undefined
     // The alias is unique, so of two editors that load one session at once, only one gets any further.
-    yield* Effect.onError(Effect.andThen(alias, Effect.scoped(open)), () => detach(context, seat))
+    yield* Effect.andThen(alias, Effect.scoped(open)).pipe(
+      Effect.catchIf(isKept, () => Effect.void),
+      Effect.onError(() => detach(context, seat)),
+    )
     if (isNew) yield* alias
   },
 )

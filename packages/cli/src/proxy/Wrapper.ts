@@ -52,7 +52,7 @@ export const spawn: (options: Options) => Effect.Effect<Wrapper, AdapterError, S
 
     const onResponse = (frame: Fields, line: string) => {
       const entry = forwarded.get(frame.id)
-      if (entry === undefined) return void (peer.receive(frame) || isOwn(frame.id) || editor.write(line))
+      if (entry === undefined) return isOwn(frame.id) ? void peer.receive(frame) : editor.write(line)
       forwarded.delete(frame.id)
       const { request, rewrite, settle } = entry
       const result = Predicate.isObject(frame.result) && rewrite ? rewrite(frame.result) : frame.result
@@ -97,7 +97,7 @@ export const spawn: (options: Options) => Effect.Effect<Wrapper, AdapterError, S
   },
 )
 
-/** The answer to a request of Torpor's may come after Torpor has stopped waiting for it. */
+/** Told by the id alone, since the answer may come after Torpor has stopped waiting for it. */
 const isOwn = (id: unknown): boolean => text(id)?.startsWith("torpor-") === true
 
 const errorOf = ({ code, message, data }: Fields) =>

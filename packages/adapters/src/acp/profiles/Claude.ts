@@ -53,10 +53,12 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   let hasWorked = false
   let lostWrites = false
   let pid: number | undefined
+  let hasProcesses = true
 
   /** The session's own Claude Code is an agent, not a helper. The wrapper replaces it when some settings change. */
   const adopt = Effect.gen(function* () {
     const own = members(yield* tree.census).map(({ pid }) => pid)
+    hasProcesses = own.length > 0
     const holder = Transcript.holders(configFolder(env, session.cwd)).find(
       (holder) => holder.pid === pid || (own.includes(holder.pid) && holder.sessionId === history.nativeId()),
     )
@@ -68,8 +70,9 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   }).pipe(Effect.orElseSucceed(() => false))
 
   // The wrapper says nothing when Claude Code dies, and fails every later prompt.
+  const seemsAlive = () => (pid === undefined ? hasProcesses : isAlive(pid))
   const isGone = Effect.suspend(() =>
-    pid === undefined || !isSettled() || isAlive(pid) ? Effect.succeed(false) : Effect.map(adopt, (found) => !found),
+    !isSettled() || seemsAlive() ? Effect.succeed(false) : Effect.map(adopt, (found) => !found && !seemsAlive()),
   ).pipe(Effect.delay(WATCH_MS))
   // Twice in a row, since one that is being replaced is gone for a moment.
   yield* Effect.flatMap(isGone, (gone) => (gone ? isGone : Effect.succeed(false))).pipe(
@@ -96,7 +99,11 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
 
   return {
     opened: Effect.asVoid(adopt),
-    afterTurn: (prompt) => Effect.sync(() => void (hasWorked ||= !prompt.startsWith("/"))),
+    afterTurn: (prompt) =>
+      Effect.suspend(() => {
+        hasWorked ||= !prompt.startsWith("/")
+        return pid === undefined ? Effect.asVoid(adopt) : Effect.void
+      }),
     receive: (method, params) => {
       const message = fields(method === RAW_MESSAGE && params.message)
       if (message.subtype === "session_state_changed") onState(message)

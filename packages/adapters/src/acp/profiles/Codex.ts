@@ -1,12 +1,18 @@
 /** codex-acp: a wrapper around one Codex app-server, which holds all sessions. */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import type { Finding } from "@torpor/core/idle/Blocker"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import * as Helpers from "../../codex/Helpers.ts"
 import { home, identify } from "../../codex/Identity.ts"
+import * as Mail from "../../codex/Mail.ts"
 import * as Rollout from "../../codex/Rollout.ts"
+import * as Scripts from "../../codex/Scripts.ts"
 import type { Archive, Marked, Profile } from "../Profile.ts"
-import type { Work } from "../Work.ts"
+import { fields } from "../Wire.ts"
+import * as Tail from "./Tail.ts"
 
 const isMark = Schema.is(Rollout.Mark)
 
@@ -23,19 +29,58 @@ const archive: Archive = {
   check: holds,
 }
 
-/** The sessions that share each tree. Any of them may be running a command. */
-const sessions = new WeakMap<ProcessTree, Set<Work>>()
+/** Whether the last turn in a rollout has ended. One that cannot be read has not. */
+const hasRested = (folder: string, threadId: string): Effect.Effect<boolean> =>
+  Rollout.find(folder, threadId).pipe(
+    Effect.flatMap((file) => Effect.try(() => Tail.of(file).toString())),
+    Effect.map((tail) => [...tail.matchAll(/"type":"(task_started|task_complete|turn_aborted)"/g)].at(-1)?.[1]),
+    Effect.match({ onSuccess: (last) => last !== undefined && last !== "task_started", onFailure: () => false }),
+  )
 
-const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch: { tree }, greeting, work }) {
+/** For each tree, whether each of the sessions in it may be running a command. */
+const sessions = new WeakMap<ProcessTree, Set<() => boolean>>()
+
+const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting, turns, work, history }) {
+  const { tree, env, session } = launch
+  /** In version 1, a client that has not asked for subagents sees only the calls that give them work, and never its end. */
+  const subagents = new Set<string>()
+  let hadSubagents = false
+  const since = yield* Clock.currentTimeMillis
+
+  const mayRunCommand = () => subagents.size + work.openCalls().length + work.subagents().length > 0
   const all = sessions.get(tree) ?? new Set()
-  sessions.set(tree, all.add(work))
-  yield* Effect.addFinalizer(() => Effect.sync(() => all.delete(work)))
-  const claim = Helpers.claim(tree, () => [...all].some((_) => _.openCalls().length + _.subagents().length > 0))
+  sessions.set(tree, all.add(mayRunCommand))
+  yield* Effect.addFinalizer(() => Effect.sync(() => all.delete(mayRunCommand)))
+  const claim = Helpers.claim(tree, () => [...all].some((may) => may()))
+
   return {
     opened: claim,
     afterTurn: () => claim,
-    // In version 1, the tool call of a background terminal stays open for as long as it runs.
-    probe: Effect.map(claim, () => (greeting().version === 1 ? work.openCalls() : [])),
+    update: ({ sessionUpdate, _meta, rawInput }) => {
+      hadSubagents ||= sessionUpdate === "subagent_update"
+      if (greeting().version === 2 || (_meta ?? rawInput) === undefined) return
+      const { receiverThreadIds, agentThreadId, agentPath } = fields(rawInput)
+      const named = [receiverThreadIds, agentPath !== "/root" && agentThreadId].flat()
+      for (const id of named) if (Predicate.isString(id)) subagents.add(id)
+      hadSubagents ||= subagents.size > 0
+
+      // With a goal, Codex starts one turn after another.
+      const status = fields(fields(fields(_meta).codex).threadStatus).type
+      if (status === "active") turns.working(1)
+      else if (status !== undefined) turns.resting({ state: "completed" })
+    },
+    probe: Effect.gen(function* () {
+      for (const id of subagents) if (yield* hasRested(home(env, session.cwd), id)) subagents.delete(id)
+      yield* claim
+      const rollout = history.checkpoint().saved?.file
+      return [
+        // In version 1, the tool call of a background terminal stays open for as long as it runs.
+        ...(greeting().version === 1 ? work.openCalls() : []),
+        ...Array.from(subagents, (id): Finding => ({ kind: "subagent", detail: id })),
+        ...(yield* Scripts.probe(tree, rollout === undefined ? [] : [rollout], since)),
+        ...(hadSubagents && rollout !== undefined ? yield* Mail.probe(rollout, since) : []),
+      ]
+    }),
   }
 })
 

@@ -1,6 +1,6 @@
 /** Qwen Code's history on disk: one file of JSON lines for each session, only ever appended. */
 import { createHash } from "node:crypto"
-import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs"
+import { existsSync, statSync } from "node:fs"
 import { homedir } from "node:os"
 import { basename, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
@@ -10,11 +10,10 @@ import type { Env } from "@torpor/core/thread/Thread"
 import * as Files from "../../claude-code/Files.ts"
 import { lost } from "../History.ts"
 import type { Archive, Marked } from "../Profile.ts"
+import * as Tail from "./Tail.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
 const isMark = Schema.is(Schema.Struct({ size: Schema.Int, digest: Schema.String }))
-
-const TAIL = 64 * 1024
 
 export const userFolder = (env: Env, cwd: string): string =>
   resolve(cwd, env.QWEN_HOME || join(env.HOME || homedir(), ".qwen"))
@@ -22,17 +21,7 @@ export const userFolder = (env: Env, cwd: string): string =>
 const chats = (env: Env, cwd: string): string =>
   resolve(cwd, env.QWEN_RUNTIME_DIR || userFolder(env, cwd), "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"), "chats")
 
-const bytesBefore = (file: string, end: number): Buffer => {
-  const bytes = Buffer.alloc(Math.min(end, TAIL))
-  const fd = openSync(file, "r")
-  try {
-    return bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, end - bytes.length))
-  } finally {
-    closeSync(fd)
-  }
-}
-
-const digest = (file: string, end: number): string => createHash("sha256").update(bytesBefore(file, end)).digest("hex")
+const digest = (file: string, end: number): string => createHash("sha256").update(Tail.of(file, end)).digest("hex")
 
 const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => lost(`Qwen Code's history cannot be read (${String(error)})`) })
@@ -63,6 +52,6 @@ export const sessionWith = (record: string, env: Env, cwd: string): Effect.Effec
       .filter((file) => file.endsWith(".jsonl"))
       .map((file) => ({ file, stats: statSync(file) }))
       .sort((a, b) => b.stats.mtimeMs - a.stats.mtimeMs)
-      .find(({ file, stats }) => bytesBefore(file, stats.size).includes(record))
+      .find(({ file }) => Tail.of(file).includes(record))
     return found && basename(found.file, ".jsonl")
   })

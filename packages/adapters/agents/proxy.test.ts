@@ -1,0 +1,332 @@
+import { describe, expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import { type Client, prompt } from "../../cli/test/proxyClient.ts"
+import { desk } from "../../cli/test/proxyDesk.ts"
+import { eventually } from "../src/testing/LiveHost.ts"
+import * as MockModel from "../src/testing/MockModel.ts"
+import * as Witness from "../src/testing/Witness.ts"
+import { finish, kinds, tool, UNTIL_FINISH } from "./acp-fixture.ts"
+import { deskOf, names, wrapped } from "./proxy-agents.ts"
+import { bins } from "./support.ts"
+
+const LEAVE_JOBS = { executionConnections: { idleUnload: { jobs: "leave" as const } } }
+
+const begin = Effect.fnUntraced(function* (editor: Client, cwd: string, params?: object) {
+  yield* editor.initialize()
+  const id = yield* editor.open(cwd, params)
+  yield* editor.ask(id, "first")
+  return id
+})
+
+/** Loads a session in a new window, and returns the replies that it is shown. */
+const reopen = Effect.fnUntraced(function* (editor: Client, cwd: string, sessionId: string) {
+  yield* editor.initialize()
+  yield* editor.request("session/load", { sessionId, cwd, mcpServers: [] })
+  return editor.said()
+})
+
+describe.each(names)("%s behind the proxy", (agent) => {
+  it.live("opens its sessions with and without Torpor, from the store unless they went on elsewhere", () =>
+    Effect.gen(function* () {
+      const { plain, proxy, cwd, view } = yield* deskOf(agent)
+      const before = plain()
+      const id = yield* begin(before, cwd)
+      yield* before.quit
+
+      const importing = proxy()
+      expect(yield* reopen(importing, cwd, id)).toBe("You said: first")
+      yield* importing.ask(id, "second")
+      yield* importing.quit
+
+      const reading = proxy()
+      expect(yield* reopen(reading, cwd, id)).toBe("You said: firstYou said: second")
+      expect(reading.updates("user_message_chunk").map(({ content }) => content.text)).toEqual(["first", "second"])
+      expect(yield* view(id)).toMatchObject({ state: "unloaded", generation: 1 })
+      yield* reading.quit
+
+      const elsewhere = plain()
+      yield* reopen(elsewhere, cwd, id)
+      yield* elsewhere.ask(id, "third")
+      yield* elsewhere.quit
+
+      const after = proxy()
+      expect(yield* reopen(after, cwd, id)).toBe("You said: firstYou said: secondYou said: third")
+      expect(yield* after.ask(id, "recall")).toBe(`Earlier you said: ["first","second","third"]`)
+    }),
+  )
+
+  it.live("wakes with the editor's MCP server, and with the settings that were picked meanwhile", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, sandbox, model, unload, noAgentRuns, agentPids } = yield* deskOf(agent, { mcp: true })
+      const { choices, shownAs } = wrapped[agent]
+      const mcpServers = [
+        { name: "editors", command: process.execPath, args: [sandbox.mcpServer, "--editors"], env: [] },
+      ]
+      const editor = proxy()
+      const sessionId = yield* begin(editor, cwd, { mcpServers })
+      yield* editor.ask(yield* editor.open(cwd, { mcpServers }), "second session")
+      for (const name of ["work", "work-2"]) yield* unload(name)
+      yield* noAgentRuns
+
+      for (const [configId, value] of Object.entries(choices)) {
+        yield* editor.request("session/set_config_option", { sessionId, configId, value })
+      }
+      expect(yield* agentPids).toEqual([])
+      yield* editor.ask(sessionId, "after")
+
+      expect(yield* model.asked("after")).toMatchObject(shownAs)
+      yield* eventually(Witness.mcpServers(sandbox), ({ length }) => length === 2)
+      yield* unload(sessionId)
+      expect(yield* Witness.mcpServers(sandbox)).toEqual([])
+    }),
+  )
+
+  it.live("stays for a background shell on the agent's word alone", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, fails, unload, noAgentRuns } = yield* deskOf(agent, { config: LEAVE_JOBS })
+      const editor = proxy()
+      const id = yield* begin(editor, cwd)
+      yield* editor.ask(id, `background: ${UNTIL_FINISH}`)
+
+      expect(yield* fails(6, ["unload", id])).toMatch(/background-task|tool/)
+      finish(cwd)
+      yield* unload(id)
+      yield* noAgentRuns
+    }),
+  )
+
+  it.live("goes on in a new window after the proxy was killed", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, json, noAgentRuns } = yield* deskOf(agent)
+      const killed = proxy()
+      const id = yield* begin(killed, cwd)
+      killed.child.kill("SIGKILL")
+      yield* noAgentRuns
+
+      const editor = proxy()
+      expect(yield* reopen(editor, cwd, id)).toBe("You said: first")
+      expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["first"]`)
+      expect(yield* json("receipts", id)).toMatchObject([{ reason: "crash", complete: true }])
+    }),
+  )
+})
+
+describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agent) => {
+  it.live("gives a fork a thread of its own", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, noAgentRuns } = yield* deskOf(agent)
+      const editor = proxy()
+      const id = yield* begin(editor, cwd)
+      yield* unload(id)
+
+      const { sessionId: fork } = yield* editor.request("session/fork", { sessionId: id, cwd, mcpServers: [] })
+      for (const session of [id, fork]) yield* unload(session)
+      yield* noAgentRuns
+
+      expect(yield* editor.ask(fork, "recall")).toBe(`Earlier you said: ["first"]`)
+    }),
+  )
+
+  it.live("serves an editor that speaks version 2", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, noAgentRuns, fails } = yield* deskOf(agent, { config: LEAVE_JOBS })
+      const editor = proxy()
+      yield* editor.request("initialize", {
+        protocolVersion: 2,
+        info: { name: "test", version: "1" },
+        capabilities: {},
+      })
+      const id = yield* editor.open(cwd)
+      const ask = Effect.fnUntraced(function* (text: string) {
+        const from = editor.frames.length
+        yield* editor.request("session/prompt", prompt(id, text))
+        const states = Effect.sync(() => editor.updates("state_update", from))
+        yield* eventually(states, (all) => all.some(({ stopReason }) => stopReason))
+        return editor.said(from)
+      })
+
+      yield* ask(`background: ${UNTIL_FINISH}`)
+      expect(yield* fails(6, ["unload", id])).toContain("background-task")
+      finish(cwd)
+      yield* unload(id)
+      yield* noAgentRuns
+
+      expect(yield* ask("recall")).toMatch(/^Earlier you said: \["background/)
+    }),
+  )
+})
+
+describe("claude-acp behind the proxy", () => {
+  it.live("unloads one session while another works, and the wrapper with the last", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, view, model, noAgentRuns, json } = yield* deskOf("claude-acp")
+      const editor = proxy()
+      const idle = yield* begin(editor, cwd)
+      const busy = yield* editor.open(cwd)
+      const turn = editor.begin("session/prompt", prompt(busy, "wait: 600000"))
+      yield* model.asked("wait: 600000")
+      const { pids } = yield* view(idle)
+
+      yield* unload(idle)
+
+      expect([pids.length, yield* Effect.filter(pids, Witness.isAlive)]).toEqual([1, []])
+      expect(yield* json("receipts", idle)).toMatchObject([{ complete: true }])
+      expect((yield* view(busy)).state).toBe("busy")
+      editor.send({ method: "session/cancel", params: { sessionId: busy } })
+      expect((yield* turn).result.stopReason).toBe("cancelled")
+      yield* unload(busy)
+      yield* noAgentRuns
+    }),
+  )
+
+  it.live(
+    "hands the agent a prompt that comes during a turn, and shows only the raw messages that were asked for",
+    () =>
+      Effect.gen(function* () {
+        const reply = yield* Deferred.make<MockModel.Reply>()
+        const script: MockModel.Script = (_) => (_.prompt === "slow" ? Deferred.await(reply) : MockModel.steered(_))
+        const { proxy, cwd, model, unload } = yield* deskOf("claude-acp", { script })
+        const editor = proxy()
+        const id = yield* begin(editor, cwd, { _meta: { claudeCode: { emitRawSDKMessages: [{ type: "result" }] } } })
+
+        const slow = editor.begin("session/prompt", prompt(id, "slow"))
+        yield* model.asked("slow")
+        const queued = editor.begin("session/prompt", prompt(id, "queued"))
+        yield* Deferred.succeed(reply, { text: "At last." })
+
+        expect(yield* Effect.all([slow, queued])).toMatchObject([{ result: {} }, { result: {} }])
+        yield* unload(id)
+        expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["first","slow","queued"]`)
+        const raw = editor.frames.filter(({ method }) => method === "_claude/sdkMessage")
+        expect(new Set(raw.map(({ params }) => params.message.type))).toEqual(new Set(["result"]))
+      }),
+  )
+
+  it.live("corrects the options when a model that was picked while unloaded has others", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload } = yield* deskOf("claude-acp")
+      const editor = proxy()
+      const sessionId = yield* begin(editor, cwd)
+      yield* unload(sessionId)
+      const ids = ({ configOptions }: any) => configOptions.map(({ id }: any) => id)
+
+      const answer = yield* editor.request("session/set_config_option", {
+        sessionId,
+        configId: "model",
+        value: "sonnet",
+      })
+      yield* editor.ask(sessionId, "after")
+
+      expect(ids(answer)).toContain("fast")
+      expect(ids(editor.updates("config_option_update").at(-1))).not.toContain("fast")
+    }),
+  )
+
+  it.live("ends a session's process at its close, and forgets it at its delete", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, until, json } = yield* deskOf("claude-acp")
+      const editor = proxy()
+      const sessionId = yield* begin(editor, cwd)
+
+      yield* editor.request("session/close", { sessionId })
+      yield* until(sessionId, ({ state, hostPid }) => state === "unloaded" && hostPid === null)
+      yield* editor.request("session/resume", { sessionId, cwd })
+      yield* editor.ask(sessionId, "second")
+      yield* editor.request("session/delete", { sessionId })
+
+      yield* eventually(json("ps"), ({ length }) => length === 0)
+    }),
+  )
+})
+
+describe("codex-acp behind the proxy", () => {
+  it.live("stays for a later model's subagent until its report is read, and for its script", () =>
+    Effect.gen(function* () {
+      const reply = yield* Deferred.make<MockModel.Reply>()
+      const script: MockModel.Script = (_) => (_.body.includes("tool: ") ? MockModel.steered(_) : Deferred.await(reply))
+      const { proxy, cwd, unload, view, until } = yield* deskOf("codex-acp", { script })
+      const editor = proxy()
+      yield* editor.initialize()
+      const id = yield* editor.open(cwd)
+      yield* editor.request("session/set_model", { sessionId: id, modelId: "gpt-6.3-astra[low]" })
+      const says = (text: string) => until(id, ({ blockers }) => blockers.some(({ detail }) => detail.includes(text)))
+
+      yield* editor.ask(
+        id,
+        tool("collaboration.spawn_agent", { message: "errand", task_name: "errand", fork_turns: "none" }),
+      )
+      expect(kinds(yield* view(id))).toContain("subagent")
+      yield* Deferred.succeed(reply, { text: "From the subagent." })
+      yield* says("report of /root/errand")
+
+      yield* editor.ask(
+        id,
+        tool("exec", { freeform: "await yield_control(); await new Promise(r => setTimeout(r, 600000))" }),
+      )
+      yield* says("script")
+      yield* editor.ask(id, tool("wait", { cell_id: "1", terminate: true }))
+      yield* unload(id)
+      expect((yield* view(id)).accepted).toMatchObject({ model: "gpt-6.3-astra", thinking: "low" })
+    }),
+  )
+
+  it.live.each([{}, { subagents: {} }])(
+    "stays for a subagent in version 1, with the capabilities %j",
+    (clientCapabilities) =>
+      Effect.gen(function* () {
+        const reply = yield* Deferred.make<MockModel.Reply>()
+        const script: MockModel.Script = (_) => (_.prompt === "errand" ? Deferred.await(reply) : MockModel.steered(_))
+        const { proxy, cwd, model, unload, view } = yield* deskOf("codex-acp", { script })
+        const editor = proxy()
+        yield* editor.initialize({ clientCapabilities })
+        const id = yield* editor.open(cwd)
+        yield* editor.ask(id, tool("multi_agent_v1.spawn_agent", { message: "errand" }))
+        yield* model.asked("errand")
+        expect(kinds(yield* view(id))).toEqual(["subagent"])
+
+        yield* Deferred.succeed(reply, { text: "From the subagent." })
+        yield* unload(id)
+      }),
+  )
+})
+
+describe("qwen-code behind the proxy", () => {
+  it.live("keeps the editor's id through /clear", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, view } = yield* deskOf("qwen-code")
+      const editor = proxy()
+      const id = yield* begin(editor, cwd)
+      for (const text of ["/clear", "B"]) yield* editor.ask(id, text)
+      yield* unload(id)
+
+      expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["B"]`)
+      expect((yield* view(id)).nativeSessionId).not.toBe(id)
+      expect(new Set(editor.frames.flatMap(({ params }) => params?.sessionId ?? []))).toEqual(new Set([id]))
+      expect((yield* editor.request("session/list", { cwd })).sessions).toMatchObject([{ sessionId: id }])
+    }),
+  )
+})
+
+describe.each([
+  ["gemini", ["gemini", "--acp"]],
+  ["opencode", ["opencode", "acp"]],
+] as const)("%s behind the proxy", (agent, command) => {
+  it.live("is passed through, and is unloaded only once process evidence is accepted", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, json, writeConfig, unload, noAgentRuns } = yield* desk(command, { agent, bins })
+      const plainly = proxy()
+      const id = yield* begin(plainly, cwd)
+      expect(yield* json("ps")).toEqual([])
+      yield* plainly.quit
+      yield* noAgentRuns
+
+      writeConfig({ agents: { [agent]: { idleEvidence: "processes" } } })
+      const editor = proxy()
+      expect(yield* reopen(editor, cwd, id)).toBe("You said: first")
+      yield* unload(id)
+      yield* noAgentRuns
+      expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["first"]`)
+    }),
+  )
+})

@@ -1,0 +1,152 @@
+import { describe, expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type { Adapter } from "@torpor/core/adapter/Adapter"
+import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import * as Terminal from "../../cli/test/Terminal.ts"
+import * as Acp from "../src/acp/Acp.ts"
+import * as LiveHost from "../src/testing/LiveHost.ts"
+import * as MockModel from "../src/testing/MockModel.ts"
+import { finish, kinds, ownTurns, tool, UNTIL_FINISH } from "./acp-fixture.ts"
+import { bins } from "./support.ts"
+
+const qwen = (options: Partial<LiveHost.Options> = {}) => LiveHost.make({ agent: "qwen-code", bins, ...options })
+
+const all = { approve: "all" } as const
+
+describe("Qwen Code", () => {
+  it.live("is unloaded and resumed by `torpor send` under the default allowlist", () =>
+    Effect.gen(function* () {
+      const config = { executionConnections: { idleUnload: { mode: "enforce", idleTimeoutMs: 100 } } } as const
+      const { ok, until, json } = yield* Terminal.make({ agent: "qwen-code", bins, config })
+      yield* ok("send", "--agent", "qwen-code", "first")
+
+      expect((yield* until("work", ({ state }) => state === "unloaded")).pids).toEqual([])
+      expect(yield* json("receipts", "work")).toMatchObject([{ reason: "timeout", complete: true }])
+      expect(yield* ok("send", "recall")).toContain(`Earlier you said: ["first"]`)
+    }),
+  )
+
+  it.live("runs in one process, where its launcher would start three", () =>
+    Effect.gen(function* () {
+      const { start, pids } = yield* qwen()
+      const chat = yield* start()
+      const reply = yield* chat.ask("run: echo cache=$NODE_COMPILE_CACHE.", all)
+      expect(reply).toContain("Output: cache=.")
+      yield* LiveHost.eventually(pids, ({ length }) => length === 1)
+    }),
+  )
+
+  it.live("stays for a subagent, which has no process, and records the turn that follows it", () =>
+    Effect.gen(function* () {
+      const reply = yield* Deferred.make<MockModel.Reply>()
+      const script: MockModel.Script = (_) => (_.prompt === "errand" ? Deferred.await(reply) : MockModel.steered(_))
+      const { start, model } = yield* qwen({ script })
+      const chat = yield* start()
+      yield* chat.ask(tool("agent", { description: "Errand", prompt: "errand", subagent_type: "general-purpose" }), all)
+      yield* model.asked("errand")
+      expect(kinds(yield* chat.view)).toEqual(["subagent"])
+
+      yield* Deferred.succeed(reply, { text: "From the subagent." })
+      yield* chat.unload
+      expect(ownTurns(yield* chat.events)).toHaveLength(1)
+    }),
+  )
+
+  it.live("refuses the close itself when the probe has missed a background shell", () =>
+    Effect.gen(function* () {
+      const real = Acp.make({ name: "qwen-code", command: ["qwen", "--acp"], proven: true })
+      const blind: Adapter = {
+        ...real,
+        launch: (launch) => Effect.map(real.launch(launch), (_) => ({ ..._, probe: Effect.succeed([]) })),
+      }
+      const config = { executionConnections: { idleUnload: { jobs: "leave" as const } } }
+      const { host, start, sandbox } = yield* qwen({ agent: blind, config })
+      const chat = yield* start()
+      yield* chat.ask(`background: ${UNTIL_FINISH}`, all)
+
+      const { reason } = yield* Effect.flip(host.unload({ thread: chat.thread }))
+
+      expect(reason).toMatchObject({ blockers: [{ kind: "close-refused", detail: "a background shell" }] })
+      expect(yield* chat.ask("still here")).toBe("You said: still here")
+      finish(sandbox.cwd)
+      yield* chat.unload
+    }),
+  )
+
+  it.live("takes a session back in the same process when a close that it had agreed to is called off", () =>
+    Effect.gen(function* () {
+      const real = Acp.make({ name: "qwen-code", command: ["qwen", "--acp"], proven: true })
+      // Two threads are made a group by hand: one lets go, and then the other objects.
+      const released = yield* Deferred.make<void>()
+      const objection = Effect.as(Deferred.await(released), [{ kind: "tool" as const, detail: "No" }])
+      let tree: ProcessTree | undefined
+      const grouped: Adapter = {
+        ...real,
+        join: () => Effect.sync(() => tree),
+        launch: (launch) =>
+          Effect.map(real.launch(launch), (_) => {
+            const release = tree ? objection : Effect.tap(_.release!, Deferred.succeed(released, undefined))
+            tree = launch.tree
+            return { ..._, release }
+          }),
+      }
+      const { host, start, model } = yield* qwen({
+        agent: grouped,
+        config: { executionConnections: { idleUnload: { jobs: "leave" } } },
+      })
+      const [chat, other] = [yield* start({ settings: { model: "mock-b(openai)" } }), yield* start()]
+      yield* Effect.andThen(chat.ask("first"), other.ask("hello"))
+
+      expect((yield* Effect.flip(host.unload({ thread: chat.thread }))).reason._tag).toBe("Blocked")
+
+      expect(yield* chat.ask("recall")).toBe(`Earlier you said: ["first"]`)
+      expect([(yield* chat.view).generation, (yield* model.asked("recall")).model]).toEqual([1, "mock-b"])
+    }),
+  )
+
+  it.live("stays for a monitor, a cron job and a wake-up, none of which is a hold", () =>
+    Effect.gen(function* () {
+      const { start, sandbox } = yield* qwen({ config: { executionConnections: { idleUnload: { jobs: "leave" } } } })
+      const chat = yield* start()
+      yield* chat.ask(tool("monitor", { command: UNTIL_FINISH, description: "Watch" }), all)
+      expect(kinds(yield* chat.view)).toEqual(["background-task"])
+      finish(sandbox.cwd)
+      yield* chat.until(({ blockers }) => blockers.length === 0)
+
+      const created = yield* chat.ask(tool("cron_create", { cron: "0 0 1 * *", prompt: "tick" }), all)
+      expect(kinds(yield* chat.view)).toEqual(["timer"])
+      yield* chat.ask(tool("cron_delete", { id: /job (\w+)/.exec(created)![1] }), all)
+      yield* chat.until(({ blockers }) => blockers.length === 0)
+
+      yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
+      expect(kinds(yield* chat.view)).toEqual(["timer"])
+    }),
+  )
+
+  it.live("is followed through /clear, with or without a turn after it", () =>
+    Effect.gen(function* () {
+      const chat = yield* (yield* qwen()).start()
+      for (const text of ["A", "/clear", "B"]) yield* chat.ask(text)
+      yield* chat.unload
+      expect(yield* chat.ask("recall")).toBe(`Earlier you said: ["B"]`)
+
+      yield* chat.ask("/clear")
+      yield* chat.unload
+      expect(yield* chat.ask("recall")).toBe("Earlier you said: []")
+    }),
+  )
+
+  it.live("keeps a model that was picked with its own command", () =>
+    Effect.gen(function* () {
+      const { start, model } = yield* qwen()
+      const chat = yield* start()
+      yield* chat.ask("hello")
+      yield* chat.ask("/model mock-b")
+      yield* chat.unload
+
+      yield* chat.ask("after")
+      expect((yield* model.asked("after")).model).toBe("mock-b")
+    }),
+  )
+})
