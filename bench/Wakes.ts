@@ -30,7 +30,8 @@ const bare = ({ sandbox }: LiveHost.LiveHost): Race.Subject => {
   let last: ChildProcess | undefined
   const turn = async (mark: () => void) => {
     const { cwd, env } = sandbox
-    const child = spawn("claude", [...flags, last ? "--resume" : "--session-id", id], { cwd, env })
+    // A session of its own, as under a Host: Linux shares a busy CPU by session.
+    const child = spawn("claude", [...flags, last ? "--resume" : "--session-id", id], { cwd, env, detached: true })
     last = child
     child.stdin.write(`${JSON.stringify({ type: "user", message: { role: "user", content: "hello" } })}\n`)
     for await (const line of createInterface({ input: child.stdout })) {
