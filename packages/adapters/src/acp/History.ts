@@ -96,7 +96,9 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       // compacted the history, and left no reply to know it by.
       const isCommand = /^\/[\w:-]+(\s|$)/.test(prompt)
       const isKept = !isCommand && outcome.state === "completed" && checkpoint.saved === null
-      record({ answered: checkpoint.answered || (spoke && !isCommand), reply: isKept ? reply : [] })
+      // Where there are files to look at, they show whether a command began a history.
+      const counts = (spoke || outcome.state === "completed") && !(isCommand && archive !== undefined)
+      record({ answered: checkpoint.answered || counts, reply: isKept ? reply : [] })
     },
     advance,
     confirm: Effect.fnUntraced(function* (controls) {
@@ -104,9 +106,8 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       const size = Checkpoint.size(checkpoint)
       if (archive !== undefined && size !== undefined) record({ closed: { size, controls } })
       if (checkpoint.saved !== null) return `the last turn is in ${checkpoint.saved.file}`
-      if (checkpoint.answered || archive === undefined)
-        return "the agent let go of the session; its history is checked at the next resume"
-      // A first message that failed, or that was only a command, leaves nothing that the agent could resume.
+      if (checkpoint.answered) return "the agent let go of the session; its history is checked at the next resume"
+      // A first message that got no output, or that was only a command, leaves nothing that the agent could resume.
       emit({ _tag: "Changed", prompted: false })
       return "the session has no history yet"
     }),
