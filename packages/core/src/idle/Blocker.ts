@@ -51,8 +51,10 @@ export const command = (verb: string, thread: string, flag?: string): string =>
 /** How to release a blocker. */
 export const remedy = (kind: Kind, thread: string): string => {
   switch (kind) {
-    case "turn":
     case "queued":
+      // After a crash or a failed write, nothing is sent until somebody asks.
+      return `wait for the turn before it or, with none, run ${command("recover", thread)}; ${command("cancel", thread)} drops it`
+    case "turn":
     case "tool":
       return `wait for it, or run ${command("cancel", thread)}`
     case "approval":

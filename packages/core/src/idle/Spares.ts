@@ -89,7 +89,9 @@ export const make = (
     end,
     close: lock.withPermit(trim(0)),
     all: () => [...parked.keys()],
-    prepare: (thread, env) => void (wanted() > 0 && runtime.fork(start(thread, env))),
+    prepare: (thread, env) => {
+      if (wanted() > 0) runtime.fork(start(thread, env))
+    },
     take: (thread, env) =>
       Effect.map(findFor(thread, env), (entry) => {
         if (entry === undefined || !unpark(entry)) return undefined
