@@ -91,6 +91,13 @@ const judge = Effect.fnUntraced(function* (rig: Rig.Rig, said: ReadonlyArray<str
   return said.map((text) => states.get(text) ?? "not stored")
 })
 
+/** A close that the kill cut short has no complete receipt, and rightly waits for a person. Returns whether there was one. */
+const recoverCutClose = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
+  const [{ id: thread, state } = { id: "", state: undefined }] = (yield* client.list({})).threads
+  if (state !== "quarantined" || (yield* client.receipts({ thread })).at(-1)?.reason !== "timeout") return false
+  return yield* Effect.as(client.recover({ thread }), true)
+})
+
 export const play = Effect.fnUntraced(
   function* ({ via, victim, torpor, bins }: Plan) {
     const isWarm = yield* Random.nextBoolean
@@ -157,23 +164,14 @@ export const play = Effect.fnUntraced(
     }
     const { pid, at } = yield* Fiber.join(killing)
 
-    // The thread must come back by itself once the survivors have left. Only a close that the kill cut short needs a person.
+    // The thread must come back by itself, once the survivors have left.
     let tries = 0
     let recovered = false
-    const recoverCutClose = Effect.gen(function* () {
-      for (const { id: thread, state } of (yield* rig.client.list({})).threads) {
-        const last = (yield* rig.client.receipts({ thread })).at(-1)
-        if (state !== "quarantined" || last?.reason !== "timeout" || last.complete) continue
-        recovered = true
-        yield* rig.client.recover({ thread })
-      }
+    const comeBack = Effect.gen(function* () {
+      if (victim !== "daemon" && victim !== "proxy" && (yield* recoverCutClose(rig))) recovered = true
+      yield* driver.say(`back-${tries++}`)
     })
-    yield* Effect.retry(
-      Effect.andThen(victim === "daemon" || victim === "proxy" ? Effect.void : recoverCutClose, () =>
-        driver.say(`back-${tries++}`),
-      ),
-      Schedule.upTo(Schedule.spaced(200), { duration: 30_000 }),
-    )
+    yield* Effect.retry(comeBack, Schedule.upTo(Schedule.spaced(200), { duration: 30_000 }))
     if (driver.mayRepeat) yield* Effect.andThen(Effect.forEach(said, say), driver.say("end"))
 
     yield* checkShown(rig, pid)
