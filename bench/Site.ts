@@ -14,7 +14,7 @@ import type * as Config from "@torpor/core/config/Config"
 import * as Home from "@torpor/core/config/Home"
 import { allowOnce, type Client, connect } from "../packages/cli/test/proxyClient.ts"
 
-/** The folder in which `main.ts` has built the CLI. */
+/** The folder in which `Runner.ts` has built the CLI. */
 const build = process.env.BENCH_BUILD ?? ""
 const root = join(import.meta.dirname, "..")
 
