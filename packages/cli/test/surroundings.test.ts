@@ -37,13 +37,15 @@ describe.concurrent("the store", () => {
       yield* inside("sh", "-c", `cat /dev/zero > "$0/filler"`, state)
       fs.writeFileSync(join(sandbox.cwd, "go"), "")
 
-      yield* eventually(view, ({ blockers }) => blockers.map(({ kind }: any) => kind).join() === "queued,unsaved")
+      yield* eventually(view, ({ blockers }) => blockers.map(({ kind }: any) => kind).join() === "unsaved")
       expect(yield* torpor("send", "refused")).toMatchObject({ code: 1, stderr: expect.stringMatching(/full.*Free/) })
       expect(yield* torpor("unload", "work")).toMatchObject({ code: 6, stderr: expect.stringContaining("unsaved") })
 
       yield* inside("rm", join(state, "filler"))
-      yield* eventually(view, ({ blockers }) => blockers.map(({ kind }: any) => kind).join() === "queued")
+      yield* eventually(view, ({ state }) => state === "unloaded")
+      expect((yield* view).blockers).toMatchObject([{ kind: "queued" }])
       yield* torpor("recover", "work")
+      yield* model.asked("queued")
       yield* eventually(view, ({ state }) => state === "unloaded")
       expect((yield* torpor("read", "work")).stdout).toContain("Done: the result")
       expect(yield* Effect.forEach([tool, "queued", "refused"], model.runs)).toEqual([1, 1, 0])

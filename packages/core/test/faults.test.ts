@@ -38,7 +38,9 @@ describe("acknowledged messages stay queued, in order, when the disk fills", () 
       world.diskError = undefined
       yield* advance(2000)
       expect(yield* chat.turns).toMatchObject({ running: "completed", a: "queued", b: "queued" })
-      expect((yield* reasonOf(host.unload({ thread: chat.thread }))).message).toContain("`torpor recover chat`")
+      yield* advance(TIMEOUT)
+      expect(yield* chat.view).toMatchObject({ state: "unloaded", blockers: [{ kind: "queued" }] })
+      expect((yield* reasonOf(host.remove({ thread: chat.thread }))).message).toContain("`torpor recover chat`")
 
       yield* host.recover({ thread: chat.thread })
       expect(yield* chat.heard).toEqual(["hello", "running", "a", "b"])

@@ -17,7 +17,9 @@ export const known = (actor: Actor): ReadonlyArray<Finding> => {
   if (state.phase === "loading") add("startup", "the agent is starting", actor.stateSince)
   if (state.phase === "switching") add("settings-switch", "settings are being changed")
   if (state.turn) add("turn", `${state.turn.byAgent ? "the agent's own" : "a"} turn is running`, actor.stateSince)
-  if (state.queue.length > 0) add("queued", `${state.queue.length} message(s) wait to be sent`)
+  // A queue that a failed write halted waits in the store, and needs no connection for that.
+  const isHalted = state.phase === "loaded" && !state.wanted
+  if (state.queue.length > 0 && !isHalted) add("queued", `${state.queue.length} message(s) wait to be sent`)
   for (const { request, since } of actor.requests.values()) add(request.kind, request.title, since)
   if (actor.journal.failure) add("unsaved", actor.journal.failure.message)
   if (switching !== undefined) add("environment-switch", "the host's account or environment is changing", switching)
