@@ -1,6 +1,5 @@
 /** Everything that only reads. It needs the store and the process table, and no host: it cannot wake a thread. */
 import * as Effect from "effect/Effect"
-import * as Struct from "effect/Struct"
 import type { Blocker } from "../idle/Blocker.ts"
 import * as Lineage from "../process/Lineage.ts"
 import type { Process, ProcessTable } from "../process/ProcessTable.ts"
@@ -91,7 +90,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
   })
 
   /** What the store alone can say of a thread whose owner is absent, silent or dead. */
-  const unattended = Effect.fnUntraced(function* (thread: Thread, owner: HostRecord | undefined) {
+  const unattended = (thread: Thread, owner: HostRecord | undefined, queued = 0): Inspection => {
     const { state, quarantine, activeAt: since } = thread
     const blockers: Array<Blocker> = []
     if (quarantine !== null) blockers.push({ kind: "quarantine", detail: quarantine.detail, since: quarantine.since })
@@ -102,10 +101,9 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
           : { kind: "unknown", detail: `its host (pid ${owner.pid}) cannot be asked`, since },
       )
     }
-    const queued = (yield* store.openTurns(thread.id)).filter((turn) => turn.state === "queued").length
     if (queued > 0) blockers.push({ kind: "queued", detail: `${queued} message(s) wait to be sent`, since })
     return { blockers, requests: [], candidate: null }
-  })
+  }
 
   /** `inUse` is every thread that may share a process with those that are shown. */
   const view = Effect.fnUntraced(function* (
@@ -123,28 +121,36 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
       { concurrency: 2 },
     )
     const inspections = new Map(answers.flatMap((answer) => Object.entries(answer?.threads ?? {})))
+    const queued = yield* store.queued
 
-    const threads = yield* Effect.forEach(
-      shown,
-      Effect.fnUntraced(function* (thread): Effect.fn.Return<ThreadView, TorporError> {
-        const owner = hosts.find(({ id }) => id === thread.owner)
-        const inspection: Inspection = inspections.get(thread.id) ?? (yield* unattended(thread, owner))
-        const own = processes.of(thread.id)
-        return {
-          ...Struct.pick(thread, ["id", "name", "agent"]),
-          state: owner === undefined && thread.state !== "unloaded" ? "quarantined" : thread.state,
-          ...Struct.pick(thread, ["generation", "nativeSessionId", "cwd"]),
-          hostPid: owner?.pid ?? null,
-          hostKind: owner?.kind ?? null,
-          pids: own.map(({ pid }) => pid),
-          processes: own,
-          memoryBytes: own.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0),
-          ...inspection,
-          ...Struct.pick(thread, ["requested", "accepted", "pinned", "createdAt", "activeAt"]),
-          unverified: settingNames.filter((name) => name in thread.requested && !(name in thread.accepted)),
-        }
-      }),
-    )
+    const threads = shown.map((thread): ThreadView => {
+      const owner = hosts.find(({ id }) => id === thread.owner)
+      const inspection = inspections.get(thread.id) ?? unattended(thread, owner, queued.get(thread.id))
+      const own = processes.of(thread.id)
+      const { id, name, agent, generation, nativeSessionId, cwd, requested, accepted, pinned, createdAt, activeAt } =
+        thread
+      return {
+        id,
+        name,
+        agent,
+        state: owner === undefined && thread.state !== "unloaded" ? "quarantined" : thread.state,
+        generation,
+        nativeSessionId,
+        cwd,
+        hostPid: owner?.pid ?? null,
+        hostKind: owner?.kind ?? null,
+        pids: own.map(({ pid }) => pid),
+        processes: own,
+        memoryBytes: own.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0),
+        ...inspection,
+        requested,
+        accepted,
+        pinned,
+        createdAt,
+        activeAt,
+        unverified: settingNames.filter((name) => name in thread.requested && !(name in thread.accepted)),
+      }
+    })
     return { threads, hosts: answers.flatMap((answer) => (answer ? [answer.host] : [])), totals: processes.totals }
   })
 

@@ -151,6 +151,12 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
         Effect.map((rows) => rows.map(toTurn)),
         stored,
       ),
+    queued: sql<{ thread: string; n: number }>`
+      SELECT thread, count(*) AS n FROM turns INDEXED BY turns_open
+      WHERE state IN ('queued', 'submitted') AND state = 'queued' GROUP BY thread`.pipe(
+      Effect.map((rows) => new Map(rows.map(({ thread, n }) => [thread, n]))),
+      stored,
+    ),
     cursor: (id, turns) =>
       (turns === 0
         ? sql<{ seq: number | null }>`SELECT max(last) AS seq FROM batches WHERE thread = ${id}`

@@ -63,6 +63,8 @@ export class Store extends Context.Service<
     readonly turn: (id: ThreadId, turn: string) => Stored<Turn | undefined>
     /** The turns that are queued or submitted, in order. */
     readonly openTurns: (id: ThreadId) => Stored<ReadonlyArray<Turn>>
+    /** How many messages wait to be sent, for each thread that has any. */
+    readonly queued: Stored<ReadonlyMap<string, number>>
     /** The sequence number after which the last `turns` turns begin. With 0, that of the last event. */
     readonly cursor: (id: ThreadId, turns: number) => Stored<number>
     /** About `bytes` of the events that follow, and at least one if there is any. */
