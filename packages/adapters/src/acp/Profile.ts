@@ -27,6 +27,11 @@ export interface Profile {
   readonly identify?: Adapter["identify"]
   /** The same agent, started without its launcher. */
   readonly lean?: (start: Start) => Effect.Effect<Start>
+  /** Its npm package, and the files that it may read only once, as it starts. An agent without this gets no spare. */
+  readonly startup?: {
+    readonly package: string
+    readonly files: (start: Start) => Effect.Effect<ReadonlyArray<string> | undefined>
+  }
   /** Adds what Torpor needs to the parameters that open a session. */
   readonly setup?: (params: Fields, launch: Launch) => Fields
   /** Whether a notification comes only because Torpor asked for it. `asked` is the client's own `_meta`. */

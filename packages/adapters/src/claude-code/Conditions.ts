@@ -9,6 +9,7 @@ import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env } from "@torpor/core/thread/Thread"
 import * as Program from "../wire/Program.ts"
+import { upwards } from "../wire/Stamp.ts"
 import * as Files from "./Files.ts"
 import { configFolder, managedFolder, settingsFiles, stateFile } from "./Identity.ts"
 import { Fields } from "./Wire.ts"
@@ -44,9 +45,6 @@ const stamps = (path: string, depth = DEPTH): ReadonlyArray<string> => {
   const children = depth === 0 ? [] : Files.list(path).filter((child) => !/\/(\.git|node_modules)$/.test(child))
   return children.flatMap((child) => stamps(child, depth - 1))
 }
-
-const ancestors = (folder: string): ReadonlyArray<string> =>
-  dirname(folder) === folder ? [folder] : [folder, ...ancestors(dirname(folder))]
 
 /** A git worktree also takes settings from its main checkout. */
 const mainCheckout = (folder: string): ReadonlyArray<string> => {
@@ -99,7 +97,7 @@ export const read: (command: ReadonlyArray<string>, env: Env, cwd: string) => Ef
     if (flags.length > 0 || program === undefined || !isClaudeItself(program)) return undefined
 
     const config = configFolder(env, cwd)
-    const folders = ancestors(cwd).flatMap((folder) => [folder, ...mainCheckout(folder)])
+    const folders = upwards(cwd).flatMap((folder) => [folder, ...mainCheckout(folder)])
     const homes = [config, ...folders.map((folder) => join(folder, ".claude"))]
     const files = [
       program,

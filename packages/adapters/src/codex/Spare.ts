@@ -1,31 +1,16 @@
 /** An app-server that is started and greeted ahead of a wake. */
-import { open, readFile, stat } from "node:fs/promises"
-import { basename, dirname, join } from "node:path"
+import { open } from "node:fs/promises"
+import { basename } from "node:path"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { AdapterError, Launch, Signal, Spare } from "@torpor/core/adapter/Adapter"
 import * as Program from "../wire/Program.ts"
+import * as Stamp from "../wire/Stamp.ts"
 import * as Connection from "./Connection.ts"
-import { home } from "./Identity.ts"
 import * as CommandLine from "./Launch.ts"
+import { startupFiles } from "./Startup.ts"
 
 type Like = Omit<Launch, "emit">
-
-const upwards = (folder: string): Array<string> =>
-  dirname(folder) === folder ? [folder] : [folder, ...upwards(dirname(folder))]
-
-/** What Codex may read once, as it starts. Instructions and skills it reads when it opens a thread. */
-const startupFiles = ({ env, session: { cwd } }: Like) => [
-  ...["config.toml", "auth.json", ".env"].map((name) => join(home(env, cwd), name)),
-  ...["config.toml", "managed_config.toml", "requirements.toml"].map((name) => join("/etc/codex", name)),
-  ...upwards(cwd).map((folder) => join(folder, ".codex", "config.toml")),
-]
-
-const version = (file: string) =>
-  stat(file, { bigint: true }).then(
-    ({ ino, size, ctimeNs }) => [file, ino, size, ctimeNs].join(),
-    () => file,
-  )
 
 const isScript = async (path: string) => {
   const file = await open(path)
@@ -46,11 +31,8 @@ const stamp = Effect.fnUntraced(
     if (command.slice(1).some((argument) => argument !== "app-server")) return undefined
     if (yield* Effect.tryPromise(() => isScript(program))) return undefined
 
-    const files = startupFiles(like)
-    const configs = files.filter((file) => file.endsWith(".toml")).map((file) => readFile(file, "utf8").catch(() => ""))
-    const config = (yield* Effect.promise(() => Promise.all(configs))).join("\n")
-    if (/cli_auth_credentials_store\W+(keyring|auto)/.test(config)) return undefined
-    return (yield* Effect.promise(() => Promise.all([program, ...files].map(version)))).join("\n")
+    const files = yield* startupFiles({ env, cwd: session.cwd })
+    return files && (yield* Stamp.of([program, ...files]))
   },
   Effect.orElseSucceed(() => undefined),
 )

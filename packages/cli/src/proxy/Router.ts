@@ -103,7 +103,7 @@ export const run: (
         lanes.run(seat.editorId, () =>
           Effect.suspend(() => (seat.live === undefined && seat.whenUnloaded) || Effect.void),
         )
-      install(SharedAdapter.make({ agent, env: start.env, editor, supervisor, seats, asks, onUnloaded }))
+      install(SharedAdapter.make({ agent, start, editor, supervisor, seats, asks, onUnloaded }))
       first.leave(pin)
     }
 

@@ -7,12 +7,13 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { unknown } from "@torpor/adapters/acp/Probe"
+import type { Start } from "@torpor/adapters/acp/Profile"
 import * as Profiles from "@torpor/adapters/acp/Profiles"
 import * as Session from "@torpor/adapters/acp/Session"
+import * as Startup from "@torpor/adapters/acp/Startup"
 import { fields, text } from "@torpor/adapters/acp/Wire"
 import { type Adapter, AdapterError, type Connection } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
-import type { Env } from "@torpor/core/thread/Thread"
 import type { Asks } from "./Asks.ts"
 import * as Close from "./Close.ts"
 import type { Editor } from "./Editor.ts"
@@ -23,7 +24,7 @@ import type { Run, Supervisor } from "./Supervisor.ts"
 
 export interface Options {
   readonly agent: Agent
-  readonly env: Env
+  readonly start: Start
   readonly editor: Editor
   readonly supervisor: Supervisor
   readonly seats: Seat.Seats
@@ -53,8 +54,9 @@ const request = (detail: string): Finding => ({ kind: "request", detail })
 
 const unseated = new AdapterError({ kind: "agent", message: "no editor has it open" })
 
-export const make = ({ agent, env, editor, supervisor, seats, asks, onUnloaded }: Options): Adapter => {
+export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded }: Options): Adapter => {
   const { profile, greeting } = agent
+  const { env } = start
   const checks = Profiles.checks(profile)
 
   /** What the end of the shared process would cut short, and no thread knows of. */
@@ -153,5 +155,20 @@ export const make = ({ agent, env, editor, supervisor, seats, asks, onUnloaded }
       return Exit.isSuccess(seat.entry) && !profile.separate ? seat.entry.value.tree : undefined
     }),
     launch,
+    spare: Effect.fnUntraced(function* () {
+      const isCurrent = yield* Startup.watch(profile, start)
+      const run = isCurrent && (yield* supervisor.startSpare)
+      if (isCurrent === undefined || run === undefined) return undefined
+      return {
+        // One that is out of date must go, or the wake would enter it all the same.
+        fits: () =>
+          Effect.flatMap(isCurrent, (current) =>
+            current ? Effect.succeed(run.isOpen()) : Effect.as(run.retire, false),
+          ),
+        bind: launch,
+        dismiss: run.retire,
+        kept: () => (run.isOpen() && run.guests.size === 0 ? run.tree : undefined),
+      }
+    }),
   }
 }

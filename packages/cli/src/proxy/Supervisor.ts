@@ -48,6 +48,8 @@ export interface Supervisor {
   readonly current: () => Run | undefined
   /** The agent's run, which is started if need be, and stays until the guest leaves. */
   readonly enter: (guest: unknown) => Effect.Effect<Run, AdapterError>
+  /** Starts a run ahead of need, unless there is one. It stays until it is used or retired. */
+  readonly startSpare: Effect.Effect<Run | undefined, AdapterError>
   /** Hands something to a run that is ready for it. */
   readonly use: (send: (run: Run) => void) => Effect.Effect<void, AdapterError>
   /** Takes note of a request that the agent has granted, if later runs must be told of it too. */
@@ -183,6 +185,7 @@ export const make: (options: Options) => Effect.Effect<Supervisor, never, Scope.
   return {
     current: () => current,
     enter,
+    startSpare: lock.withPermit(Effect.suspend(() => (current === undefined ? launch : Effect.undefined))),
     use: (send: (run: Run) => void) =>
       Effect.suspend(() => {
         const guest = {}

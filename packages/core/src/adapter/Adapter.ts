@@ -120,6 +120,11 @@ export interface Spare {
   readonly bind: Adapter["launch"]
   /** Asks it to leave. The host ends it if it does not. */
   readonly dismiss: Effect.Effect<void>
+  /**
+   * For a process that the adapter runs in a tree of its own, and that connections reach through `join`: that tree, for
+   * as long as nobody uses it. The host counts it, and never signals it.
+   */
+  readonly kept?: () => ProcessTree | undefined
 }
 
 /** Drives one kind of agent. */

@@ -88,7 +88,11 @@ export const make = (
     trim,
     end,
     close: lock.withPermit(trim(0)),
-    all: () => [...parked.keys()],
+    all: () =>
+      [...parked.keys()].flatMap((entry) => {
+        const tree = entry.spare.kept === undefined ? entry.tree : entry.spare.kept()
+        return tree === undefined ? [] : [{ ...entry, tree }]
+      }),
     prepare: (thread, env) => {
       if (wanted() > 0) runtime.fork(start(thread, env))
     },

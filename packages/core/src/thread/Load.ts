@@ -89,7 +89,7 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
   const scope = parked?.scope ?? (yield* Scope.make())
 
   const link = Effect.gen(function* () {
-    const joined = parked?.tree ?? (yield* adapter.join?.(session, env) ?? Effect.undefined)
+    const joined = adapter.join === undefined ? parked?.tree : yield* adapter.join(session, env)
     const tree = joined ?? (yield* ProcessTree.make(runtime.table))
     const generation = thread.generation + 1
     // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.

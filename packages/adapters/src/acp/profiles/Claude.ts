@@ -6,7 +6,7 @@ import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import { members } from "@torpor/core/process/Lineage"
-import { configFolder, identify } from "../../claude-code/Identity.ts"
+import { configFolder, identify, settingsFiles } from "../../claude-code/Identity.ts"
 import { durableTimers } from "../../claude-code/Probe.ts"
 import * as Transcript from "../../claude-code/Transcript.ts"
 import { unknown } from "../Probe.ts"
@@ -134,6 +134,11 @@ export const profile: Profile = {
   separate: true,
   detachesJobs: true,
   identify,
+  // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
+  startup: {
+    package: "@agentclientprotocol/claude-agent-acp",
+    files: ({ env, cwd }) => Effect.sync(() => settingsFiles(env, cwd)),
+  },
   setup: (params, { tree }) => {
     const meta = fields(params._meta)
     const own = fields(meta.claudeCode)

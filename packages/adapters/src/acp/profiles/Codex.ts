@@ -10,6 +10,7 @@ import { home, identify } from "../../codex/Identity.ts"
 import * as Mail from "../../codex/Mail.ts"
 import * as Rollout from "../../codex/Rollout.ts"
 import * as Scripts from "../../codex/Scripts.ts"
+import { startupFiles } from "../../codex/Startup.ts"
 import type { Archive, Marked, Profile } from "../Profile.ts"
 import { fields } from "../Wire.ts"
 import * as Tail from "./Tail.ts"
@@ -89,6 +90,7 @@ export const profile: Profile = {
   signals: true,
   detachesJobs: true,
   identify,
+  startup: { package: "@agentclientprotocol/codex-acp", files: startupFiles },
   archive,
   watch,
   // Once Codex has exited, the wrapper only waits for timers of its own, for 2 or 7 seconds.

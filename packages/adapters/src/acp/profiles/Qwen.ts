@@ -6,11 +6,12 @@ import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
 import type { Finding, Kind } from "@torpor/core/idle/Blocker"
 import * as Files from "../../claude-code/Files.ts"
+import { upwards } from "../../wire/Stamp.ts"
 import * as Controls from "../Controls.ts"
 import * as Identity from "../Identity.ts"
 import * as Lean from "../Lean.ts"
 import { unknown } from "../Probe.ts"
-import type { Profile } from "../Profile.ts"
+import type { Profile, Start } from "../Profile.ts"
 import { outcomeOf } from "../Turns.ts"
 import { type Fields, fields, list, text } from "../Wire.ts"
 import * as Chats from "./QwenChats.ts"
@@ -34,8 +35,24 @@ const ofHold = ({ category }: Fields): Finding => {
   return { kind, detail }
 }
 
+const PACKAGE = "@qwen-code/qwen-code"
+
+const startupFiles = ({ env, cwd }: Start) => {
+  const own = ["settings.json", ".env", "oauth_creds.json", "trustedFolders.json", "extensions", "updates/npm"]
+  const user = Chats.userFolder(env, cwd)
+  const { QWEN_CODE_SYSTEM_SETTINGS_PATH: system = "/etc/qwen-code/settings.json" } = env
+  return Effect.succeed([
+    ...[...own, "../.env"].map((name) => join(user, name)),
+    ...upwards(cwd).flatMap((folder) =>
+      [".env", ".qwen/.env", ".qwen/settings.json"].map((name) => join(folder, name)),
+    ),
+    system,
+    env.QWEN_CODE_SYSTEM_DEFAULTS_PATH ?? join(system, "../system-defaults.json"),
+  ])
+}
+
 const lean: Profile["lean"] = Effect.fnUntraced(function* (start) {
-  const root = yield* Lean.packageOf(start, "@qwen-code/qwen-code")
+  const root = yield* Lean.packageOf(start, PACKAGE)
   const folder = Chats.userFolder(start.env, start.cwd)
   // The launcher picks a version that Qwen Code has installed for itself, and applies variables that Node reads at its start.
   const files = [join(folder, ".env"), join(folder, "..", ".env"), join(folder, "settings.json")]
@@ -110,6 +127,7 @@ export const profile: Profile = {
   detachesJobs: true,
   identify: Identity.of("QWEN_HOME", "QWEN_RUNTIME_DIR"),
   lean,
+  startup: { package: PACKAGE, files: startupFiles },
   isPrivate: (method, _, asked) => method === ACTIVE_WORK && !(HEARTBEAT in asked),
   archive: Chats.archive,
   timers: { create: "cron_create", remove: "cron_delete", wake: "loop_wakeup", restored: false },
