@@ -1,7 +1,7 @@
 /** What Claude Code reads as it starts. A spare stands for a cold start only while all of it is as it was. */
 import { hash } from "node:crypto"
 import { statSync } from "node:fs"
-import { dirname, join, resolve } from "node:path"
+import { join, resolve } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"

@@ -6,7 +6,7 @@ import { checkSize, type Params, type Result } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import * as Event from "../thread/Event.ts"
 import { admit, explained, within } from "../thread/Load.ts"
-import { isSettled } from "../thread/Machine.ts"
+import { isSettled, transition } from "../thread/Machine.ts"
 import * as Signals from "../thread/Signals.ts"
 import type { Env, Settings } from "../thread/Thread.ts"
 import * as Verify from "../thread/Verify.ts"
@@ -65,6 +65,12 @@ const repeatOf = Effect.fnUntraced(function* (actor: Actor, message: Event.Messa
   return turn.resendable ? undefined : { state: turn.state, after: turn.seq - 1, seq: actor.journal.seq }
 })
 
+/** Not for a connection's first turn, whose commit must also hold the time that tells helpers from jobs. */
+const goesStraightThrough = ({ link, state, thread }: Actor, id: string): boolean => {
+  const [, first] = transition(thread.name, state, { _tag: "Message", id })
+  return first?._tag === "Submit" && first.id === id && thread.prompted && link?.tree.lineage().firstTurn !== null
+}
+
 export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"send">> = Effect.fn("Host.send")(
   function* (actor, { env, settings, messageId, approve = "ask", ...params }) {
     const content = typeof params.content === "string" ? Event.text(params.content) : params.content
@@ -89,8 +95,11 @@ export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"sen
         if (known !== undefined) return yield* Effect.as(actor.step({ _tag: "Wake" }), { ...ids, ...known })
 
         // Never lost: the message is on disk before it is acknowledged, and before anything acts on it.
-        yield* actor.save({ identity }, message)
-        const { seq } = actor.journal
+        const seq = actor.journal.seq + 1
+        // One that goes straight to a waiting agent takes one sync, and not two.
+        const goesNow = goesStraightThrough(actor, message.turn)
+        yield* actor.save({ identity }, message, ...(goesNow ? [Event.submitted(message.turn)] : []))
+        if (goesNow) actor.savedAsSubmitted = message.turn
         actor.messages.set(message.turn, message)
         actor.touch()
         yield* actor.step({ _tag: "Message", id: message.turn })

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Actor } from "./Actor.ts"
+import { submitted } from "./Event.ts"
 import { load } from "./Load.ts"
 import type { Action } from "./Machine.ts"
 import { unload } from "./Unload.ts"
@@ -14,8 +15,10 @@ const submit = Effect.fnUntraced(function* (actor: Actor, id: string) {
 
   // At most once: `submitted` is on disk before the agent sees the message.
   yield* link.tree.beginWork
-  const saved = yield* Effect.result(actor.save({ prompted: true }, { type: "turn", turn: id, state: "submitted" }))
-  if (saved._tag === "Failure") return yield* actor.step({ _tag: "NotSaved", id })
+  const isSaved =
+    actor.savedAsSubmitted === id || (yield* Effect.isSuccess(actor.save({ prompted: true }, submitted(id))))
+  actor.savedAsSubmitted = undefined
+  if (!isSaved) return yield* actor.step({ _tag: "NotSaved", id })
 
   yield* actor.fork(
     Effect.catch(link.connection.submit({ id, content: message.content }), (error) =>

@@ -64,6 +64,8 @@ export class Actor {
   env: Env | undefined
   /** When the shown state began. */
   stateSince: number
+  /** The message whose `submitted` went to disk in the commit that stored it. */
+  savedAsSubmitted: string | undefined
   turnsEnded = 0
   lastReceipt: Receipt | undefined
   lastRefusal: TorporError.Reason | undefined
@@ -155,11 +157,11 @@ export class Actor {
     this.journal.update({ activeAt: this.runtime.now() })
   }
 
-  save(change?: Partial<Thread>, event?: Draft): Effect.Effect<void, TorporError.TorporError> {
+  save(change?: Partial<Thread>, ...events: ReadonlyArray<Draft>): Effect.Effect<void, TorporError.TorporError> {
     return Effect.suspend(() => {
       const lineage = this.link?.tree.lineage()
       if (lineage !== undefined && lineage !== this.thread.lineage) this.journal.update({ lineage })
-      return this.journal.commit(change, event)
+      return this.journal.commit(change, ...events)
     })
   }
 

@@ -68,6 +68,8 @@ export type Draft = Event extends infer E ? (E extends unknown ? Omit<E, "seq" |
 
 export type Message = Extract<Draft, { type: "message" }>
 
+export const submitted = (turn: string): Draft => ({ type: "turn", turn, state: "submitted" })
+
 export const text = (text: string): ReadonlyArray<Content> => [{ type: "text", text }]
 
 const isReplyText = Schema.is(

@@ -57,13 +57,13 @@ export class Journal {
     return this.#events.slice(Math.max(0, this.#events.length - (this.#seq - after)))
   }
 
-  /** Commits all that is waiting, together with a change and an event that take effect only if it succeeds. */
-  commit(change?: Partial<Thread>, draft?: Draft): Effect.Effect<void, TorporError> {
+  /** Commits all that is waiting, together with a change and events that take effect only if it succeeds. */
+  commit(change?: Partial<Thread>, ...drafts: ReadonlyArray<Draft>): Effect.Effect<void, TorporError> {
     return Effect.suspend(() => {
-      if (this.isSaved && change === undefined && draft === undefined) return Effect.void
+      if (this.isSaved && change === undefined && drafts.length === 0) return Effect.void
       const thread = { ...this.thread, ...change }
-      const events =
-        draft === undefined ? this.#events : [...this.#events, { ...draft, seq: this.#seq + 1, at: this.#now() }]
+      const added = drafts.map((draft, i) => ({ ...draft, seq: this.#seq + 1 + i, at: this.#now() }))
+      const events = [...this.#events, ...added]
       return this.#store.commit({ fence: this.#stored, thread, events, receipts: this.#receipts }).pipe(
         Effect.map(() => {
           this.thread = this.#stored = thread
