@@ -95,7 +95,7 @@ const approve = Command.make(
     thread,
     deny: toggle("deny", "Refuse it"),
     always: toggle("always", "Allow it, and others like it from now on"),
-    answers: repeated("answer", "TEXT", "The answer to a question. Repeat it for each one"),
+    answers: repeated("answer", "TEXT", "An answer, or an option's number. Repeat it for each question"),
     requestId: text("request", "ID", "Which request. Default: the oldest"),
   },
   lazy(async () => (await act()).approve),

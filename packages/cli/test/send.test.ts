@@ -7,6 +7,10 @@ import * as Terminal from "./Terminal.ts"
 
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
+const options = ["Redis", "Postgres"].map((label) => ({ label, description: label }))
+const questions = [{ question: "Which one?", header: "Store", multiSelect: false, options }]
+const WHICH_STORE = `tool: AskUserQuestion ${JSON.stringify({ questions })}`
+
 it.live("takes its message from words, stdin, a file and attachments, in the folder's thread", () =>
   Effect.gen(function* () {
     const { run, ok, json, sandbox, model } = yield* Terminal.make()
@@ -59,6 +63,42 @@ it.live("says in one line what is wrong", () =>
   }),
 )
 
+it.live("keeps no thread whose agent could not start, so the next try may name another", () =>
+  Effect.gen(function* () {
+    const { ok, fails, json } = yield* Terminal.make({ config: { agents: { codex: { command: ["no-such-codex"] } } } })
+
+    yield* fails(2, ["send", "--agent", "codex", "hi"])
+
+    expect(yield* json("ps")).toEqual([])
+    expect(yield* ok("send", "hi")).toBe("You said: hi\n")
+  }),
+)
+
+it.live("takes an option's number from a second client as that option", () =>
+  Effect.gen(function* () {
+    const { start, ok } = yield* Terminal.make()
+
+    const asked = start(["send", WHICH_STORE])
+    yield* asked.sees("--answer")
+    yield* ok("approve", "work", "--answer", "2")
+
+    expect((yield* asked.ended).stdout).toMatch(/Done: .*Postgres/)
+  }),
+)
+
+it.live.skipIf(!Terminal.hasPty)("approves nothing by what was typed before the request was shown", () =>
+  Effect.gen(function* () {
+    const { onPty } = yield* Terminal.make()
+
+    const approval = onPty(["send", "run: touch made"])
+    approval.child.stdin.write("y\nalways\n")
+    yield* approval.sees("Allow?")
+    approval.child.stdin.write("n\n")
+
+    expect((yield* approval.ended).stdout).toContain("· denied")
+  }),
+)
+
 it.live("leaves an approval waiting, for a second client to answer", () =>
   Effect.gen(function* () {
     const { start, run, ok, fails } = yield* Terminal.make()
@@ -96,9 +136,7 @@ it.live.skipIf(!Terminal.hasPty)("asks approvals and questions inline on a termi
     expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining("Done: yes") })
     expect(stdout).not.toMatch(/\[\d+m/)
 
-    const options = ["Redis", "Postgres"].map((label) => ({ label, description: label }))
-    const questions = [{ question: "Which one?", header: "Store", multiSelect: false, options }]
-    const question = onPty(["send", `tool: AskUserQuestion ${JSON.stringify({ questions })}`])
+    const question = onPty(["send", WHICH_STORE])
     yield* question.sees("a number")
     question.child.stdin.write("2\n")
     expect((yield* question.ended).stdout).toMatch(/Done: .*Postgres/)

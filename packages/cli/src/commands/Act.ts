@@ -5,6 +5,7 @@ import type { Params } from "@torpor/core/protocol/Protocol"
 import { invalid, type TorporError } from "@torpor/core/TorporError"
 import { connect, type Handler } from "../Connect.ts"
 import { given, type SettingFlags } from "../Flags.ts"
+import * as Ask from "../terminal/Ask.ts"
 import * as Format from "../terminal/Format.ts"
 import * as Output from "../terminal/Output.ts"
 import * as Text from "../terminal/Text.ts"
@@ -20,15 +21,21 @@ const act =
 
 export const approve: Handler<
   Omit<Params<"answer">, "answer"> & { deny: boolean; always: boolean; answers: ReadonlyArray<string> }
-> = act((client, { deny, always, answers, ...params }) => {
-  if (deny && (always || answers.length > 0)) return invalid("--deny does not go with --always or --answer.")
-  const decision = deny ? "deny" : always ? "always" : "allow"
-  const answer = answers.length > 0 ? ({ decision, answers } as const) : ({ decision } as const)
-  return Effect.as(
-    client.answer({ ...params, answer }),
-    deny ? "Denied." : answers.length > 0 ? "Answered." : "Allowed.",
-  )
-})
+> = act(
+  Effect.fnUntraced(function* (client, { deny, always, answers: typed, thread, requestId }) {
+    if (deny && (always || typed.length > 0)) return yield* invalid("--deny does not go with --always or --answer.")
+    const decision = deny ? "deny" : always ? "always" : "allow"
+    if (typed.length === 0) {
+      yield* client.answer({ thread, requestId, answer: { decision } })
+      return deny ? "Denied." : "Allowed."
+    }
+    const { requests } = yield* client.get({ thread })
+    const request = requests.find(({ id }) => requestId === undefined || id === requestId)
+    const answers = typed.map((text, index) => Ask.choose(request?.questions?.[index]?.options ?? [], text))
+    yield* client.answer({ thread, requestId: request?.id ?? requestId, answer: { decision, answers } })
+    return "Answered."
+  }),
+)
 
 export const cancel: Handler<Params<"cancel">> = act((client, params) =>
   Effect.map(client.cancel(params), ({ length }) =>
@@ -54,7 +61,12 @@ export const unload: Handler<Params<"unload"> & { json: boolean }> = Effect.fnUn
 })
 
 export const recover: Handler<Params<"recover">> = act((client, params) =>
-  Effect.as(client.recover(params), `${params.thread} is ready for its next message.`),
+  Effect.as(
+    client.recover(params),
+    params.fresh
+      ? `${params.thread} starts a new native session, which remembers nothing.`
+      : `${params.thread} is not quarantined. Its next resume is verified as usual.`,
+  ),
 )
 
 export const remove: Handler<Params<"remove">> = act((client, params) =>

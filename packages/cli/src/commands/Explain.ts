@@ -22,7 +22,7 @@ const { bold, dim, green, red, yellow } = Text.styles(process.stdout)
 /** What will become of a thread that nothing blocks. An editor's host may have settings of its own. */
 const outlook = (thread: ThreadView, { mode, idleTimeoutMs }: IdleUnload, now: number): string => {
   const unloadNow = `${command("unload", thread.name)} unloads it now.`
-  if (thread.state === "unloaded") return "Its next message resumes it."
+  if (thread.state === "unloaded") return "Its next message resumes it, if the conversation can be verified."
   if (thread.state !== "idle") return "Nothing blocks it."
   if (thread.candidate !== null)
     return `Nothing blocks it: mode enforce would unload it (${thread.candidate}). ${unloadNow}`

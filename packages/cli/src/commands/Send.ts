@@ -103,7 +103,11 @@ export const send: Handler<Input> = Effect.fnUntraced(function* (input) {
   const { client } = yield* connect({ strict: true })
   const content = yield* Message.read(input)
   const settings = given(input.settings)
-  const { id: thread, name } = yield* client.start({
+  const {
+    id: thread,
+    name,
+    created,
+  } = yield* client.start({
     name: input.thread,
     agent: input.agent,
     cwd: input.cwd,
@@ -123,8 +127,16 @@ export const send: Handler<Input> = Effect.fnUntraced(function* (input) {
       onFailure: () => Output.complain(`Message ${messageId} could not be cancelled, and may still run.`),
     }),
   )
-  yield* Effect.onInterrupt(
-    Effect.flatMap(stored, (sent) => show(client, sent, name, input)),
-    () => cancel,
+  // A new thread that could not start would hold its name, or its folder, for the wrong agent. One with settings
+  // stays, since the error may tell how to change them.
+  const removeIfUnborn = Effect.flatMap(client.get({ thread }), ({ nativeSessionId, requested }) =>
+    nativeSessionId === null && Object.keys(requested).length === 0 ? client.remove({ thread }) : Effect.void,
+  )
+  yield* stored.pipe(
+    Effect.flatMap((sent) => show(client, sent, name, input)),
+    Effect.onInterrupt(() => cancel),
+    Effect.tapErrorTag("TorporError", ({ reason }) =>
+      created && reason._tag === "Invalid" ? Effect.ignore(removeIfUnborn) : Effect.void,
+    ),
   )
 })

@@ -52,7 +52,6 @@ export const run: (stage: Stage) => Effect.Effect<void, Output.Failure, Host | F
   Effect.fnUntraced(function* ({ agent, cwd, configFile, model }) {
     const host = yield* Host
     const names = Object.keys(openings)
-    const views = Effect.forEach(names, (thread) => host.get({ thread }))
     const totals = Effect.map(host.list({ limit: 0 }), (_) => _.totals)
 
     const row = Effect.fnUntraced(function* (thread: ThreadView, fullBytes: number) {
@@ -65,10 +64,11 @@ export const run: (stage: Stage) => Effect.Effect<void, Output.Failure, Host | F
       return `${start} ${cyan(bar)} ${Format.bytes(thread.memoryBytes).padStart(7)}${note}`
     })
     const board = Effect.fnUntraced(function* () {
-      const threads = yield* views
+      const list = yield* host.list({})
+      const threads = names.flatMap((name) => list.threads.filter((thread) => thread.name === name))
       const fullBytes = Math.max(1, ...threads.map(({ memoryBytes }) => memoryBytes))
       yield* lines(...(yield* Effect.forEach(threads, (thread) => row(thread, fullBytes))))
-      return yield* totals
+      return list.totals
     })
     const weight = (sum: { memoryBytes: number; processes: number }) =>
       `${Format.bytes(sum.memoryBytes)} in ${Format.count(sum.processes, "process")}`

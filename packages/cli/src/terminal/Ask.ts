@@ -20,6 +20,19 @@ const line = (prompt: string): Effect.Effect<string | undefined> =>
     },
   )
 
+const DRAIN_MS = 100
+
+/** What was typed before a request was shown is no answer to it. */
+const discardTyped = Effect.acquireUseRelease(
+  Effect.sync(() => createInterface({ input: process.stdin })),
+  () => Effect.sleep(DRAIN_MS),
+  (lines) => Effect.sync(() => lines.close()),
+)
+
+/** An option's number stands for that option. */
+export const choose = (options: ReadonlyArray<string>, typed: string): string =>
+  options.includes(typed) ? typed : (options[Number(typed) - 1] ?? typed)
+
 const decisions = new Map<string, Answer["decision"]>([
   ["y", "allow"],
   ["yes", "allow"],
@@ -31,6 +44,7 @@ const decisions = new Map<string, Answer["decision"]>([
 
 /** Asks until it has an answer: there is no default. At the end of input it gives none. */
 export const answer: (request: Request) => Effect.Effect<Answer | undefined> = Effect.fnUntraced(function* (request) {
+  yield* discardTyped
   while (request.kind === "approval") {
     const typed = yield* line("Allow? [y]es, [a]lways, [n]o: ")
     if (typed === undefined) return undefined
@@ -43,7 +57,7 @@ export const answer: (request: Request) => Effect.Effect<Answer | undefined> = E
     const prompt = `Answer${questions.length > 1 ? ` ${answers.length + 1}` : ""}${options.length > 0 ? " (a number, or your own)" : ""}: `
     const typed = yield* Effect.repeat(line(prompt), { while: (text) => text === "" })
     if (typed === undefined) return undefined
-    answers.push(options[Number(typed) - 1] ?? typed)
+    answers.push(choose(options, typed))
   }
   return { decision: "allow", answers }
 })
