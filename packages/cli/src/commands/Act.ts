@@ -1,5 +1,6 @@
 /** The commands that are one request and one line of confirmation. */
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import type { Client } from "@torpor/core/protocol/Client"
 import type { Params } from "@torpor/core/protocol/Protocol"
 import { invalid, type TorporError } from "@torpor/core/TorporError"
@@ -74,10 +75,15 @@ export const remove: Handler<Params<"remove">> = act((client, params) =>
 )
 
 export const stop: Handler<Params<"stop">> = act(
-  Effect.fnUntraced(function* (client, params) {
+  Effect.fnUntraced(function* (client, { wait, force }) {
     const pid = yield* client.daemonPid
     if (pid === undefined) return "No daemon is running."
-    yield* Effect.tapError(client.stop(params), ({ reason }) =>
+    // The waiting is done here: a host cannot tell that its client has gone, and would still stop after Ctrl-C.
+    const stopped = Effect.retry(client.stop({ force }), {
+      while: ({ reason }) => wait === true && reason._tag === "Blocked",
+      schedule: Schedule.spaced(500),
+    })
+    yield* Effect.tapError(stopped, ({ reason }) =>
       reason._tag === "Blocked"
         ? Output.remark("Work is running. --wait waits for it, and --force cancels it.")
         : Effect.void,
