@@ -1,3 +1,5 @@
+import { existsSync, rmSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -128,6 +130,56 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
     }),
   )
 
+  it.live("resumes a conversation that began with no prompt", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload } = yield* deskOf(agent)
+      const editor = proxy()
+      yield* editor.initialize()
+      const id = yield* editor.open(cwd)
+      yield* editor.request("_session/steering", prompt(id, "first"))
+      yield* eventually(Effect.sync(editor.said), (said) => said.includes("first"))
+      yield* unload(id)
+
+      expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["first"]`)
+    }),
+  )
+
+  it.live("keeps the narrower mode that a second resume asks for", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, view } = yield* deskOf(agent)
+      const { asking, choices } = wrapped[agent]
+      const editor = proxy()
+      const sessionId = yield* begin(editor, cwd)
+      yield* editor.request("session/set_mode", { sessionId, modeId: choices.mode })
+
+      const configOptions = [{ configId: "mode", value: asking }]
+      yield* editor.request("session/resume", { sessionId, cwd, mcpServers: [], configOptions })
+      yield* unload(sessionId)
+      yield* editor.ask(sessionId, "second")
+
+      expect((yield* view(sessionId)).accepted.permissionMode).toBe(asking)
+    }),
+  )
+
+  it.live("closes a session that the editor archives, and opens it again afterwards", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, json } = yield* deskOf(agent)
+      const editor = proxy()
+      const air = { version: 1, capabilities: ["sessionIndex"] }
+      yield* editor.initialize({ clientCapabilities: { _meta: { jetbrains: { air } } } })
+      const sessionId = yield* editor.open(cwd)
+      yield* editor.ask(sessionId, "first")
+
+      yield* editor.request("_session/archive", { sessionId })
+      yield* unload(sessionId)
+      expect(yield* json("receipts", sessionId)).toMatchObject([{ reason: "manual", complete: true }])
+
+      yield* editor.request("_session/unarchive", { sessionId })
+      yield* editor.request("session/load", { sessionId, cwd, mcpServers: [] })
+      expect(yield* editor.ask(sessionId, "recall")).toBe(`Earlier you said: ["first"]`)
+    }),
+  )
+
   it.live("serves an editor that speaks version 2", () =>
     Effect.gen(function* () {
       const { proxy, cwd, unload, noAgentRuns, fails } = yield* deskOf(agent, { config: LEAVE_JOBS })
@@ -223,6 +275,21 @@ describe("claude-acp behind the proxy", () => {
     }),
   )
 
+  // Remote Control needs a real login, so the model says the wrapper's words.
+  it.live("stays while Remote Control is on", () =>
+    Effect.gen(function* () {
+      const script: MockModel.Script = ({ prompt }) => Effect.succeed({ text: `Remote Control is ${prompt}.` })
+      const { proxy, cwd, fails, unload } = yield* deskOf("claude-acp", { script })
+      const editor = proxy()
+      const id = yield* begin(editor, cwd)
+
+      yield* editor.ask(id, "active")
+      expect(yield* fails(6, ["unload", id])).toContain("Remote Control")
+      yield* editor.ask(id, "off")
+      yield* unload(id)
+    }),
+  )
+
   it.live("ends a session's process at its close, and forgets it at its delete", () =>
     Effect.gen(function* () {
       const { proxy, cwd, until, json } = yield* deskOf("claude-acp")
@@ -241,6 +308,22 @@ describe("claude-acp behind the proxy", () => {
 })
 
 describe("codex-acp behind the proxy", () => {
+  it.live("does not log in again after a logout elsewhere", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, sandbox, unload } = yield* deskOf("codex-acp")
+      const login = join(sandbox.home, ".codex/auth.json")
+      const editor = proxy()
+      yield* editor.initialize()
+      yield* editor.request("authenticate", { methodId: "api-key" })
+      yield* unload(yield* editor.open(cwd))
+      rmSync(login)
+
+      yield* editor.request("session/list")
+
+      expect(existsSync(login)).toBe(false)
+    }),
+  )
+
   it.live("stays for a later model's subagent until its report is read, and for its script", () =>
     Effect.gen(function* () {
       const reply = yield* Deferred.make<MockModel.Reply>()
@@ -292,6 +375,22 @@ describe("codex-acp behind the proxy", () => {
 })
 
 describe("qwen-code behind the proxy", () => {
+  it.live("keeps its saved credentials through a wake", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, sandbox, unload } = yield* deskOf("qwen-code")
+      const credentials = join(sandbox.home, ".qwen/oauth_creds.json")
+      const editor = proxy()
+      const id = yield* begin(editor, cwd)
+      yield* editor.request("authenticate", { methodId: "openai" })
+      yield* unload(id)
+      writeFileSync(credentials, "{}")
+
+      yield* editor.ask(id, "second")
+
+      expect(existsSync(credentials)).toBe(true)
+    }),
+  )
+
   it.live("keeps the editor's id through /clear", () =>
     Effect.gen(function* () {
       const { proxy, cwd, unload, view } = yield* deskOf("qwen-code")

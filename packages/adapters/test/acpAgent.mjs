@@ -1,7 +1,7 @@
 // A small ACP agent, for what no real one does on request. It keeps its sessions, and a log of all it reads, in its home.
 //   --forgetful  opens any session id      --no-replay  has `resume` and no `load`
 //   --no-resume  has neither               --login      wants `authenticate` in each process
-// It refuses to change its mode while its home has a file named `stubborn`.
+// It refuses to change its mode while its home has a file named `stubborn`, and a login with `expired-METHOD`.
 import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
@@ -79,7 +79,8 @@ const methods = {
       sessionCapabilities: { close: {}, ...(has("--no-replay") && { resume: {} }) },
     },
   }),
-  authenticate: () => ((isLoggedIn = true), {}),
+  authenticate: ({ methodId }) =>
+    existsSync(file(`expired-${methodId}`)) ? fail(-32000, "Expired") : ((isLoggedIn = true), {}),
   "session/new": () => start(randomUUID()),
   "session/load": (params) => restore(params, true),
   "session/resume": (params) => restore(params, false),

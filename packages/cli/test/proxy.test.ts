@@ -111,6 +111,21 @@ describe("the editor proxy", () => {
     }),
   )
 
+  it.live("takes a new login once a new process has refused the old one", () =>
+    Effect.gen(function* () {
+      const { opened, unload, inHome } = yield* small()
+      const { editor, id } = yield* opened()
+      yield* editor.request("authenticate", { methodId: "old" })
+      yield* unload(id)
+      writeFileSync(inHome("expired-old"), "")
+      expect((yield* editor.call("session/prompt", prompt(id, "refused"))).error.message).toContain("Expired")
+
+      yield* editor.request("authenticate", { methodId: "new" })
+
+      expect(yield* editor.ask(id, "second")).toBe("Heard second")
+    }),
+  )
+
   it.live("keeps the editor's id for a thread that was unloaded before its first prompt", () =>
     Effect.gen(function* () {
       const { proxy, cwd, unload, view } = yield* small()

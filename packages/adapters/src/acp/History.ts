@@ -99,6 +99,8 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       // Where there are files to look at, they show whether a command began a history.
       const counts = (spoke || outcome.state === "completed") && !(isCommand && archive !== undefined)
       record({ answered: checkpoint.answered || counts, reply: isKept ? reply : [] })
+      // A conversation may begin with no prompt, as by an editor's steering. It must be resumed all the same.
+      if (spoke && counts && sessionId !== "") emit({ _tag: "Changed", prompted: true })
     },
     advance,
     confirm: Effect.fnUntraced(function* (controls) {

@@ -32,6 +32,8 @@ export interface Profile {
     readonly package: string
     readonly files: (start: Start) => Effect.Effect<ReadonlyArray<string> | undefined>
   }
+  /** Whether the agent saves this login itself. It is then not sent again, which would undo a later one. */
+  readonly savesLogin?: (params: Fields) => boolean
   /** Adds what Torpor needs to the parameters that open a session. */
   readonly setup?: (params: Fields, launch: Launch) => Fields
   /** Whether a notification comes only because Torpor asked for it. `asked` is the client's own `_meta`. */

@@ -114,15 +114,12 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const model = Controls.settings(controls).model ?? null
     history.record({ model, extras: Controls.extras(controls), timers: timers?.lasting() ?? [] })
   }
-  const settings = Settings.make({
-    version: () => greeting.version,
-    request,
-    onChange: () => {
-      if (replay !== undefined || !isOpen) return
-      emit({ _tag: "Changed", accepted: Controls.settings(settings.controls()) })
-      remember()
-    },
-  })
+  const announce = (): void => {
+    if (replay !== undefined || !isOpen) return
+    emit({ _tag: "Changed", accepted: Controls.settings(settings.controls()) })
+    remember()
+  }
+  const settings = Settings.make({ version: () => greeting.version, request, onChange: announce })
 
   /** It yields first, so that the turn's end reaches the reader before any file is read. The close finds what fails here. */
   const tidy = (first: Effect.Effect<void, AdapterError> = Effect.void) =>
@@ -249,8 +246,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     open,
     reload: (request) =>
       Effect.suspend(() => {
-        const before = settings.controls()
-        const putBack = settings.apply({ values: Controls.settings(before), extras: Controls.extras(before) })
+        const putBack = Effect.map(settings.apply(Settings.kept(settings.controls(), request.params)), announce)
         // What a running turn sends meanwhile cannot be told from the replay.
         if (turns.isRunning()) history.record({ isMirror: false })
         return Effect.andThen(establish(request, "editor", Replay.search(undefined)), putBack)
@@ -291,8 +287,10 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     },
     observe: (method, params, result) => {
       if (Controls.isChange(method)) return settings.observe({ method, params }, result)
-      if (method === "session/close" || method === "session/delete") isOpen = false
+      if (method === "session/close" || method === "session/delete" || Wire.isArchive(method)) isOpen = false
       if (method === "session/delete") history.moveTo(undefined)
+      // Codex moves the file. If it cannot be found again, the next resume is checked by its replay.
+      else if (Wire.isArchive(method)) history.record({ saved: null, isMirror: false })
       else if (method !== "session/close") {
         history.rewritten()
         history.record({ isMirror: false })

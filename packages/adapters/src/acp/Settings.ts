@@ -4,7 +4,7 @@ import * as Struct from "effect/Struct"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Settings as Values } from "@torpor/core/thread/Thread"
 import * as Controls from "./Controls.ts"
-import { type Fields, fields } from "./Wire.ts"
+import { type Fields, fields, list } from "./Wire.ts"
 
 export interface Options {
   readonly version: () => 1 | 2
@@ -31,6 +31,18 @@ export interface Settings {
   /** Takes in a change that the agent has accepted from its editor. */
   readonly observe: (change: Controls.Change, result: unknown) => void
   readonly apply: (wanted: Wanted) => Effect.Effect<void, AdapterError>
+}
+
+/** What to put back after a request that opens the session again. The options that the request names take precedence. */
+export const kept = (before: Controls.Controls, { configOptions }: Fields): Wanted => {
+  const asked = new Map(list(configOptions).map(({ configId, value }) => [configId, value]))
+  const options = list(before.configOptions).map((option) => ({
+    ...option,
+    currentValue: asked.get(option.id ?? option.configId) ?? option.currentValue,
+  }))
+  const controls = { ...before, configOptions: options }
+  // Another model may lack the thinking level.
+  return { values: Controls.settings(controls), extras: Controls.extras(controls), optional: ["thinking"] }
 }
 
 const labels = { model: "model", thinking: "thinking level", permissionMode: "permission mode" } as const

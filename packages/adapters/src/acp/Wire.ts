@@ -24,6 +24,9 @@ export const textOf = (update: Update): string => text(fields(update.content).te
 export const isToolCall = ({ sessionUpdate }: Update): boolean =>
   sessionUpdate === "tool_call" || sessionUpdate === "tool_call_update"
 
+/** Archiving a session closes it too. */
+export const isArchive = (method: string): boolean => /^_?session\/archive$/.test(method)
+
 /** What an agent says of itself in its answer to `initialize`. */
 export interface Greeting {
   readonly version: 1 | 2

@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Controls from "@torpor/adapters/acp/Controls"
-import { type Fields, list } from "@torpor/adapters/acp/Wire"
+import { type Fields, isArchive, list } from "@torpor/adapters/acp/Wire"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import * as Follow from "@torpor/core/protocol/Follow"
 import { Content } from "@torpor/core/thread/Event"
@@ -91,6 +91,7 @@ const relisted = (seats: Seat.Seats, result: Fields): Fields => {
 /** A message that concerns no thread. It may start the agent, and resumes nothing. */
 const unbound = Effect.fnUntraced(function* ({ supervisor, seats }: Context, errand: Errand) {
   const { method, sessionId } = errand.message
+  supervisor.makeWay(errand.message)
   if (isLogin(method)) yield* supervisor.current()?.tree.beginWork ?? Effect.void
   return yield* exchange(supervisor.use, errand, {
     rewrite: method === "session/list" ? (result) => relisted(seats, result) : undefined,
@@ -178,6 +179,7 @@ const seated = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, e
     return yield* prompt(context, seat, message, params.prompt)
   const cannotClose = method === "session/close" && !context.agent.greeting.closes
   if (/^session\/(close|delete)$/.test(method) && !cannotClose) return yield* end(context, seat, errand)
+  if (isArchive(method) && live?.run.isOpen()) return yield* end(context, seat, errand)
   if (method === "session/status" && !live?.run.isOpen()) return context.editor.respond(message, { status: "open" })
   if (method === "session/status" || cannotClose || NEEDS_NO_SESSION.test(method)) {
     if (live?.run.isOpen()) yield* inSession(live, errand, false)

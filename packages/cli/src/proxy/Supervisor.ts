@@ -54,6 +54,8 @@ export interface Supervisor {
   readonly use: (send: (run: Run) => void) => Effect.Effect<void, AdapterError>
   /** Takes note of a request that the agent has granted, if later runs must be told of it too. */
   readonly remember: (request: Message) => void
+  /** Forgets what a new run has refused, such as an expired key, if this request takes its place. */
+  readonly makeWay: (request: Message) => void
 }
 
 export interface Options {
@@ -72,10 +74,12 @@ const LINGER_MS = 30_000
 
 export const isLogin = (method: string): boolean => method === "authenticate" || method === "auth/login"
 
+const isLogout = (method: string): boolean => /^(auth\/|authentication\/)?logout$/.test(method)
+
 /** A later request takes the place of an earlier one with the same key. */
 const keyOf = ({ method, params }: Message): string | undefined => {
   if (method === "initialize") return method
-  if (isLogin(method)) return "login"
+  if (isLogin(method) || isLogout(method)) return "login"
   return /^providers\/(set|disable)$/.test(method) ? `provider ${String(params.providerId)}` : undefined
 }
 
@@ -91,16 +95,20 @@ export const make: (options: Options) => Effect.Effect<Supervisor, never, Scope.
   const lock = Semaphore.makeUnsafe(1)
   const settled = Latch.makeUnsafe(true)
   let current: Run | undefined
+  /** The key of what the last run refused to be told. */
+  let refused: string | undefined
 
   const own = (tree: ProcessTree.ProcessTree) =>
     Effect.mapError(options.own(tree), ({ message }) => new AdapterError({ kind: "agent", message }))
 
   const greet = Effect.fnUntraced(function* ({ peer, tree }: Wrapper.Wrapper) {
-    for (const { method, params } of [...told.values()]) {
+    for (const [key, { method, params }] of [...told]) {
       // A browser that a login opens is the user's, and no helper.
       if (isLogin(method)) yield* tree.beginWork
-      yield* RpcAgent.client(peer, secrets(options.start.env, params)).request(method, params, Schema.Unknown)
+      const request = RpcAgent.client(peer, secrets(options.start.env, params)).request(method, params, Schema.Unknown)
+      yield* Effect.tapError(request, () => Effect.sync(() => (refused = key)))
     }
+    refused = undefined
   })
 
   const launch = Effect.gen(function* () {
@@ -195,8 +203,12 @@ export const make: (options: Options) => Effect.Effect<Supervisor, never, Scope.
       }),
     remember: (request: Message) => {
       const key = keyOf(request)
-      if (request.method === "logout" || request.method === "auth/logout") told.delete("login")
+      const { method, params } = request
+      if (isLogout(method) || (isLogin(method) && profile().savesLogin?.(params))) told.delete("login")
       else if (key !== undefined) told.set(key, request)
+    },
+    makeWay: (request: Message) => {
+      if (refused !== undefined && refused === keyOf(request)) told.delete(refused)
     },
   }
 })

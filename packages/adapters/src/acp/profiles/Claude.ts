@@ -11,7 +11,7 @@ import { durableTimers } from "../../claude-code/Probe.ts"
 import * as Transcript from "../../claude-code/Transcript.ts"
 import { unknown } from "../Probe.ts"
 import type { Archive, Profile } from "../Profile.ts"
-import { type Fields, fields, list, text } from "../Wire.ts"
+import { type Fields, fields, list, text, textOf } from "../Wire.ts"
 
 const RAW_MESSAGE = "_claude/sdkMessage"
 
@@ -41,6 +41,9 @@ const archive: Archive = {
   check: (place) => Transcript.check(place, markOf(place.mark)),
 }
 
+/** The wrapper's own words are the only sign of Remote Control, which ends with the session's process. */
+const REMOTE_CONTROL = /^\W*Remote Control (is active|connected|is off)\b/
+
 const WATCH_MS = 500
 
 const isAlive = (pid: number) => Option.isSome(Option.liftThrowable(() => process.kill(pid, 0))())
@@ -52,6 +55,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   let hasSpoken = false
   let hasWorked = false
   let lostWrites = false
+  let isRemote = false
   let pid: number | undefined
   let hasProcesses = true
 
@@ -104,6 +108,10 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
         hasWorked ||= !prompt.startsWith("/")
         return pid === undefined ? Effect.asVoid(adopt) : Effect.void
       }),
+    update: (update) => {
+      const state = REMOTE_CONTROL.exec(text(update.title) ?? textOf(update))?.[1]
+      if (state !== undefined) isRemote = state !== "is off"
+    },
     receive: (method, params) => {
       const message = fields(method === RAW_MESSAGE && params.message)
       if (message.subtype === "session_state_changed") onState(message)
@@ -114,6 +122,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
     probe: Effect.map(adopt, (found) => {
       const findings = [...tasks, ...durableTimers(session.cwd, history.nativeId(), pid)]
       if (isBusy && tasks.length === 0) findings.push({ kind: "tool", detail: "Claude Code is busy" })
+      if (isRemote) findings.push({ kind: "background-task", detail: "Remote Control, until /remote-control off" })
       if (!found) findings.push(unknown("the session's Claude Code process cannot be found"))
       if (hasWorked && !hasSpoken && greeting().version === 1) findings.push(unknown("Claude Code reports no state"))
       return findings

@@ -91,6 +91,7 @@ export const profile: Profile = {
   detachesJobs: true,
   identify,
   startup: { package: "@agentclientprotocol/codex-acp", files: startupFiles },
+  savesLogin: ({ methodId }) => methodId !== "gateway",
   archive,
   watch,
   // Once Codex has exited, the wrapper only waits for timers of its own, for 2 or 7 seconds.

@@ -128,6 +128,8 @@ export const profile: Profile = {
   identify: Identity.of("QWEN_HOME", "QWEN_RUNTIME_DIR"),
   lean,
   startup: { package: PACKAGE, files: startupFiles },
+  // Each `authenticate` also deletes its saved credentials.
+  savesLogin: () => true,
   isPrivate: (method, _, asked) => method === ACTIVE_WORK && !(HEARTBEAT in asked),
   archive: Chats.archive,
   timers: { create: "cron_create", remove: "cron_delete", wake: "loop_wakeup", restored: false },
