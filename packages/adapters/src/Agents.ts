@@ -3,7 +3,7 @@ import * as Layer from "effect/Layer"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { type Adapter, Adapters, unknownAgent } from "@torpor/core/adapter/Adapter"
 import { type Agent, Config, type Values } from "@torpor/core/config/Config"
-import type { TorporError } from "@torpor/core/TorporError"
+import { invalid, type TorporError } from "@torpor/core/TorporError"
 
 export interface Builtin {
   readonly command: readonly [string, ...ReadonlyArray<string>]
@@ -41,6 +41,8 @@ const modules: Record<Builtin["protocol"], () => Promise<{ readonly make: (optio
 export const resolve = (name: string, agents: Values["agents"] = {}): Effect.Effect<Adapter, TorporError> => {
   const builtin = builtins.get(name)
   const { command = builtin?.command, idleEvidence } = (Object.hasOwn(agents, name) && agents[name]) || {}
+  if (command === undefined && Object.hasOwn(agents, name))
+    return invalid(`The agent "${name}" needs agents.${name}.command in the config.`)
   if (command === undefined) return unknownAgent(name, [...new Set([...builtins.keys(), ...Object.keys(agents)])])
   // Whoever accepts process evidence for an agent wants it unloaded.
   const proven = builtin?.proven === true || idleEvidence === "processes"

@@ -132,7 +132,15 @@ const unpin = Command.make(
 
 const unload = Command.make(
   "unload",
-  { thread, killJobs, force: toggle("force", "Skip the probe, cancel the turn, and end an agent that stays"), json },
+  {
+    thread,
+    killJobs,
+    force: toggle(
+      "force",
+      "Skip the probe, cancel the turn, and end an agent that stays. Its background shells may end too",
+    ),
+    json,
+  },
   lazy(async () => (await act()).unload),
 ).pipe(help("Unload a thread now, if nothing blocks it"))
 
@@ -140,7 +148,7 @@ const recover = Command.make(
   "recover",
   {
     thread,
-    force: toggle("force", "First end the agent and its helpers"),
+    force: toggle("force", "First end the agent and its helpers. Its background shells may end too"),
     accept: toggle("accept", "Adopt changed settings and environment"),
     fresh: toggle("fresh", "Start a new native session, which remembers nothing"),
   },

@@ -1,3 +1,4 @@
+import { groupBy } from "effect/Array"
 import * as Schema from "effect/Schema"
 import { Blocker, command, remedy } from "./idle/Blocker.ts"
 
@@ -53,15 +54,20 @@ const describe: (reason: Reason) => string = Reason.match({
   Refused: (_) => `Thread "${_.thread}" was not resumed: ${_.detail}. ${wayOut(_.mismatch, _.thread)}`,
   Quarantined: (_) =>
     `Thread "${_.thread}" is quarantined: ${_.detail}. Run ${command("recover", _.thread)}; ` +
-    "--force ends a surviving agent, and --fresh gives up a damaged history.",
-  Blocked: (_) =>
-    `Thread "${_.thread}" is blocked: ` +
-    `${_.blockers.map((b) => `${b.kind} (${b.detail}): ${remedy(b.kind, b.thread ?? _.thread)}`).join("; ")}.`,
+    "--force ends a surviving agent, which may take its background shells with it, and --fresh gives up a damaged history.",
+  Blocked: (_) => {
+    const byRemedy = groupBy(_.blockers, ({ kind, thread = _.thread }) => remedy(kind, thread))
+    const parts = Object.entries(byRemedy).map(
+      ([remedy, blockers]) => `${blockers.map(({ kind, detail }) => `${kind} (${detail})`).join(", ")}: ${remedy}`,
+    )
+    return `Thread "${_.thread}" is blocked: ${parts.join("; ")}.`
+  },
   TurnFailed: (_) => `The turn in thread "${_.thread}" failed: ${_.detail}`,
   StillQueued: (_) =>
     `The message stays queued in thread "${_.thread}": ${_.detail}. It runs after ${command("recover", _.thread)}.`,
   Cancelled: (_) => `The turn in thread "${_.thread}" was cancelled.`,
-  Elsewhere: (_) => `Thread "${_.thread}" belongs to the host with pid ${_.hostPid} until that host lets go of it.`,
+  Elsewhere: (_) =>
+    `Thread "${_.thread}" belongs to the host with pid ${_.hostPid} until that host lets go of it. Use a client, such as the \`torpor\` command, which goes to that host.`,
   StoreFailed: (_) => `The store failed: ${_.detail}`,
   Unavailable: (_) => _.detail,
 })

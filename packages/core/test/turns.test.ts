@@ -309,6 +309,7 @@ describe("threads", () => {
   it.effect.each([
     [{ name: "new", agent: "nobody" }, 'There is no agent "nobody". Known agents: fake.'],
     [{ name: "new", cwd: "/gone" }, "The folder /gone does not exist."],
+    [{ name: "new", cwd: "." }, "must be an absolute path"],
     [{ name: "chat", agent: "codex" }, "runs fake, not codex"],
     [{ name: "chat", cwd: "/other" }, "works in /project, not /other"],
     [{ name: "--force" }, "no dash or space at the start"],

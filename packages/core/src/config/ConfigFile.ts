@@ -95,7 +95,10 @@ export const layer = (file: string, options: Options = {}): Layer.Layer<Config.C
   Layer.effect(
     Config.Config,
     Effect.gen(function* () {
-      let last = yield* read(file, options.overrides)
+      // Only bad overrides throw: a fault in the file is a `problem`.
+      let last = yield* Effect.catchDefect(read(file, options.overrides), (error) =>
+        invalid(error instanceof Error ? error.message : String(error)),
+      )
       if (last.problem?.fatal && !options.lenient) return yield* invalid(last.problem.message)
       if (last.problem) yield* Effect.logWarning(last.problem.message)
       const config = yield* SubscriptionRef.make(last.values)

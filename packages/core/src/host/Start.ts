@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto"
-import { basename } from "node:path"
+import { basename, isAbsolute } from "node:path"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { Params, Result } from "../protocol/Protocol.ts"
@@ -50,6 +50,7 @@ export const start: (
   const folder = Effect.gen(function* () {
     const cwd = params.cwd ?? params.defaults?.cwd
     if (cwd === undefined) return yield* invalid("A new thread needs a folder: give `cwd`.")
+    if (!isAbsolute(cwd)) return yield* invalid(`The folder ${cwd} must be an absolute path: the host has its own.`)
     if (!(yield* runtime.isDirectory(cwd))) return yield* invalid(`The folder ${cwd} does not exist.`)
     return yield* Effect.mapError(fs.realPath(cwd), ({ message }) => invalid(`The folder ${cwd}: ${message}`))
   })

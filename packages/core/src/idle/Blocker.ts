@@ -58,8 +58,9 @@ export const remedy = (kind: Kind, thread: string): string => {
     case "tool":
       return `wait for it, or run ${command("cancel", thread)}`
     case "approval":
-    case "question":
       return `answer it with ${command("approve", thread)}`
+    case "question":
+      return `answer it with ${command("approve", thread, "--answer TEXT")}`
     case "job":
     case "background-task":
       return `wait for it, or end it with ${command("unload", thread, "--kill-jobs")}`

@@ -163,6 +163,6 @@ export const makeApi = (
 
 /** Validates parameters. A key that the method does not have is an error, since it is most likely misspelt. */
 export const decodeParams = <M extends Method>(method: M, params: unknown): Effect.Effect<Params<M>, TorporError> =>
-  Schema.decodeUnknownEffect(methods[method].params)(params, { onExcessProperty: "error" }).pipe(
+  Schema.decodeUnknownEffect(methods[method].params)(params ?? {}, { onExcessProperty: "error" }).pipe(
     Effect.mapError(({ message }) => invalid(`Bad input: ${message.replace(/\s+/g, " ").slice(0, 300)}`)),
   )

@@ -27,7 +27,7 @@ const fail = (code: number) => (error: TorporError.TorporError) =>
   new RpcError({ code, message: error.message, data: error.reason })
 
 const dispatch = <M extends Method>(api: Api, method: M, raw: unknown) =>
-  decodeParams(method, raw ?? {}).pipe(
+  decodeParams(method, raw).pipe(
     Effect.mapError(fail(Code.params)),
     Effect.flatMap((params) => Effect.mapError(api[method](params), fail(TORPOR_ERROR))),
   )

@@ -25,7 +25,10 @@ export const refusal = (thread: Thread, mismatch: Mismatch, detail: string): Rea
 export const explain = (thread: Thread, { kind, message }: AdapterError): Reason => {
   if (kind === "invalid") {
     // What an agent rejects while it starts is a stored setting, which would fail every later message too.
-    const fix = thread.state === "loading" ? ` Change it with ${command("set", thread.name)}.` : ""
+    const fix =
+      thread.state === "loading"
+        ? ` Change it with ${command("set", thread.name)} and its flag, such as --model or --permission-mode.`
+        : ""
     return { _tag: "Invalid", detail: `Thread "${thread.name}": ${message}.${fix}` }
   }
   if (kind !== "missing") return refusal(thread, kind, message)
