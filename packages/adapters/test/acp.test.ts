@@ -29,6 +29,20 @@ describe("an ACP agent that the user defines", () => {
     }),
   )
 
+  it.live("starts anew, with a note, when it died in its first turn and saved nothing", () =>
+    Effect.gen(function* () {
+      const { chat, history } = yield* small()
+      yield* Effect.flip(chat.ask("die"))
+      yield* chat.until(({ state }) => state === "unloaded")
+      rmSync(yield* history, { force: true })
+
+      expect(yield* chat.ask("second")).toBe("Heard second")
+      expect(yield* chat.events).toContainEqual(
+        expect.objectContaining({ text: expect.stringContaining("starts anew") }),
+      )
+    }),
+  )
+
   it.live("is refused when its history lacks the last reply, and resumes once that is back", () =>
     Effect.gen(function* () {
       const { chat, history } = yield* small()

@@ -9,7 +9,14 @@ import * as FiberSet from "effect/FiberSet"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import type { AdapterError, Connection, Evidence, Launch, Outcome, Report } from "@torpor/core/adapter/Adapter"
+import {
+  AdapterError,
+  type Connection,
+  type Evidence,
+  type Launch,
+  type Outcome,
+  type Report,
+} from "@torpor/core/adapter/Adapter"
 import type { Session as Recorded } from "@torpor/core/adapter/Adapter"
 import type { Agent } from "@torpor/core/config/Config"
 import type { Content, Update } from "@torpor/core/thread/Event"
@@ -96,6 +103,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   let sessionId: string | undefined
   let isOpen = false
   let isPrompted = false
+  let lostSettings: string | undefined
   /** Set while the agent answers a request that opens the session: what it sends meanwhile is its history. */
   let replay: { readonly search: Replay.Search; readonly to: "nobody" | "editor" | "all" } | undefined
   let last = { prompt: "", answer: Wire.fields(undefined) }
@@ -223,11 +231,23 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
 
   const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
     greeting = yield* options.greeting
-    yield* first === undefined ? restore(recorded) : adopt(first)
+    const known = Checkpoint.from(recorded.checkpoint)
+    const isBlank = recorded.resume !== null && known !== undefined && Checkpoint.size(known) === 0
+    // An agent that died in the first turn may have saved nothing, and then there is no conversation to lose.
+    const anew = yield* Effect.catchIf(
+      Effect.as(first === undefined ? restore(recorded) : adopt(first), false),
+      ({ kind }) => kind === "history" && isBlank && first === undefined,
+      () => Effect.as(restore({ ...recorded, resume: null }), true),
+    )
     yield* watcher?.opened ?? Effect.void
     if (history.checkpoint().answered) yield* history.advance
     remember()
-    return { nativeSessionId: history.nativeId(), accepted: settings.accepted(), checkpoint: history.checkpoint() }
+    return {
+      nativeSessionId: history.nativeId(),
+      accepted: settings.accepted(),
+      checkpoint: history.checkpoint(),
+      anew,
+    }
   })
 
   /** Waits for what the last turn left to do, on which the answer may depend. A closed session is doing nothing. */
@@ -246,13 +266,21 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     open,
     reload: (request) =>
       Effect.suspend(() => {
-        const putBack = Effect.map(settings.apply(Settings.kept(settings.controls(), request.params)), announce)
+        const putBack = settings.apply(Settings.kept(settings.controls(), request.params)).pipe(
+          Effect.map(announce),
+          // The load has reset the mode, perhaps to a wider one. The session must not go on, and a wake verifies it.
+          Effect.tapError(({ message }) => Effect.sync(() => (lostSettings = message))),
+        )
         // What a running turn sends meanwhile cannot be told from the replay.
         if (turns.isRunning()) history.record({ isMirror: false })
         return Effect.andThen(establish(request, "editor", Replay.search(undefined)), putBack)
       }),
     submit: ({ id, content }, call) =>
       Effect.suspend(() => {
+        if (lostSettings !== undefined) {
+          const message = `its settings could not be put back after a load (${lostSettings}); \`torpor unload\` mends that`
+          return new AdapterError({ kind: "agent", message })
+        }
         let unsent: Effect.Effect<void, AdapterError> = Effect.void
         isPrompted = true
         last = { prompt: Wire.text(content[0]?.text)?.trimStart() ?? "", answer: {} }

@@ -65,7 +65,8 @@ export const run: (
         sessionId === undefined ? undefined : Seat.find(seats, (_) => isIn(_) && _.live?.session.id() === sessionId)
       if (sessionId === undefined) for (const _ of seats.values()) if (isIn(_)) _.live?.session.receive(message)
       if (seat?.live?.session.receive(message) === false) return
-      if (method !== "session/update") {
+      // With no threads, Torpor has asked nothing of a session, so all that names one is the editor's.
+      if (method !== "session/update" && (context !== undefined || sessionId === undefined)) {
         const asked = Wire.fields((sessionId === undefined ? hello : seat?.setup)?._meta)
         if (Profiles.isPrivate(method, params, asked)) return
       }

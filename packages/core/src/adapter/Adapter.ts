@@ -36,6 +36,11 @@ export interface Report {
   readonly cwd?: string
   readonly accepted: Settings
   readonly checkpoint?: unknown
+  /**
+   * Set when this is a new session in place of the one to resume. That is allowed only for one in which the agent never
+   * answered and of which it has no trace, as after a crash in the first turn. The history gets a note.
+   */
+  readonly anew?: boolean
 }
 
 export type Outcome =
@@ -55,7 +60,7 @@ export type Signal =
   /** Background work began or ended. It counts as activity, so a probe or a keepalive must not cause it. */
   | { readonly _tag: "WorkChanged" }
   /** The record must follow the agent. `prompted: false` goes with a new native session that has no history yet. */
-  | ({ readonly _tag: "Changed"; readonly prompted?: boolean } & Partial<Omit<Report, "cwd">>)
+  | ({ readonly _tag: "Changed"; readonly prompted?: boolean } & Partial<Omit<Report, "cwd" | "anew">>)
   | { readonly _tag: "Note"; readonly text: string }
   /** The agent exited or its output ended. The host ignores this during a close. */
   | { readonly _tag: "Exited"; readonly detail: string }

@@ -15,6 +15,7 @@ import * as Verify from "./Verify.ts"
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 
 const OPEN_TIMEOUT_S = 120
+const ANEW = "The agent saved nothing of the first turn, so its session starts anew."
 
 /** Gives an adapter's failure the thread's name and its way out. */
 export const explained = <A, R>(
@@ -120,6 +121,7 @@ export const open: (actor: Actor, link: Link) => Attempt<void> = Effect.fnUntrac
       }
       if (link.exited !== undefined) return TorporError.make(Verify.refusal(actor.thread, "agent", link.exited))
       actor.journal.update(checked.success)
+      if (report.anew) actor.journal.append({ type: "note", text: ANEW })
       return actor.step({ _tag: "Opened" })
     }),
   )

@@ -59,7 +59,7 @@ export const checkReport = (thread: Thread, report: Report): Result.Result<Parti
     Result.fail({ reason: refusal(thread, mismatch, detail), offered })
 
   const { resume } = sessionOf(thread)
-  if (resume !== null && resume !== report.nativeSessionId) {
+  if (resume !== null && resume !== report.nativeSessionId && !report.anew) {
     return reject("history", was("the native session", resume, report.nativeSessionId))
   }
   if (report.cwd !== undefined && report.cwd !== thread.cwd) {
@@ -80,6 +80,7 @@ export const checkReport = (thread: Thread, report: Report): Result.Result<Parti
   const unreported = settingNames.filter((name) => !(name in accepted))
   return Result.succeed({
     nativeSessionId: report.nativeSessionId,
+    prompted: thread.prompted && !report.anew,
     checkpoint: report.checkpoint ?? thread.checkpoint,
     requested: { ...thread.requested, ...Struct.pick(thread.accepted, unreported) },
     accepted,
