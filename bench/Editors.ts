@@ -91,8 +91,11 @@ const side = Effect.fnUntraced(function* (name: string, command: Site.Command) {
       ...subject,
       // Each reply starts from the same short conversation.
       before: Effect.gen(function* () {
-        yield* editor.request("session/close", { sessionId: session })
+        // The old one closes last. Otherwise the proxy would stop the wrapper, and only one side would have a warm JIT.
+        const sessionId = session
         session = yield* converse(site, editor)
+        yield* editor.request("session/close", { sessionId })
+        yield* Usage.quiet(site.sandbox)
       }),
       run: () => Effect.filterOrFail(ask(`chunks: ${CHUNKS}`), isWhole, () => new Error("Chunks were lost.")),
       after: Usage.quiet(site.sandbox),
@@ -102,8 +105,8 @@ const side = Effect.fnUntraced(function* (name: string, command: Site.Command) {
 
 export const streaming: Benchmark.Benchmark = Effect.gen(function* () {
   const [plain, ours] = [yield* side(PEER, [PEER]), yield* side("torpor acp", proxy("10m"))]
-  const turn = yield* Race.run({ rounds: 51, warmUp: 5 }, { baseline: plain.turn, torpor: ours.turn })
-  const chunks = yield* Race.run({ rounds: 7 }, { baseline: plain.chunks, torpor: ours.chunks })
+  const turn = yield* Race.run({ rounds: 101, warmUp: 20 }, { baseline: plain.turn, torpor: ours.turn })
+  const chunks = yield* Race.run({ rounds: 11, warmUp: 2 }, { baseline: plain.chunks, torpor: ours.chunks })
   return [
     { measure: "Warm turn through the proxy", unit: "ms", ...turn, target: Row.plus(5) },
     { measure: "20,000 chunks through the proxy, stored", unit: "ms", ...chunks, target: Row.times(1.15) },

@@ -250,6 +250,24 @@ describe("readers", () => {
     }),
   )
 
+  it.effect("get a burst of plain chunks joined, but never one that they have seen or that holds more", () =>
+    Effect.gen(function* () {
+      const { host, idleThread } = yield* aHost()
+      const { thread, connection } = yield* idleThread()
+      const { cursor } = yield* host.read({ thread, turns: 0 })
+      const texts = Effect.andThen(settle, host.read({ thread, after: cursor })).pipe(
+        Effect.map(({ events }) => events.map(Event.replyText)),
+      )
+      const marked = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: "e" }, _meta: {} }
+
+      for (const chunk of ["a", "b"]) connection.say(chunk)
+      expect(yield* texts).toEqual(["ab"])
+      for (const chunk of ["c", "d"]) connection.say(chunk)
+      connection.emit({ _tag: "Update", update: marked })
+      expect(yield* texts).toEqual(["ab", "cd", "e"])
+    }),
+  )
+
   it.effect("can start at the last turns", () =>
     Effect.gen(function* () {
       const { host, idleThread } = yield* aHost()

@@ -234,10 +234,10 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const known = Checkpoint.from(recorded.checkpoint)
     const isBlank = recorded.resume !== null && known !== undefined && Checkpoint.size(known) === 0
     // An agent that died in the first turn may have saved nothing, and then there is no conversation to lose.
-    const anew = yield* Effect.catchIf(
-      Effect.as(first === undefined ? restore(recorded) : adopt(first), false),
-      ({ kind }) => kind === "history" && isBlank && first === undefined,
-      () => Effect.as(restore({ ...recorded, resume: null }), true),
+    const opened: Effect.Effect<void, AdapterError> = first === undefined ? restore(recorded) : adopt(first)
+    const startAnew = Effect.as(restore({ ...recorded, resume: null }), true)
+    const anew = yield* Effect.catch(Effect.as(opened, false), (error) =>
+      error.kind === "history" && isBlank && first === undefined ? startAnew : Effect.fail(error),
     )
     yield* watcher?.opened ?? Effect.void
     if (history.checkpoint().answered) yield* history.advance

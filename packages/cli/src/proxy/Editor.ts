@@ -9,6 +9,8 @@ import type { Message } from "./Message.ts"
 
 export interface Editor {
   readonly write: (line: string) => void
+  /** Like `write`, for a line that may wait a moment for more of its kind. The order of all lines is kept. */
+  readonly stream: (line: string) => void
   readonly update: (sessionId: string, update: Update) => void
   /** Notes a request, which then gets exactly one answer. */
   readonly expect: (request: Message) => void
@@ -27,6 +29,8 @@ export interface Editor {
 
 /** How many characters may wait for a slow editor before the agent is no longer read. */
 const BACKLOG = 1024 * 1024
+/** Each write wakes the editor. After one streamed line has left, those that follow are gathered for this long. */
+const GATHER_MS = 4
 
 export const make = (output: Writable): Editor => {
   const waiting = new Map<unknown, Message>()
@@ -34,6 +38,8 @@ export const make = (output: Writable): Editor => {
   const ready = Latch.makeUnsafe(true)
   let isBehind = false
   let batch = ""
+  let isDue = false
+  let isGathering = false
 
   const press = (now: boolean) => {
     if (isBehind === now) return
@@ -48,13 +54,22 @@ export const make = (output: Writable): Editor => {
   const flush = () => {
     const text = batch
     batch = ""
+    isDue = false
     if (text !== "" && output.writable && !output.write(text) && output.writableLength > BACKLOG) press(true)
+  }
+  const add = (line: string) => {
+    batch += `${line}\n`
+    if (batch.length > BACKLOG) flush()
   }
   /** The lines of one read of the agent leave in one write. */
   const write = (line: string) => {
-    if (batch === "") queueMicrotask(flush)
-    batch += `${line}\n`
-    if (batch.length > BACKLOG) flush()
+    if (!isDue) queueMicrotask(flush)
+    isDue = true
+    add(line)
+  }
+  const gather = () => {
+    isGathering = true
+    setTimeout(() => (batch === "" ? (isGathering = false) : (flush(), gather())), GATHER_MS)
   }
   const line = (frame: Fields) => JSON.stringify({ jsonrpc: "2.0", ...frame })
   const pass = ({ id }: Message, line: string) => {
@@ -63,6 +78,7 @@ export const make = (output: Writable): Editor => {
 
   return {
     write,
+    stream: (line) => (isGathering ? add(line) : (write(line), gather())),
     pass,
     update: (sessionId, update) => write(line({ method: "session/update", params: { sessionId, update } })),
     expect: (request) => {

@@ -70,7 +70,9 @@ export const run: (
         const asked = Wire.fields((sessionId === undefined ? hello : seat?.setup)?._meta)
         if (Profiles.isPrivate(method, params, asked)) return
       }
-      editor.write(asks.pass(run, seat?.live, Message.about(message, seat?.editorId)))
+      const isChunk = Wire.text(Wire.fields(params.update).sessionUpdate)?.endsWith("_chunk")
+      const send = isChunk ? editor.stream : editor.write
+      send(asks.pass(run, seat?.live, Message.about(message, seat?.editorId)))
     }
 
     const supervisor = yield* Supervisor.make({

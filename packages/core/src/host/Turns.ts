@@ -80,7 +80,9 @@ export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"sen
     yield* validate(content)
 
     yield* checkAfterCrash(actor)
-    const known = messageId === undefined ? undefined : yield* actor.call(repeat)
+    // A repeat changes no settings, and gets its answer even in quarantine. Otherwise the one look below will do.
+    const mattersEarly = Object.keys(settings ?? {}).length > 0 || actor.thread.quarantine !== null
+    const known = mattersEarly ? yield* actor.call(repeat) : undefined
     if (known !== undefined && known.state !== "queued") return { ...ids, ...known }
     yield* refuseIfQuarantined(actor)
     const identity = yield* admit(actor, env)
@@ -96,12 +98,15 @@ export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"sen
 
         // Never lost: the message is on disk before it is acknowledged, and before anything acts on it.
         const seq = actor.journal.seq + 1
-        // One that goes straight to a waiting agent takes one sync, and not two.
-        const goesNow = goesStraightThrough(actor, message.turn)
-        yield* actor.save({ identity }, message, ...(goesNow ? [Event.submitted(message.turn)] : []))
-        if (goesNow) actor.savedAsSubmitted = message.turn
-        actor.messages.set(message.turn, message)
         actor.touch()
+        if (goesStraightThrough(actor, message.turn)) {
+          // One sync then holds all that the next step would record.
+          const busy = { type: "state", state: "busy", generation: actor.thread.generation } as const
+          yield* actor.save({ identity, state: busy.state }, message, busy, Event.submitted(message.turn))
+          actor.savedAsSubmitted = message.turn
+          actor.stateSince = actor.runtime.now()
+        } else yield* actor.save({ identity }, message)
+        actor.messages.set(message.turn, message)
         yield* actor.step({ _tag: "Message", id: message.turn })
         return { ...ids, state: "queued" as const, after: seq - 1, seq }
       }),

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { Store } from "../store/Store.ts"
 import type { TorporError } from "../TorporError.ts"
-import type { Draft, Event } from "./Event.ts"
+import { type Draft, type Event, joinChunks } from "./Event.ts"
 import type { Receipt } from "./Receipt.ts"
 import type { Thread } from "./Thread.ts"
 
@@ -18,6 +18,8 @@ export class Journal {
   #stored: Thread
   #storedSeq: number
   #seq: number
+  /** The last event that a reader may have seen. */
+  #shownSeq = 0
   #events: Array<Event> = []
   #receipts: Array<Receipt> = []
 
@@ -43,7 +45,13 @@ export class Journal {
     this.thread = { ...this.thread, ...change }
   }
 
+  /** A chunk joins the one before it if no reader has seen that yet, so a burst costs a few events and not thousands. */
   append(draft: Draft): void {
+    const last = this.#events.at(-1)
+    if (draft.type === "update" && last?.type === "update" && last.seq > this.#shownSeq && last.turn === draft.turn) {
+      const update = joinChunks(last.update, draft.update)
+      if (update !== undefined) return void this.#events.splice(-1, 1, { ...last, update })
+    }
     this.#events.push({ ...draft, seq: ++this.#seq, at: this.#now() })
   }
 
@@ -54,6 +62,7 @@ export class Journal {
   /** The events after `seq`, or `undefined` if the first of them is to be read from the store. */
   unsaved(after: number): ReadonlyArray<Event> | undefined {
     if (after < this.#storedSeq) return undefined
+    this.#shownSeq = this.#seq
     return this.#events.slice(Math.max(0, this.#events.length - (this.#seq - after)))
   }
 
