@@ -1,6 +1,7 @@
 import { setFlagsFromString } from "node:v8"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as References from "effect/References"
 import * as Log from "./Log.ts"
 
 /** A host allocates little that lasts. Left alone, V8 grows its heap in a burst of output, and keeps it. */
@@ -10,7 +11,7 @@ const tracing = Layer.unwrap(
   Effect.suspend(() =>
     process.env.OTEL_EXPORTER_OTLP_ENDPOINT || process.env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
       ? Effect.promise(async () => (await import("./Tracing.ts")).layer)
-      : Effect.succeed(Layer.empty),
+      : Effect.succeed(Layer.succeed(References.TracerEnabled, false)),
   ),
 )
 
