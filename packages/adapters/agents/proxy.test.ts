@@ -192,7 +192,7 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       const id = yield* editor.open(cwd)
       const ask = Effect.fnUntraced(function* (text: string) {
         const from = editor.frames.length
-        yield* editor.request("session/prompt", prompt(id, text))
+        yield* editor.request("session/prompt", { ...prompt(id, text), idempotencyKey: text.slice(0, 6) })
         const states = Effect.sync(() => editor.updates("state_update", from))
         yield* eventually(states, (all) => all.some(({ stopReason }) => stopReason))
         return editor.said(from)
@@ -205,6 +205,11 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       yield* noAgentRuns
 
       expect(yield* ask("recall")).toMatch(/^Earlier you said: \["background/)
+
+      // The agent answers a repeated prompt and starts no turn, so there is none to wait for.
+      yield* editor.request("session/prompt", { ...prompt(id, "recall"), idempotencyKey: "recall" })
+      yield* unload(id)
+      yield* noAgentRuns
     }),
   )
 })

@@ -15,6 +15,8 @@ export const Checkpoint = Schema.Struct({
   answered: Schema.Boolean,
   /** The start and the end of its last reply. Where no file is known, a replay must hold one of them. */
   reply: Schema.Array(Schema.String),
+  /** The ids that a version 2 agent gave its latest prompts. One that comes again was a repeat, and starts no turn. */
+  prompts: Schema.Array(Schema.String),
   model: Schema.NullOr(Schema.String),
   extras: Schema.Record(Schema.String, Controls.Value),
   timers: Schema.Array(Timer),
@@ -29,6 +31,7 @@ export const empty: Checkpoint = {
   saved: null,
   answered: false,
   reply: [],
+  prompts: [],
   model: null,
   extras: {},
   timers: [],

@@ -19,6 +19,8 @@ export const check =
     return archive.check({ ...movedTo(folder, saved), cwd, sessionId: resume })
   }
 
+const PROMPTS_KEPT = 16
+
 const movedTo = (folder: string, saved: Checkpoint.Saved): Checkpoint.Saved => ({
   ...saved,
   folder,
@@ -39,6 +41,8 @@ export interface History {
   readonly rewritten: () => void
   /** `reply` is from `Replay.excerpts`. `spoke` says whether the agent sent any output at all. */
   readonly turnEnded: (turn: { prompt: string; outcome: Outcome; reply: ReadonlyArray<string>; spoke: boolean }) => void
+  /** Takes note of the id that the agent gave a prompt, and tells whether it has given it before. */
+  readonly isRepeat: (messageId: string | undefined) => boolean
   /** Marks the end of the agent's file. */
   readonly advance: Effect.Effect<void, AdapterError>
   /** Once the agent has let go of the session: confirms that it is saved. */
@@ -101,6 +105,12 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       record({ answered: checkpoint.answered || counts, reply: isKept ? reply : [] })
       // A conversation may begin with no prompt, as by an editor's steering. It must be resumed all the same.
       if (spoke && counts && sessionId !== "") emit({ _tag: "Changed", prompted: true })
+    },
+    isRepeat: (messageId) => {
+      if (messageId === undefined) return false
+      if (checkpoint.prompts.includes(messageId)) return true
+      record({ prompts: [...checkpoint.prompts, messageId].slice(-PROMPTS_KEPT) })
+      return false
     },
     advance,
     confirm: Effect.fnUntraced(function* (controls) {

@@ -292,7 +292,8 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
         client(call).call("session/prompt", params, Wire.Fields, (exit, error) => {
           if (Exit.isSuccess(exit)) {
             last.answer = exit.value
-            turns.answered(greeting.version === 1 ? outcomeOf(exit.value) : undefined)
+            const isOver = greeting.version === 1 || history.isRepeat(Wire.text(exit.value.messageId))
+            turns.answered(isOver ? outcomeOf(exit.value) : undefined)
           }
           // With the agent gone, nobody knows whether the message ran. If it had gone before this call, it did not.
           else if (error?.code === null) unsent = Exit.asVoid(exit)
