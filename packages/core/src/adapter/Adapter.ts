@@ -51,7 +51,7 @@ export type Outcome =
 /** What a connection tells its thread. Signals are handled in the order in which they are emitted. */
 export type Signal =
   | { readonly _tag: "Update"; readonly update: Update }
-  /** The agent began a turn by itself. */
+  /** The agent began a turn by itself. If a message is submitted before the host hears of it, it becomes part of that turn. */
   | { readonly _tag: "TurnStarted" }
   /** The turn of that message ended or, with `null`, the one that the agent began. */
   | { readonly _tag: "TurnEnded"; readonly messageId: string | null; readonly outcome: Outcome }

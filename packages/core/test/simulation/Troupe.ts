@@ -71,6 +71,7 @@ export class Troupe {
       Effect.flatMap(Effect.orDie(world.store.turn(connection.launch.session.threadId, text)), (turn) => {
         const truth = judge.of(connection)
         judge.delivered(connection, text, turn?.state)
+        truth.work.delete("own turn")
         if (has("turnFails")) return failure("the model is overloaded")
         if (!has("holdsTurns")) return honest.reply(connection, text)
         return Effect.sync(() => void truth.work.set("turn", judge.tick - 1))
