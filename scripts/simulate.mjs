@@ -12,7 +12,7 @@ const mutants = {
   "the generation check": ["thread/Actor.ts", /Ref\.getUnsafe\(this\.generation\)/g, "generation"],
   "the probe": ["idle/Verdict.ts", "askAgent(link), ", ""],
   "the receipt's persistence": ["thread/Closing.ts", "parts.every(", "parts.slice(0, 3).every("],
-  "the receipt's processes": ["thread/Closing.ts", "parts.every(", "parts.toSpliced(2, 1).every("],
+  "the receipt's processes": ["thread/Closing.ts", /const leaves = .*/, "const leaves = () => true"],
   "the message ledger": ["host/Turns.ts", "if (turn === undefined) return undefined", "return undefined"],
   "the resume check": ["thread/Verify.ts", "if (changed.length > 0)", "if (false)"],
   "the owner check": ["host/Registry.ts", "owner !== undefined &&", "false &&"],
