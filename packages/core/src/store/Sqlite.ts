@@ -52,7 +52,8 @@ const WAL_BYTES = 4 * 1024 * 1024
 
 const waitForLock = <A>(effect: Effect.Effect<A, SqlError>) =>
   Effect.retry(effect, {
-    while: (error) => error.reason._tag === "LockTimeoutError",
+    // By its words: Effect does not know the error codes of `node:sqlite`.
+    while: ({ message }) => message.startsWith("database is locked"),
     schedule: Schedule.upTo(Schedule.spaced(5), { duration: LOCK_WAIT_MS }),
   })
 
