@@ -17,6 +17,8 @@ export interface Truth {
   lied?: string
   failedPart?: string
   generation?: number
+  /** Whether a first turn is on disk. A dead host may believe in one that never reached the store or the agent. */
+  hasWorked?: boolean
   receipts: number
 }
 
@@ -106,8 +108,9 @@ export class Judge {
         this.expect(this.survivors(thread.id).length === 0, "unloaded means gone: a process survives")
 
       for (const truth of this.launches) {
-        if (truth.connection.launch.tree.lineage().marker === thread.lineage?.marker)
-          truth.generation = thread.generation
+        if (truth.connection.launch.tree.lineage().marker !== thread.lineage?.marker) continue
+        truth.generation = thread.generation
+        truth.hasWorked = thread.lineage.firstTurn !== null
       }
       // Only the close of the connection itself rests on the adapter's word. Later ones gather other evidence.
       for (const { generation, reason, complete } of receipts) {
