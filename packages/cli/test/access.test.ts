@@ -29,18 +29,14 @@ it.live("a second user can open neither state, log nor socket, under any umask a
     for (const path of kept) expect(statSync(path).mode & 0o077, path).toBe(0)
     if (!isRoot) return
 
+    // The program becomes the other user once it runs, since Node itself may be installed in a private folder.
     const tryAll = `
+      process.setgroups([]), process.setgid(65534), process.setuid(65534)
       const [socket, ...files] = process.argv.slice(1)
       for (const file of files) try { fs.openSync(file); console.log("open") } catch ({ code }) { console.log(code) }
       net.connect(socket, () => process.exit()).on("error", ({ code }) => console.log(code))`
     const args = ["-e", tryAll, Home.daemonSocket(home), home.configFile, ...kept]
-    const { stdout } = spawnSync(process.execPath, args, {
-      uid: 65534,
-      gid: 65534,
-      cwd: "/",
-      env: {},
-      encoding: "utf8",
-    })
+    const { stdout } = spawnSync(process.execPath, args, { cwd: "/", env: {}, encoding: "utf8" })
     // The test wrote the config file for all to read, which shows that the folders let this user in.
     expect(stdout.trim().split("\n")).toEqual(["open", ...kept.map(() => "EACCES"), "EACCES"])
   }),
