@@ -302,7 +302,14 @@ describe("callbacks of an old generation", () => {
       const chat = yield* idleThread()
       const [thread] = yield* world.store.find(chat.id)
       const write = (fence: { owner: string | null; generation: number }) =>
-        reasonOf(world.store.commit({ fence, thread: { ...thread, pinned: true }, events: [], receipts: [] }))
+        reasonOf(
+          world.store.commit({
+            fence: { ...thread, ...fence },
+            thread: { ...thread, pinned: true },
+            events: [],
+            receipts: [],
+          }),
+        )
 
       expect((yield* write({ owner: thread.owner, generation: 0 }))._tag).toBe("StoreFailed")
       expect((yield* write({ owner: "another host", generation: 1 }))._tag).toBe("StoreFailed")

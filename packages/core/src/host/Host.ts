@@ -20,6 +20,7 @@ import { ProcessTable } from "../process/ProcessTable.ts"
 import { type Api, decodeParams, makeApi } from "../protocol/Protocol.ts"
 import { Store } from "../store/Store.ts"
 import type { Actor } from "../thread/Actor.ts"
+import { isSettled } from "../thread/Machine.ts"
 import type { Env } from "../thread/Thread.ts"
 import type * as TorporError from "../TorporError.ts"
 import * as Closes from "./Closes.ts"
@@ -43,7 +44,7 @@ type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
 export class Host extends Context.Service<
   Host,
   Api & {
-    /** Keeps the thread this host's own, loaded or not, until the Scope closes. */
+    /** Keeps the thread this host's own, loaded or not, until the Scope closes. It waits out a load or a close. */
     readonly attach: (thread: string) => Attempt<void, Scope.Scope>
     /** Records the session id under which an editor knows the thread. The thread is found by it from then on. */
     readonly alias: (request: { thread: string; editorId: string }) => Attempt<void>
@@ -199,7 +200,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
 
     return Host.of({
       ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
-      attach: (thread) => Effect.asVoid(lease(thread)),
+      attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.until(isSettled)),
       alias: command((actor, { editorId }) => actor.call(actor.save({ editorId }))),
       wake: Effect.fnUntraced(function* ({ thread, cause, env }) {
         const actor = yield* lease(thread)

@@ -1,8 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
+import * as Struct from "effect/Struct"
 import { Lineage } from "../process/Lineage.ts"
 import type { Event } from "../thread/Event.ts"
 import { Receipt } from "../thread/Receipt.ts"
@@ -34,6 +36,7 @@ const decodeThreads = Schema.decodeUnknownEffect(Schema.Array(ThreadRow))
 const decodeHosts = Schema.decodeUnknownEffect(Schema.Array(HostRow))
 const decodeReceipts = Schema.decodeUnknownEffect(Schema.Array(Schema.Struct({ receipt: json(Receipt) })))
 const encodeThread = Schema.encodeSync(ThreadRow)
+const encodeChange = Schema.encodeUnknownSync(ThreadRow.mapFields(Struct.map(Schema.optionalKey)))
 const encodeHost = Schema.encodeSync(HostRow)
 
 const MIN_PREFIX = 4
@@ -80,7 +83,9 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
 
   const commit = Effect.fnUntraced(function* ({ fence, thread, events, receipts }: Commit) {
     const { id } = thread
-    const row = sql.update(encodeThread(thread), ["id", "agent", "cwd", "ofFolder", "name", "createdAt"])
+    // Only what has changed, since each column that is set has its indexes rewritten.
+    const change = Record.filter(thread, (value, column) => value !== fence[column] || column === "generation")
+    const row = sql.update(encodeChange(change))
     yield* passFence(yield* sql`UPDATE threads SET ${row} WHERE ${fenced(id, fence)} RETURNING 1`)
     const last = events.at(-1)?.seq
     if (last !== undefined) {
@@ -131,6 +136,8 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     inUse: threads(sql`
       SELECT * FROM threads INDEXED BY threads_in_use
       WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]'`),
+    moved: (agent) =>
+      threads(sql`SELECT * FROM threads WHERE editorId > '' AND editorId <> nativeSessionId AND agent = ${agent}`),
     count: stored(Effect.map(sql<{ n: number }>`SELECT count(*) AS n FROM threads`, ([row]) => row?.n ?? 0)),
     claim: (id, from, to) =>
       threads(

@@ -31,8 +31,8 @@ export interface Turn {
 }
 
 export interface Commit {
-  /** What the writer takes the stored row to say. Where it does not, nothing is written. */
-  readonly fence: Pick<Thread, "owner" | "generation">
+  /** The row as the writer last stored it. If it has another owner or generation by now, nothing is written. */
+  readonly fence: Thread
   readonly thread: Thread
   readonly events: ReadonlyArray<Event>
   readonly receipts: ReadonlyArray<Receipt>
@@ -54,6 +54,8 @@ export class Store extends Context.Service<
     readonly list: (page: { readonly limit: number; readonly offset: number }) => Stored<ReadonlyArray<Thread>>
     /** Those with an owner, a connection, or jobs left running. */
     readonly inUse: Stored<ReadonlyArray<Thread>>
+    /** An agent's threads that an editor knows by another id than the agent does. */
+    readonly moved: (agent: string) => Stored<ReadonlyArray<Thread>>
     readonly count: Stored<number>
     /** Takes the thread if its owner is still `from`, and returns it as it then is. */
     readonly claim: (id: ThreadId, from: string | null, to: string) => Stored<Thread | undefined>

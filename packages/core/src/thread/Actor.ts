@@ -199,13 +199,20 @@ export class Actor {
     return Effect.gen({ self: this }, function* () {
       while (this.#ended === undefined) {
         batch = (yield* Queue.takeAll(this.#mailbox)).toReversed()
+        const handled = this.#handled + batch.filter(({ quiet }) => !quiet).length
+        const { failure } = this.journal
+        let isDue = false
         for (let mail = batch.at(-1); mail !== undefined && this.#ended === undefined; mail = batch.at(-1)) {
           const job = "signal" in mail ? this.#receive(mail.generation, mail.signal) : mail
           if (job !== undefined) yield* this.#handle(job)
-          if (!mail.quiet) this.#handled++
+          isDue ||= job !== undefined
           batch.pop()
-          if (job !== undefined) this.#reply()
         }
+        // One commit serves the whole batch. A store that has just kept a job waiting is not waited for again.
+        const hasJustFailed = this.journal.failure !== undefined && this.journal.failure !== failure
+        if (isDue && !hasJustFailed) yield* this.#handle({ run: Effect.ignore(this.save()) })
+        this.#handled = handled
+        this.#reply()
         if (this.#ended === undefined && Queue.sizeUnsafe(this.#mailbox) === 0) yield* rest
         if (!this.journal.isSaved) yield* this.#flushSoon()
         this.watch.observe(this.#handled, this.runtime.elapsed())
@@ -233,7 +240,7 @@ export class Actor {
     return undefined
   }
 
-  /** Runs a job and saves, and then the postponed jobs whose time has come. A defect quarantines this thread alone. */
+  /** Runs a job, and then the postponed jobs whose time has come. A defect quarantines this thread alone. */
   #handle(first: Job): Effect.Effect<void> {
     const next = () => {
       if (this.#ended === undefined) for (const job of this.#postponed) if (job.when?.(this.state) ?? true) return job
@@ -246,13 +253,8 @@ export class Actor {
     this.#postponed.add(first)
     return Effect.gen({ self: this }, function* () {
       for (let job = next(); job !== undefined; job = next()) {
-        const { failure } = this.journal
         yield* Effect.catchCause(job.run, supervise)
         this.#postponed.delete(job)
-        // A locked store is waited for once, not twice.
-        const hasJustFailed = this.journal.failure !== undefined && this.journal.failure !== failure
-        if (this.#ended === undefined && !hasJustFailed)
-          yield* Effect.catchDefect(Effect.ignore(this.save()), (_) => supervise(Cause.die(_)))
       }
     })
   }
