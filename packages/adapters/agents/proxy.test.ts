@@ -98,16 +98,18 @@ describe.each(names)("%s behind the proxy", (agent) => {
     }),
   )
 
-  it.live("goes on in a new window after the proxy was killed", () =>
+  it.live("opens from the store, and goes on, in a new window after the proxy was killed", () =>
     Effect.gen(function* () {
-      const { proxy, cwd, json, noAgentRuns } = yield* deskOf(agent)
+      const { proxy, cwd, json, until, noAgentRuns } = yield* deskOf(agent)
       const killed = proxy()
       const id = yield* begin(killed, cwd)
+      yield* until(id, ({ state }) => state === "idle")
       killed.child.kill("SIGKILL")
       yield* noAgentRuns
 
       const editor = proxy()
       expect(yield* reopen(editor, cwd, id)).toBe("You said: first")
+      expect(yield* json("ps")).toMatchObject([{ state: "unloaded", generation: 1 }])
       expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["first"]`)
       expect(yield* json("receipts", id)).toMatchObject([{ reason: "crash", complete: true }])
     }),
@@ -407,7 +409,11 @@ describe("qwen-code behind the proxy", () => {
       expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["B"]`)
       expect((yield* view(id)).nativeSessionId).not.toBe(id)
       expect(new Set(editor.frames.flatMap(({ params }) => params?.sessionId ?? []))).toEqual(new Set([id]))
-      expect((yield* editor.request("session/list", { cwd })).sessions).toMatchObject([{ sessionId: id }])
+      yield* editor.quit
+
+      const next = proxy()
+      yield* next.initialize()
+      expect((yield* next.request("session/list", { cwd })).sessions).toMatchObject([{ sessionId: id }])
     }),
   )
 })

@@ -142,6 +142,24 @@ describe("the editor proxy", () => {
     }),
   )
 
+  it.live("takes no prompt while a load has left the session in a wider mode", () =>
+    Effect.gen(function* () {
+      const { opened, cwd, unload, inHome, heard } = yield* small()
+      const { editor, id } = yield* opened()
+      yield* editor.request("session/set_mode", { sessionId: id, modeId: "careful" })
+      writeFileSync(inHome("stubborn"), "")
+      yield* editor.call("session/load", { sessionId: id, cwd, mcpServers: [] })
+
+      const { error } = yield* editor.call("session/prompt", prompt(id, "refused"))
+
+      expect(error.message).toContain("`torpor unload` mends that")
+      expect(heard().join()).not.toContain("refused")
+      rmSync(inHome("stubborn"))
+      yield* unload(id)
+      expect(yield* editor.ask(id, "settings")).toContain(`"mode":"careful"`)
+    }),
+  )
+
   it.live("refuses a prompt with the way out when the history is gone, and does not run it later", () =>
     Effect.gen(function* () {
       const { opened, unload, inHome, ok, heard } = yield* small()

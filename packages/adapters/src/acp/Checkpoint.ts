@@ -2,7 +2,7 @@
 import { statSync } from "node:fs"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import * as Controls from "./Controls.ts"
+import { Controls } from "./Controls.ts"
 import { Timer } from "./Timers.ts"
 
 /** The agent's own file of the session, and a place in it that must still be there. */
@@ -17,13 +17,12 @@ export const Checkpoint = Schema.Struct({
   reply: Schema.Array(Schema.String),
   /** The ids that a version 2 agent gave its latest prompts. One that comes again was a repeat, and starts no turn. */
   prompts: Schema.Array(Schema.String),
-  model: Schema.NullOr(Schema.String),
-  extras: Schema.Record(Schema.String, Controls.Value),
+  controls: Controls,
   timers: Schema.Array(Timer),
   /** Whether the thread's own history shows the whole conversation, up to the mark, in version 1 of ACP. */
   isMirror: Schema.Boolean,
-  /** The size of the agent's file, and the session's controls, at a clean close. */
-  closed: Schema.NullOr(Schema.Struct({ size: Schema.Number, controls: Controls.Controls })),
+  /** The size of the agent's file at a clean close. */
+  closedSize: Schema.NullOr(Schema.Number),
 })
 export type Checkpoint = typeof Checkpoint.Type
 
@@ -32,11 +31,10 @@ export const empty: Checkpoint = {
   answered: false,
   reply: [],
   prompts: [],
-  model: null,
-  extras: {},
+  controls: {},
   timers: [],
   isMirror: false,
-  closed: null,
+  closedSize: null,
 }
 
 const isCheckpoint = Schema.is(Checkpoint)
@@ -48,11 +46,3 @@ const sizeOf = Option.liftThrowable((file: string) => statSync(file).size)
 /** The size of the session's file now. A session that has none yet has the size 0. */
 export const size = ({ saved, answered }: Checkpoint): number | undefined =>
   saved !== null ? Option.getOrUndefined(sizeOf(saved.file)) : answered ? undefined : 0
-
-/** Whether nothing has touched the session since its last close. */
-export const isAsClosed = (checkpoint: Checkpoint): boolean =>
-  checkpoint.closed !== null && checkpoint.closed.size === size(checkpoint)
-
-/** The session's controls, if the thread's own history can stand in for the agent's. */
-export const mirrored = (checkpoint: Checkpoint | undefined): Controls.Controls | undefined =>
-  checkpoint?.isMirror && isAsClosed(checkpoint) ? checkpoint.closed?.controls : undefined

@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Semaphore from "effect/Semaphore"
 import { type Adapter, AdapterError, type Evidence, type Launch, type Outcome } from "@torpor/core/adapter/Adapter"
+import type { Env } from "@torpor/core/thread/Thread"
 import * as Checkpoint from "./Checkpoint.ts"
-import type { Controls } from "./Controls.ts"
 import type { Archive } from "./Profile.ts"
 
 /** The check that needs no agent. A session whose file is unknown is checked by its replay. */
@@ -19,6 +19,18 @@ export const check =
     return archive.check({ ...movedTo(folder, saved), cwd, sessionId: resume })
   }
 
+/** Whether the agent's file shows that the conversation has not gone on since the checkpoint. It needs no agent. */
+export const isUnchanged = (
+  archive: Archive | undefined,
+  { env, cwd, sessionId }: { readonly env: Env; readonly cwd: string; readonly sessionId: string },
+  known: Checkpoint.Checkpoint,
+): Effect.Effect<boolean, AdapterError> => {
+  if (known.closedSize === Checkpoint.size(known)) return Effect.succeed(true)
+  if (archive === undefined || known.saved === null) return Effect.succeed(false)
+  const { file, folder, mark } = movedTo(archive.folder(env, cwd), known.saved)
+  return Effect.map(archive.mark({ folder, cwd, sessionId, file }), (now) => Equal.equals(now?.mark, mark))
+}
+
 const PROMPTS_KEPT = 16
 
 const movedTo = (folder: string, saved: Checkpoint.Saved): Checkpoint.Saved => ({
@@ -31,8 +43,6 @@ export interface History {
   readonly checkpoint: () => Checkpoint.Checkpoint
   /** The id under which the agent saves the session. It can differ from the one in its messages. */
   readonly nativeId: () => string
-  /** Before a resume: whether the agent's file shows that the conversation has not gone on since the checkpoint. */
-  readonly isUnchanged: (nativeId: string, known: Checkpoint.Checkpoint) => Effect.Effect<boolean, AdapterError>
   readonly begin: (nativeId: string, checkpoint: Checkpoint.Checkpoint) => void
   readonly record: (change: Partial<Checkpoint.Checkpoint>) => void
   /** The agent has started a new conversation in the same session. Until it has a file, its id may be unknown. */
@@ -46,7 +56,7 @@ export interface History {
   /** Marks the end of the agent's file. */
   readonly advance: Effect.Effect<void, AdapterError>
   /** Once the agent has let go of the session: confirms that it is saved. */
-  readonly confirm: (controls: Controls) => Evidence
+  readonly confirm: Evidence
 }
 
 export const make = (archive: Archive | undefined, { session: { cwd }, env, emit }: Launch): History => {
@@ -74,15 +84,9 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
   return {
     checkpoint: () => checkpoint,
     nativeId: () => sessionId,
-    isUnchanged: (sessionId, known) => {
-      if (Checkpoint.isAsClosed(known)) return Effect.succeed(true)
-      if (archive === undefined || known.saved === null) return Effect.succeed(false)
-      const { file, folder, mark } = movedTo(archive.folder(env, cwd), known.saved)
-      return Effect.map(archive.mark({ folder, cwd, sessionId, file }), (now) => Equal.equals(now?.mark, mark))
-    },
     begin: (id, known) => {
       sessionId = id
-      checkpoint = { ...known, closed: null }
+      checkpoint = { ...known, closedSize: null }
     },
     record,
     moveTo: (id) => {
@@ -113,10 +117,10 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       return false
     },
     advance,
-    confirm: Effect.fnUntraced(function* (controls) {
+    confirm: Effect.gen(function* () {
       yield* advance
       const size = Checkpoint.size(checkpoint)
-      if (archive !== undefined && size !== undefined) record({ closed: { size, controls } })
+      if (archive !== undefined && size !== undefined) record({ closedSize: size })
       if (checkpoint.saved !== null) return `the last turn is in ${checkpoint.saved.file}`
       if (checkpoint.answered) return "the agent let go of the session; its history is checked at the next resume"
       // A first message that got no output, or that was only a command, leaves nothing that the agent could resume.

@@ -1,11 +1,11 @@
 /** How a session is opened, and what it means when that fails. */
 import * as Effect from "effect/Effect"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Settings } from "@torpor/core/thread/Thread"
+import { settingNames, type Settings } from "@torpor/core/thread/Thread"
 import type { RpcError } from "@torpor/core/wire/JsonRpc"
 import * as Secrets from "../codex/Secrets.ts"
 import type { Checkpoint } from "./Checkpoint.ts"
-import type { Name } from "./Controls.ts"
+import * as Controls from "./Controls.ts"
 import { AUTH_REQUIRED, type Fields, type Greeting } from "./Wire.ts"
 
 export interface Plan {
@@ -38,8 +38,10 @@ export const plan = (
  * The settings that may fail to take on a wake. The host refuses a mode or a model that has changed, and offers to adopt
  * it. A thinking level belongs to a model, and may be left over from an earlier one.
  */
-export const optional = (known: Checkpoint | undefined, { model }: Settings): ReadonlyArray<Name> =>
-  known === undefined ? [] : ["thinking", "permissionMode", ...(model === known.model ? (["model"] as const) : [])]
+export const optional = (known: Checkpoint | undefined, { model }: Settings): ReadonlyArray<Controls.Name> => {
+  if (known === undefined) return []
+  return model === Controls.settings(known.controls).model ? settingNames : ["thinking", "permissionMode"]
+}
 
 const NOT_FOUND = -32002
 

@@ -117,17 +117,14 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const request: Context["request"] = (method, params) =>
     Effect.suspend(() => Effect.map(client().request(method, { sessionId, ...params }, Schema.Unknown), Wire.fields))
 
-  const remember = () => {
-    const controls = settings.controls()
-    const model = Controls.settings(controls).model ?? null
-    history.record({ model, extras: Controls.extras(controls), timers: timers?.lasting() ?? [] })
-  }
+  const note = (text: string) => emit({ _tag: "Note", text })
+  const remember = () => history.record({ controls: settings.controls(), timers: timers?.lasting() ?? [] })
   const announce = (): void => {
     if (replay !== undefined || !isOpen) return
     emit({ _tag: "Changed", accepted: Controls.settings(settings.controls()) })
     remember()
   }
-  const settings = Settings.make({ version: () => greeting.version, request, onChange: announce })
+  const settings = Settings.make({ version: () => greeting.version, request, onChange: announce, onLost: note })
 
   /** It yields first, so that the turn's end reaches the reader before any file is read. The close finds what fails here. */
   const tidy = (first: Effect.Effect<void, AdapterError> = Effect.void) =>
@@ -206,15 +203,17 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     history.begin(sessionId ?? "", { ...Checkpoint.empty, answered, isMirror: isWhole && greeting.version === 1 })
   })
 
-  const restore = Effect.fnUntraced(function* ({ resume, settings: values, checkpoint }: Recorded) {
+  const restore = Effect.fnUntraced(function* ({ resume, cwd, settings: values, checkpoint }: Recorded) {
     const known = Checkpoint.from(checkpoint)
-    const kept = (resume !== null && known) || { ...Checkpoint.empty, extras: known?.extras ?? {} }
-    const isUnchanged = resume === null || (known !== undefined && (yield* history.isUnchanged(resume, known)))
+    const kept = (resume !== null && known) || { ...Checkpoint.empty, controls: known?.controls ?? {} }
+    const isUnchanged =
+      resume === null ||
+      (known !== undefined && (yield* History.isUnchanged(profile.archive, { env, cwd, sessionId: resume }, known)))
     const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && kept.saved !== null)
     if (plan.proof === "refusal") {
       const stranger = client().request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
       if (yield* Effect.isSuccess(stranger)) return yield* History.lost("the agent opens any session id")
-      emit({ _tag: "Note", text: "The agent cannot replay its history, so only the session's id was verified." })
+      note("The agent cannot replay its history, so only the session's id was verified.")
     }
 
     const search = Replay.search(known)
@@ -223,10 +222,10 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
     if (shortfall !== undefined) return yield* History.lost(shortfall)
 
-    if (known?.closed && !isUnchanged) emit({ _tag: "Note", text: "The session was used outside Torpor meanwhile." })
+    if (kept.closedSize !== null && !isUnchanged) note("The session was used outside Torpor meanwhile.")
     const isMirror = isUnchanged && (known?.isMirror ?? true) && greeting.version === 1
     history.begin(sessionId ?? "", { ...kept, answered: kept.answered || !search.isEmpty(), isMirror })
-    yield* settings.apply({ values, extras: kept.extras, optional: Opening.optional(known, values) })
+    yield* settings.apply({ values, extras: Controls.extras(kept.controls), optional: Opening.optional(known, values) })
   })
 
   const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
@@ -337,7 +336,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     persistence: Effect.gen(function* () {
       remember()
       yield* watcher?.saved ?? Effect.void
-      return yield* history.confirm(settings.controls())
+      return yield* history.confirm
     }).pipe(Semaphore.withPermit(tidying)),
   }
 })

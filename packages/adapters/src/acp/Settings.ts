@@ -12,6 +12,7 @@ export interface Options {
   readonly request: (method: string, params: Fields) => Effect.Effect<unknown, AdapterError>
   /** The agent or its editor changed something. */
   readonly onChange: () => void
+  readonly onLost: (what: string) => void
 }
 
 export interface Wanted {
@@ -47,7 +48,7 @@ export const kept = (before: Controls.Controls, { configOptions }: Fields): Want
 
 const labels = { model: "model", thinking: "thinking level", permissionMode: "permission mode" } as const
 
-export const make = ({ version, request, onChange }: Options): Settings => {
+export const make = ({ version, request, onChange, onLost }: Options): Settings => {
   let controls: Controls.Controls = {}
   let applying = 0
   const unconfirmed = new Set<Controls.Name>()
@@ -87,8 +88,10 @@ export const make = ({ version, request, onChange }: Options): Settings => {
     yield* each("model")
     yield* each("thinking")
     for (const [id, value] of Object.entries(extras)) {
-      const now = Controls.extras(controls)[id]
-      if (now !== undefined && now !== value) yield* send(Controls.setOption(id, value, version()))
+      // An option that the agent no longer has, as for another model, cannot be put back.
+      const differs = () => (Controls.extras(controls)[id] ?? value) !== value
+      if (differs()) yield* send(Controls.setOption(id, value, version()))
+      if (differs()) onLost(`The agent did not take back "${value}" for its option "${id}".`)
     }
     yield* each("permissionMode")
   })

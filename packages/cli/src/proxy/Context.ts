@@ -2,6 +2,7 @@
 import type * as Scope from "effect/Scope"
 import type { Host } from "@torpor/core/host/Host"
 import type { Store } from "@torpor/core/store/Store"
+import type { Env } from "@torpor/core/thread/Thread"
 import type { Editor } from "./Editor.ts"
 import type { Agent } from "./Recognition.ts"
 import type { Seats } from "./Seat.ts"
@@ -9,6 +10,8 @@ import type { Supervisor } from "./Supervisor.ts"
 
 export interface Context {
   readonly agent: Agent
+  /** The agent's environment. */
+  readonly env: Env
   readonly host: Host["Service"]
   readonly store: Store["Service"]
   readonly editor: Editor

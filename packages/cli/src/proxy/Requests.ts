@@ -11,7 +11,7 @@ import { type Fields, isArchive, list } from "@torpor/adapters/acp/Wire"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import * as Follow from "@torpor/core/protocol/Follow"
 import { Content } from "@torpor/core/thread/Event"
-import type { Settings } from "@torpor/core/thread/Thread"
+import type { Settings, Thread } from "@torpor/core/thread/Thread"
 import type { TorporError } from "@torpor/core/TorporError"
 import type { Context } from "./Context.ts"
 import * as Message from "./Message.ts"
@@ -75,13 +75,8 @@ const inSession = ({ run, session }: Seat.Live, errand: Errand, changesIt: boole
 }
 
 /** A session that has moved to a new id is listed under the one that the editor knows, and only once. */
-const relisted = (seats: Seat.Seats, result: Fields): Fields => {
-  const moved = new Map<unknown, string>()
-  for (const { editorId, nativeId, live } of seats.values()) {
-    const id = live?.session.nativeId() || nativeId
-    if (editorId !== undefined && id !== undefined && id !== editorId) moved.set(id, editorId)
-  }
-  if (moved.size === 0) return result
+const relisted = (threads: ReadonlyArray<Thread>, result: Fields): Fields => {
+  const moved = new Map<unknown, unknown>(threads.map((_) => [_.nativeSessionId, _.editorId]))
   const listed = list(result.sessions)
   const superseded = new Set<unknown>(listed.map(({ sessionId }) => moved.get(sessionId)))
   const current = listed.filter(({ sessionId }) => !superseded.has(sessionId))
@@ -89,12 +84,13 @@ const relisted = (seats: Seat.Seats, result: Fields): Fields => {
 }
 
 /** A message that concerns no thread. It may start the agent, and resumes nothing. */
-const unbound = Effect.fnUntraced(function* ({ supervisor, seats }: Context, errand: Errand) {
+const unbound = Effect.fnUntraced(function* ({ supervisor, store, agent }: Context, errand: Errand) {
   const { method, sessionId } = errand.message
   supervisor.makeWay(errand.message)
   if (isLogin(method)) yield* supervisor.current()?.tree.beginWork ?? Effect.void
+  const moved = method === "session/list" ? yield* Effect.orElseSucceed(store.moved(agent.name), () => []) : []
   return yield* exchange(supervisor.use, errand, {
-    rewrite: method === "session/list" ? (result) => relisted(seats, result) : undefined,
+    rewrite: moved.length > 0 ? (result) => relisted(moved, result) : undefined,
     onResult: (run) => {
       supervisor.remember(errand.message)
       if (sessionId !== undefined && method === "session/prompt") run.strays.add(sessionId)

@@ -101,7 +101,7 @@ export const run: (
     )
 
     const manage = (agent: Recognition.Agent) => {
-      context = { agent, host, store, editor, supervisor, seats, scope }
+      context = { agent, env: start.env, host, store, editor, supervisor, seats, scope }
       const onUnloaded = (seat: Seat.Seat) =>
         lanes.run(seat.editorId, () =>
           Effect.suspend(() => (seat.live === undefined && seat.whenUnloaded) || Effect.void),
@@ -150,8 +150,12 @@ export const run: (
       if (context === undefined) return lanes.run(undefined, (passed) => handle(message, passed))
 
       // A cancel must not wait behind a prompt that waits for the turn which it is to end.
-      const live = method === "session/cancel" ? Seat.find(seats, (_) => _.editorId === sessionId)?.live : undefined
-      if (live?.session.isRunning()) return live.run.forward(Message.about(message, live.session.id()))
+      const seat = method === "session/cancel" ? Seat.find(seats, (_) => _.editorId === sessionId) : undefined
+      if (seat?.live?.session.isRunning()) {
+        seat.live.run.forward(Message.about(message, seat.live.session.id()))
+        // It also follows such a prompt, which the editor means to end too.
+        if (seat.prompt === undefined) return
+      }
       if (method !== "$/cancel_request") return lanes.run(laneOf(message), (passed) => handle(message, passed))
 
       // The cancelling of a request that has not reached the agent follows it in its lane.

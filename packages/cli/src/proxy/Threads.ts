@@ -5,6 +5,7 @@ import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import * as Checkpoint from "@torpor/adapters/acp/Checkpoint"
 import * as Controls from "@torpor/adapters/acp/Controls"
+import * as History from "@torpor/adapters/acp/History"
 import { fields, text } from "@torpor/adapters/acp/Wire"
 import type { Store } from "@torpor/core/store/Store"
 import { explain } from "@torpor/core/thread/Verify"
@@ -116,6 +117,15 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
   },
 )
 
+/** The session's controls, if the thread's own history can stand in for the agent's. */
+const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: Thread) {
+  const known = Checkpoint.from(thread.checkpoint)
+  if (thread.state !== "unloaded" || !known?.isMirror) return undefined
+  const place = { env, cwd: thread.cwd, sessionId: thread.nativeSessionId ?? "" }
+  const isUnchanged = yield* Effect.orElseSucceed(History.isUnchanged(agent.profile.archive, place, known), () => false)
+  return isUnchanged ? known.controls : undefined
+})
+
 /** Opens a session that has a thread: from the store if that shows all of it, or else through the agent. */
 export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
   Effect.fnUntraced(function* (context, known, request) {
@@ -125,9 +135,9 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     Object.assign(seat, { editorId: sessionId, setup: Seat.setupOf(request), whenUnloaded: undefined })
 
     const [thread = known] = yield* store.find(known.id)
-    const controls = Checkpoint.mirrored(Checkpoint.from(thread.checkpoint))
     const isPlain = agent.greeting.version === 1 && request.params.configOptions === undefined
-    if (controls !== undefined && thread.state === "unloaded" && isPlain) {
+    const controls = isPlain ? yield* mirrored(context, thread) : undefined
+    if (controls !== undefined) {
       const states = request.method === "session/load" ? yield* Mirror.replay(host, editor, thread.id, sessionId) : []
       seat.nativeId = thread.nativeSessionId ?? undefined
       seat.controls = Controls.showing(controls, settingsOf(thread))
