@@ -24,6 +24,16 @@ const commonJsFolder: Plugin = {
   },
 }
 
+/** Tells the command's entry file which chunk to load. */
+const mainChunk: Plugin = {
+  name: "main-chunk",
+  generateBundle(_, bundle) {
+    const entry = bundle["torpor.js"]
+    const main = Object.values(bundle).find(({ name }) => name === "Main")
+    if (entry?.type === "chunk") entry.code = entry.code.replace("MAIN_CHUNK", JSON.stringify(main?.fileName))
+  },
+}
+
 const shared: BuildOptions = {
   platform: "node",
   // jsonc-parser's `main` is a UMD file, whose own imports no bundler can follow.
@@ -33,19 +43,24 @@ const shared: BuildOptions = {
 /** The command, with Effect inside. */
 export const cli: BuildOptions = {
   ...shared,
-  input: { torpor: "packages/cli/src/bin.ts", "demo-agent": "packages/cli/src/demo/TinyAgent.ts" },
+  input: {
+    torpor: "packages/cli/src/bin.ts",
+    Main: "packages/cli/src/Main.ts",
+    "demo-agent": "packages/cli/src/demo/TinyAgent.ts",
+  },
   // Effect reads `import.meta.env`, which only bundlers for browsers define.
   transform: { define: { "import.meta.env": "undefined" } },
   external: ["libsql"],
   output: {
     dir: "dist/cli",
+    entryFileNames: ({ name }) => (name === "Main" ? "[name]-[hash].js" : "[name].js"),
     cleanDir: true,
     // Node starts CommonJS sooner and in less memory: its ES loader also evaluates every lazy export of a built-in.
     format: "cjs",
     // V8 keeps a script's source, and one character beyond Latin-1 doubles its size.
     minify: { compress: true, mangle: true, codegen: { asciiOnly: true } },
   },
-  plugins: [commonJsFolder, licences],
+  plugins: [mainChunk, commonJsFolder, licences],
 }
 
 /** The library, on the user's own Effect. The little that it needs of platform-node is inside. */

@@ -1,6 +1,5 @@
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import type { FileSystem } from "effect/FileSystem"
 import type * as Scope from "effect/Scope"
 import type * as Config from "@torpor/core/config/Config"
 import * as ConfigFile from "@torpor/core/config/ConfigFile"
@@ -10,7 +9,7 @@ import { invalid, type TorporError } from "@torpor/core/TorporError"
 import * as Output from "./terminal/Output.ts"
 
 /** What a command does with its parsed arguments. */
-export type Handler<Input> = (input: Input) => Effect.Effect<void, Output.Failure, Scope.Scope | FileSystem>
+export type Handler<Input> = (input: Input) => Effect.Effect<void, Output.Failure, Scope.Scope>
 
 export const OFF_NOTICE = "Unloading is off. `torpor config set mode enforce` turns it on."
 

@@ -1,10 +1,10 @@
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import * as NodeServices from "@effect/platform-node/NodeServices"
 import * as Cause from "effect/Cause"
 import * as CliConfig from "effect/cli/CliConfig"
 import * as CliOutput from "effect/cli/CliOutput"
 import * as Command from "effect/cli/Command"
 import * as GlobalFlag from "effect/cli/GlobalFlag"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Reason } from "@torpor/core/TorporError"
 import manifest from "../../../package.json" with { type: "json" }
@@ -35,6 +35,9 @@ const presenter: CliOutput.Presenter = {
   },
 }
 
+/** The parser's type asks for services that only prompts and file arguments use. Torpor has neither, and they load slowly. */
+const unused = Context.makeUnsafe<Command.Environment>(new Map())
+
 export const main = (args: ReadonlyArray<string>): void =>
   Command.runWith(torpor, { version: manifest.version })(args).pipe(
     Effect.scoped,
@@ -51,7 +54,7 @@ export const main = (args: ReadonlyArray<string>): void =>
     ),
     Effect.provideService(CliOutput.Presenter, presenter),
     Effect.provideService(CliConfig.CliConfig, { builtIns: [GlobalFlag.Help, GlobalFlag.Version] }),
-    Effect.provide(NodeServices.layer),
+    Effect.provideContext(unused),
     NodeRuntime.runMain({
       // A host leaves behind the handles of agents and jobs that it must not end, so the exit is explicit.
       teardown: (exit) => {

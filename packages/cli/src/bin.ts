@@ -1,11 +1,18 @@
 #!/usr/bin/env node
 /** What must happen before any other code is loaded. */
-import module from "node:module"
+import { createRequire } from "node:module"
+import { join } from "node:path"
+import * as CodeCache from "./CodeCache.ts"
+import type * as Main from "./Main.ts"
+
+/** The file name of `Main.ts` in the bundle, which the build fills in. */
+declare const MAIN_CHUNK: string
 
 const args = process.argv.slice(2)
 
-// The demo leaves no file behind.
-if (args[0] !== "demo") module.enableCompileCache?.()
+// A host allocates little that lasts. Left alone, V8 grows its heap in a burst of output, and keeps it.
+const isHost = args[0] === "serve" || args[0] === "acp"
+if (isHost) process.getBuiltinModule("node:v8").setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1")
 
 // libsql asks for a diagnostic report to learn which libc this is. That would look up every open socket's name.
 Object.assign(process.report, { excludeNetwork: true })
@@ -16,4 +23,8 @@ process.removeAllListeners("warning").on("warning", (warning) => {
   if (!warning.message.startsWith("SQLite is an experimental feature")) printWarning?.(warning)
 })
 
-void import("./Main.ts").then(({ main }) => main(args))
+// The demo leaves no file behind.
+const file = join(import.meta.dirname, MAIN_CHUNK)
+const { main }: typeof Main =
+  args[0] === "demo" ? createRequire(file)(file) : CodeCache.load(file, isHost ? "host" : "command")
+main(args)

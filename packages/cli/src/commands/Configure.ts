@@ -1,3 +1,4 @@
+import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
@@ -74,7 +75,7 @@ export const set: Handler<{ key: string; value: string }> = Effect.fnUntraced(fu
   yield* ConfigEdit.set(Home.fromEnv().configFile, path, value)
   yield* Output.print(Text.line(`${path.join(".")} = ${Text.json(value)}`))
   yield* readConfig(true)
-})
+}, Effect.provide(NodeFileSystem.layer))
 
 export const unset: Handler<{ key: string }> = Effect.fnUntraced(function* ({ key }) {
   const { configFile } = Home.fromEnv()
@@ -87,7 +88,7 @@ export const unset: Handler<{ key: string }> = Effect.fnUntraced(function* ({ ke
   yield* ConfigEdit.set(configFile, path, undefined)
   yield* Output.print(Text.line(`${path.join(".")} is unset.`))
   yield* readConfig(true)
-})
+}, Effect.provide(NodeFileSystem.layer))
 
 /** Only the decoded side has the descriptions and defaults. It requires every key, and wraps them in `allOf`. */
 const tidy = (_: string, value: unknown): unknown => {

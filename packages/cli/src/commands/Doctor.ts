@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
+import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
 import * as References from "effect/References"
@@ -133,4 +134,4 @@ export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> =
   if (checks.every(({ path }) => path === undefined)) {
     return yield* invalid("No agent was found. Install one, or give its command in the config file.")
   }
-})
+}, Effect.provide(NodeFileSystem.layer))

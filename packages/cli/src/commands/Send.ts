@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import * as Semaphore from "effect/Semaphore"
@@ -115,7 +114,7 @@ export const send: Handler<Input> = Effect.fnUntraced(function* (input) {
     settings,
   })
 
-  const { messageId = randomUUID(), approve } = input
+  const { messageId = crypto.randomUUID(), approve } = input
   const stored = client.send({ thread, content, messageId, settings, approve })
   if (input.noWait)
     return yield* Effect.flatMap(stored, (sent) => (input.json ? Output.json(sent) : Output.print(messageId)))

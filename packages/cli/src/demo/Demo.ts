@@ -2,6 +2,7 @@
 import { createRequire } from "node:module"
 import { dirname, join } from "node:path"
 import { fileURLToPath } from "node:url"
+import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
 import * as MockModel from "@torpor/adapters/testing/MockModel"
@@ -61,4 +62,4 @@ export const demo: Handler<object> = Effect.fnUntraced(function* () {
     Effect.provide(Torpor.layer({ home, config, env: sandbox.env })),
     Effect.provideService(References.MinimumLogLevel, "Warn"),
   )
-})
+}, Effect.provide(NodeFileSystem.layer))

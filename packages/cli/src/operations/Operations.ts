@@ -1,11 +1,7 @@
-import { setFlagsFromString } from "node:v8"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as References from "effect/References"
 import * as Log from "./Log.ts"
-
-/** A host allocates little that lasts. Left alone, V8 grows its heap in a burst of output, and keeps it. */
-const keepHeapSmall = Effect.sync(() => setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1"))
 
 const tracing = Layer.unwrap(
   Effect.suspend(() =>
@@ -15,6 +11,5 @@ const tracing = Layer.unwrap(
   ),
 )
 
-/** What a host that runs for days needs around it: a log, a small heap, and spans if they are asked for. */
-export const layer = (options: Log.Options): Layer.Layer<never> =>
-  Layer.provideMerge(tracing, [Log.layer(options), Layer.effectDiscard(keepHeapSmall)])
+/** What a host that runs for days needs around it: a log, and spans if they are asked for. */
+export const layer = (options: Log.Options): Layer.Layer<never> => Layer.provideMerge(tracing, Log.layer(options))

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto"
 import { lstatSync } from "node:fs"
 import { homedir } from "node:os"
 import { isAbsolute, join, resolve } from "node:path"
@@ -19,7 +18,7 @@ export interface Home {
 const MAX_SOCKET_FOLDER = 70
 
 const socketFolder = (state: string): string => {
-  const digest = () => createHash("sha256").update(state).digest("hex").slice(0, 16)
+  const digest = () => process.getBuiltinModule("node:crypto").hash("sha256", state).slice(0, 16)
   if (process.platform === "win32") return `\\\\.\\pipe\\torpor-${digest()}`
   const folder = join(state, "run")
   // Not $TMPDIR, which differs between the processes that must meet here.

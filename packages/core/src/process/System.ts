@@ -1,5 +1,4 @@
 /** What the process tables of all platforms share. */
-import { execFile } from "node:child_process"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Request from "effect/Request"
@@ -17,6 +16,7 @@ export type Run = (file: string, args: ReadonlyArray<string>) => Effect.Effect<s
 
 export const run: Run = (file, args) =>
   Effect.callback((resume, signal) => {
+    const { execFile } = process.getBuiltinModule("node:child_process")
     const env = { LC_ALL: "C", TZ: "UTC0", SystemRoot: process.env.SystemRoot }
     // The error's own message quotes the output, which may hold other programs' arguments.
     execFile(file, args, { env, signal, maxBuffer: 2 ** 28, timeout: 20_000, windowsHide: true }, (error, stdout) =>

@@ -1,5 +1,3 @@
-import { spawn } from "node:child_process"
-import { randomUUID } from "node:crypto"
 import { existsSync } from "node:fs"
 import { resolve } from "node:path"
 import * as Context from "effect/Context"
@@ -69,7 +67,7 @@ const withAbsoluteFolders = ({ cwd, defaults, ...params }: Params<"start">): Att
  */
 const startDaemon = ([program, ...args]: NonNullable<Options["command"]>, env: NodeJS.ProcessEnv): Attempt<boolean> =>
   Effect.callback<boolean, TorporError.TorporError>((resume) => {
-    const child = spawn(program, [...args, "serve", "--on-demand"], {
+    const child = process.getBuiltinModule("node:child_process").spawn(program, [...args, "serve", "--on-demand"], {
       cwd: "/",
       env: { ...env, [MARKER]: "none" },
       detached: true,
@@ -187,7 +185,7 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
         Effect.flatMap(withAbsoluteFolders(params), (params) =>
           route({ name: params.name }, (api) => api.start(params)),
         ),
-      send: ({ messageId = randomUUID(), ...params }) =>
+      send: ({ messageId = crypto.randomUUID(), ...params }) =>
         Effect.andThen(
           checkSize(params.content),
           route({ thread: params.thread }, (api, socket) =>

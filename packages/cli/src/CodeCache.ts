@@ -1,0 +1,68 @@
+/**
+ * Loads the command's bundle with the bytecode of earlier runs, which takes a third off a command's time. Node's own
+ * compile cache is missing in Node 20, and is taken before a file runs, so it lacks every function that compiles lazily.
+ */
+import { lstatSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
+import { createRequire } from "node:module"
+import { tmpdir } from "node:os"
+import { basename, dirname, join } from "node:path"
+import { Script } from "node:vm"
+
+/** The cache is only ever a help: whatever fails, the source is compiled. */
+const attempt = <A>(run: () => A): A | undefined => {
+  try {
+    return run()
+  } catch {
+    return undefined
+  }
+}
+
+/** Bytecode is run, so it is never read from a folder that another user made or may write to. */
+const ownFolder = (): string | undefined => {
+  const uid = process.getuid?.()
+  const folder = join(tmpdir(), `torpor-code-${uid ?? "cache"}`)
+  mkdirSync(folder, { recursive: true, mode: 0o700 })
+  const stats = lstatSync(folder)
+  return uid === undefined || (stats.isDirectory() && stats.uid === uid && (stats.mode & 0o077) === 0)
+    ? folder
+    : undefined
+}
+
+/**
+ * Runs a chunk of the bundle, and gives its exports. V8 compares only the length of a source with its cache, so each
+ * chunk's name must hold a hash. `flags` names V8's settings, since bytecode fits only those under which it was made.
+ */
+export const load = (entry: string, flags: string): ReturnType<NodeJS.Require> => {
+  const folder = attempt(ownFolder)
+  const outside = createRequire(entry)
+  const chunks = new Map<string, { readonly script: Script; readonly module: { exports: unknown } }>()
+  const cacheOf = (name: string) => join(folder ?? "", `${process.version}-${process.arch}-${flags}-${basename(name)}c`)
+  let isStale = false
+
+  const require = (name: string): unknown => {
+    if (!name.startsWith("./")) return outside(name)
+    const known = chunks.get(name)
+    if (known !== undefined) return known.module.exports
+
+    const filename = join(dirname(entry), name)
+    const cachedData = folder === undefined ? undefined : attempt(() => readFileSync(cacheOf(name)))
+    const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`
+    const script = new Script(source, { filename, cachedData })
+    const module = { exports: {} }
+    isStale ||= script.cachedDataRejected !== false
+    chunks.set(name, { script, module })
+    script.runInThisContext()(module.exports, require, module, filename, dirname(entry))
+    return module.exports
+  }
+
+  // A command that is new to the cache also adds the functions that it ran in the chunks that all commands share.
+  const save = () => {
+    for (const [name, { script }] of chunks) {
+      const draft = `${cacheOf(name)}.${process.pid}`
+      writeFileSync(draft, script.createCachedData(), { mode: 0o600, flush: true })
+      renameSync(draft, cacheOf(name))
+    }
+  }
+  process.on("exit", () => isStale && folder !== undefined && attempt(save))
+  return require(`./${basename(entry)}`)
+}
