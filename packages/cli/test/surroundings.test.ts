@@ -13,6 +13,7 @@ import * as Sqlite from "@torpor/core/store/Sqlite"
 import * as Terminal from "./Terminal.ts"
 import { appears, hasty, SMALL_AGENT, sql, withAgent } from "./trouble.ts"
 
+const canNest = spawnSync("unshare", ["-rpf", "--mount-proc", "true"]).status === 0
 const canMount = spawnSync("unshare", ["-rm", "true"]).status === 0
 
 describe.concurrent("the store", () => {
@@ -49,6 +50,21 @@ describe.concurrent("the store", () => {
       yield* eventually(view, ({ state }) => state === "unloaded")
       expect((yield* torpor("read", "work")).stdout).toContain("Done: the result")
       expect(yield* Effect.forEach([tool, "queued", "refused"], model.runs)).toEqual([1, 1, 0])
+    }),
+  )
+
+  it.live.skipIf(!canNest)("that is shared with a container keeps a live host's threads its own", () =>
+    Effect.gen(function* () {
+      const { ok, launch, view, json } = yield* withAgent(SMALL_AGENT)
+      yield* ok("send", "--agent", "small", "hello")
+      const contained = (...args: ReadonlyArray<string>) =>
+        launch(["unshare", "-rpf", "--mount-proc", process.execPath, Terminal.TORPOR, ...args]).ended
+
+      expect((yield* contained("serve")).stderr).toContain("already running")
+      expect(JSON.parse((yield* contained("why", "work", "--json")).stdout).state).toBe("idle")
+
+      expect(yield* view("work")).toMatchObject({ state: "idle", generation: 1 })
+      expect(yield* json("receipts", "work")).toEqual([])
     }),
   )
 

@@ -32,7 +32,7 @@ export const make: (
         hasProcesses(ProcessTree.inherit(table, lineage)),
       )
       if (lineages.length === 0) yield* store.removeHost(host.id)
-      else yield* store.saveHost({ ...host, kind: "embedded", bootId: "", lineages })
+      else yield* store.saveHost({ ...host, kind: "embedded", bootId: "", socket: null, lineages })
     })
     for (const host of yield* store.hosts) if (!(yield* isAlive(table, host))) yield* retire(host)
 

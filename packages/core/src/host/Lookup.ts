@@ -1,6 +1,8 @@
 /** Questions to the store that hosts and readers both ask. */
+import { connect } from "node:net"
 import * as Effect from "effect/Effect"
 import type { ProcessTable } from "../process/ProcessTable.ts"
+import { hasCode } from "../process/System.ts"
 import type { HostRecord, Store, Turn } from "../store/Store.ts"
 import type { Message } from "../thread/Event.ts"
 import type { Thread, ThreadId } from "../thread/Thread.ts"
@@ -25,11 +27,23 @@ export const messageOf = (
       : TorporError.invalid(`"${turn.id}" is the id of a turn that the agent began. Use another message id.`),
   )
 
-/** A host is dead by boot id, pid and start time. One that cannot be looked up counts as alive. */
+/** Whether a process listens there, even a frozen one. Only a refusal or a missing socket shows that none does. */
+const isListening = (path: string): Effect.Effect<boolean> =>
+  Effect.callback((resume) => {
+    const socket = connect({ path }, () => (socket.destroy(), resume(Effect.succeed(true))))
+    socket.on("error", (error) => resume(Effect.succeed(!hasCode(error, "ECONNREFUSED", "ENOENT"))))
+  })
+
+/**
+ * A host is dead by boot id, pid and start time. One that cannot be looked up counts as alive. A pid from another boot
+ * or container says nothing here, but such a host's socket does.
+ */
 export const isAlive = (table: ProcessTable["Service"], host: HostRecord): Effect.Effect<boolean> =>
   host.bootId === table.bootId
     ? Effect.match(table.find(host.pid), { onSuccess: (found) => found?.start === host.start, onFailure: () => true })
-    : Effect.succeed(false)
+    : host.socket === null
+      ? Effect.succeed(false)
+      : isListening(host.socket)
 
 export const liveHosts = (
   store: Store["Service"],

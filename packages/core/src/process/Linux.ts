@@ -1,5 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs"
-import { readFile } from "node:fs/promises"
+import { readdirSync, readFile, readFileSync, statSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { makeSnapshot, MARKER, type Process, type ProcessTable } from "./ProcessTable.ts"
 import { attempt, hasCode, shared, signalWith } from "./System.ts"
@@ -37,13 +36,14 @@ const bytes = (rollup: string, field: string): number =>
   Number(new RegExp(`^${field}:\\s+(\\d+) kB`, "m").exec(rollup)?.[1] ?? 0) * 1024
 
 /** The process table of Linux. Its clock is the time since boot, in steps of 10 ms. */
-export const make = (proc = "/proc"): ProcessTable["Service"] => {
-  const bootId = readFileSync(`${proc}/sys/kernel/random/boot_id`, "utf8").trim()
-  const stat = (pid: number | string) => parseStat(readIfOurs(`${proc}/${pid}/stat`) ?? "")
+export const make = (): ProcessTable["Service"] => {
+  const namespace = statSync("/proc/self/ns/pid", { throwIfNoEntry: false })?.ino
+  const bootId = `${readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()} ${namespace}`
+  const stat = (pid: number | string) => parseStat(readIfOurs(`/proc/${pid}/stat`) ?? "")
   const find = (pid: number) => attempt(`read process ${pid}`, () => stat(pid))
 
   const scan = Effect.fnUntraced(function* (since: number) {
-    const pids = yield* attempt("list processes", () => readdirSync(proc).filter((name) => /^\d+$/.test(name)))
+    const pids = yield* attempt("list processes", () => readdirSync("/proc").filter((name) => /^\d+$/.test(name)))
     const processes: Array<Process> = []
     // These reads take microseconds each, so they are synchronous, with a pause for other work between batches.
     for (let from = 0; from < pids.length; from += 128) {
@@ -52,7 +52,7 @@ export const make = (proc = "/proc"): ProcessTable["Service"] => {
         for (const pid of pids.slice(from, from + 128)) {
           const found = stat(pid)
           if (found === undefined || found.start < since) continue
-          const marker = markerPattern.exec(readIfOurs(`${proc}/${pid}/environ`) ?? "")?.[1] ?? null
+          const marker = markerPattern.exec(readIfOurs(`/proc/${pid}/environ`) ?? "")?.[1] ?? null
           processes.push({ ...found, marker })
         }
       })
@@ -63,14 +63,15 @@ export const make = (proc = "/proc"): ProcessTable["Service"] => {
   return {
     bootId,
     self: { pid: process.pid, start: stat(process.pid)?.start ?? 0 },
-    now: Effect.sync(() => Math.round(parseFloat(readFileSync(`${proc}/uptime`, "utf8")) * 1000)),
+    now: Effect.sync(() => Math.round(parseFloat(readFileSync("/proc/uptime", "utf8")) * 1000)),
     find,
     snapshot: shared((times) => scan(times.reduce((a, b) => Math.min(a, b)))),
     // The kernel walks the page tables to answer this, which takes milliseconds: it runs off the event loop.
     memory: ({ pid }) =>
-      Effect.tryPromise(() => readFile(`${proc}/${pid}/smaps_rollup`, "utf8")).pipe(
-        Effect.orElseSucceed(() => ""),
-        Effect.map((text) => ({ proportional: bytes(text, "Pss"), anonymous: bytes(text, "Anonymous") })),
+      Effect.callback((resume) =>
+        readFile(`/proc/${pid}/smaps_rollup`, "utf8", (_, text = "") =>
+          resume(Effect.succeed({ proportional: bytes(text, "Pss"), anonymous: bytes(text, "Anonymous") })),
+        ),
       ),
     signal: signalWith(find),
   }

@@ -30,6 +30,7 @@ export class ProcessError extends Data.TaggedError("ProcessError")<{ readonly me
 export class ProcessTable extends Context.Service<
   ProcessTable,
   {
+    /** Names this boot and, where there are several, this space of pids. */
     readonly bootId: string
     /** Set where a snapshot can miss a connection's process. Every verdict is then `unknown`. */
     readonly limitation?: string
