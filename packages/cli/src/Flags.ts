@@ -32,7 +32,7 @@ export const count = (name: string): Flag.Flag<number> =>
   )
 
 export const duration = (name: string): Flag.Flag<number> =>
-  Flag.filterMap(Flag.String(name), Format.parseDuration, () => "a duration of 100ms to 24d, such as 30s or 10m")
+  Flag.filterMap(Flag.String(name), Format.parseDuration, () => Format.A_DURATION)
 
 export const thread: Argument.Argument<string> = Argument.String("thread").pipe(
   Argument.withDescription("A name, an id, or the start of an id"),

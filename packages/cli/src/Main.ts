@@ -39,7 +39,7 @@ const presenter: CliOutput.Presenter = {
 const unused = Context.makeUnsafe<Command.Environment>(new Map())
 
 export const main = (args: ReadonlyArray<string>): void =>
-  Command.runWith(torpor, { version: manifest.version })(args).pipe(
+  Command.runWith(torpor, { version: manifest.version })(args[0] === "help" ? [...args.slice(1), "--help"] : args).pipe(
     Effect.scoped,
     Effect.as(0),
     Effect.catchTags({

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
+import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, truncateSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -93,7 +93,7 @@ it.live("doctor tries each agent without asking a model", () =>
 
 it.live("config shows where each value came from, and sets only what is valid", () =>
   Effect.gen(function* () {
-    const { ok, json, fails, writeConfig, home } = yield* Terminal.make()
+    const { ok, json, run, fails, writeConfig, home } = yield* Terminal.make()
     writeConfig('{\n  // mine\n  "memory": { "budget": "50%" },\n}\n')
 
     yield* ok("config", "set", "idleTimeoutMs", "5m")
@@ -109,6 +109,8 @@ it.live("config shows where each value came from, and sets only what is valid", 
       agents: { "my.agent": { command: ["mine", "--acp"] }, "claude-code": { command: ["claude"] } },
       sources: { "executionConnections.idleUnload.idleTimeoutMs": "file", "memory.budget": "default" },
     })
+    expect(yield* fails(2, ["config", "set", "idleTimeoutMs", "5min"])).toContain("such as 30s or 10m")
+    expect((yield* run(["config", "set", "adapterAllowlist", '["codx"]'])).stderr).toContain("the nearest is codex")
     expect(yield* ok("config")).toMatch(/idleTimeoutMs +file +300000 \(5m\)/)
     expect(readFileSync(home.configFile, "utf8")).toContain("// mine")
   }),
@@ -146,6 +148,7 @@ it.live("has help, a version and completions, and points out a mistyped command"
 
     expect(yield* ok()).toContain("receipts")
     expect(yield* ok("send", "--help")).toContain("git diff | torpor send")
+    expect(yield* ok("help", "send")).toBe(yield* ok("send", "--help"))
     expect(yield* ok("--version")).toContain(JSON.parse(readFileSync("package.json", "utf8")).version)
     expect(yield* fails(2, ["recipts"])).toContain("Did you mean receipts?")
     expect(yield* fails(2, ["why"])).toContain("thread")
@@ -156,6 +159,25 @@ it.live("has help, a version and completions, and points out a mistyped command"
     const script = yield* ok("completions", "bash")
     expect(script).toContain("--kill-jobs")
     expect(yield* launch(["bash", "-n"], { input: script }).ended).toMatchObject({ code: 0, stderr: "" })
+  }),
+)
+
+it.live("keeps its bytecode only in a private folder, and runs the same when that is cut short", () =>
+  Effect.gen(function* () {
+    const { ok, sandbox } = yield* Terminal.make()
+    const folder = join(sandbox.env.TMPDIR!, `torpor-code-${process.getuid!()}`)
+    const files = () => readdirSync(folder).map((name) => join(folder, name))
+    mkdirSync(folder)
+    chmodSync(folder, 0o777)
+    const table = yield* ok("ps")
+    expect(files()).toEqual([])
+
+    chmodSync(folder, 0o700)
+    yield* ok("ps")
+    expect(files()).not.toEqual([])
+    expect(yield* ok("ps")).toBe(table)
+    for (const file of files()) truncateSync(file, 100)
+    expect(yield* ok("ps")).toBe(table)
   }),
 )
 

@@ -66,6 +66,9 @@ it.live("observes, unloads once told to, reads without waking, and resumes", () 
     yield* follower.sees("Earlier you said")
     expect(yield* view("api")).toMatchObject({ generation: 2, accepted: { permissionMode: "plan" } })
     expect(yield* model.runs("recall")).toBe(1)
+
+    yield* ok("rm", "api")
+    expect((yield* follower.ended).code).toBe(3)
   }),
 )
 

@@ -51,7 +51,8 @@ const wayOut = (mismatch: Mismatch, name: string): string => {
 const describe: (reason: Reason) => string = Reason.match({
   Invalid: (_) => _.detail,
   NoSuchThread: (_) => `There is no thread "${_.thread}". \`torpor ps\` lists them.`,
-  Refused: (_) => `Thread "${_.thread}" was not resumed: ${_.detail}. ${wayOut(_.mismatch, _.thread)}`,
+  Refused: (_) =>
+    `Thread "${_.thread}" was not ${_.mismatch === "agent" ? "loaded" : "resumed"}: ${_.detail}. ${wayOut(_.mismatch, _.thread)}`,
   Quarantined: (_) =>
     `Thread "${_.thread}" is quarantined: ${_.detail}. Run ${command("recover", _.thread)}; ` +
     "--force ends a surviving agent, which may take its background shells with it, and --fresh gives up a damaged history.",

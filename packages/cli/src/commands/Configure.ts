@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import { closest } from "fastest-levenshtein"
 import * as Agents from "@torpor/adapters/Agents"
 import type { Values } from "@torpor/core/config/Config"
 import * as ConfigEdit from "@torpor/core/config/ConfigEdit"
@@ -31,6 +32,17 @@ export const effective = (values: Values): Values => {
   return { ...values, executionConnections: { idleUnload: { ...idleUnload, adapterAllowlist }, ...rest }, agents }
 }
 
+/** Only a warning, since an agent that an editor wraps may go by a name that the config does not have. */
+const readAndWarn = Effect.tap(readConfig(true), ({ values }) => {
+  const known = Object.keys(effective(values).agents)
+  const stranger = values.executionConnections.idleUnload.adapterAllowlist?.find((name) => !known.includes(name))
+  return stranger === undefined
+    ? Effect.void
+    : Output.complain(
+        `warning: adapterAllowlist has "${stranger}", which is no agent (the nearest is ${closest(stranger, known)}).`,
+      )
+})
+
 const leaves = (value: unknown, path: Keys.Path = []): ReadonlyArray<{ path: Keys.Path; value: unknown }> =>
   Predicate.isObject(value)
     ? Object.entries(value).flatMap(([key, inner]) => leaves(inner, [...path, key]))
@@ -38,7 +50,7 @@ const leaves = (value: unknown, path: Keys.Path = []): ReadonlyArray<{ path: Key
 
 export const show: Handler<{ json: boolean }> = Effect.fnUntraced(function* ({ json }) {
   const { configFile: file } = Home.fromEnv()
-  const reading = yield* readConfig(true)
+  const reading = yield* readAndWarn
   const values = effective(reading.values)
   const settings = leaves(values).map(({ path, value }) => {
     const isForced = reading.problem !== undefined && path.at(-1) === "mode"
@@ -72,9 +84,12 @@ const valueOf = (path: Keys.Path, text: string): unknown =>
 export const set: Handler<{ key: string; value: string }> = Effect.fnUntraced(function* (input) {
   const path = pathOf(input.key)
   const value = valueOf(path, input.value)
+  if (path.at(-1)?.endsWith("Ms") && Predicate.isString(value)) {
+    return yield* invalid(`${path.join(".")}: expected ${Format.A_DURATION}, or a number of milliseconds.`)
+  }
   yield* ConfigEdit.set(Home.fromEnv().configFile, path, value)
   yield* Output.print(Text.line(`${path.join(".")} = ${Text.json(value)}`))
-  yield* readConfig(true)
+  yield* readAndWarn
 }, Effect.provide(NodeFileSystem.layer))
 
 export const unset: Handler<{ key: string }> = Effect.fnUntraced(function* ({ key }) {

@@ -16,6 +16,8 @@ export const duration = (millis: number): string => {
 export const age = (since: number, now: number): string =>
   now - since < 2000 ? `${now - since < 1000 ? 0 : 1}s` : duration(now - since)
 
+export const A_DURATION = "a duration of 100ms to 24d, such as 30s or 10m"
+
 /** Milliseconds from `500ms`, `30s`, `10m`, `1.5h` or `2d`, within what a timer can hold. */
 export const parseDuration = (text: string): Option.Option<number> => {
   const [, amount, name] = /^(\d+(?:\.\d+)?) ?([a-z]+)$/.exec(text) ?? []

@@ -161,7 +161,10 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
       const page: Page = Effect.suspend(() => {
         const unsaved = local?.unsaved(id, after)
         if (unsaved !== undefined) return Effect.succeed(unsaved)
-        const stored = store.events(id, after, PAGE_BYTES)
+        // A thread that was removed meanwhile has no events either, and is not waited for.
+        const stored = Effect.tap(store.events(id, after, PAGE_BYTES), ({ length }) =>
+          length === 0 && params.wait ? find(store, id) : Effect.void,
+        )
         return local?.reading(id, stored) ?? stored
       })
       const orWait =
