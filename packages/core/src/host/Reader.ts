@@ -5,7 +5,7 @@ import * as Lineage from "../process/Lineage.ts"
 import type { Process, ProcessTable } from "../process/ProcessTable.ts"
 import type { Api, Result } from "../protocol/Protocol.ts"
 import * as Remote from "../protocol/Remote.ts"
-import type { HostRecord, Store } from "../store/Store.ts"
+import type { HostRecord, Listed, Store } from "../store/Store.ts"
 import type { Event } from "../thread/Event.ts"
 import { settingNames, type Thread, type ThreadId } from "../thread/Thread.ts"
 import type { TorporError } from "../TorporError.ts"
@@ -90,7 +90,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
   })
 
   /** What the store alone can say of a thread whose owner is absent, silent or dead. */
-  const unattended = (thread: Thread, owner: HostRecord | undefined, queued = 0): Inspection => {
+  const unattended = (thread: Listed, owner: HostRecord | undefined, queued = 0): Inspection => {
     const { state, quarantine, activeAt: since } = thread
     const blockers: Array<Blocker> = []
     if (quarantine !== null) blockers.push({ kind: "quarantine", detail: quarantine.detail, since: quarantine.since })
@@ -107,7 +107,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
 
   /** `inUse` is every thread that may share a process with those that are shown. */
   const view = Effect.fnUntraced(function* (
-    shown: ReadonlyArray<Thread>,
+    shown: ReadonlyArray<Listed>,
     inUse: ReadonlyArray<Thread>,
     allHosts: boolean,
   ) {
@@ -125,7 +125,8 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
 
     const threads = shown.map((thread): ThreadView => {
       const owner = hosts.find(({ id }) => id === thread.owner)
-      const inspection = inspections.get(thread.id) ?? unattended(thread, owner, queued.get(thread.id))
+      const { blockers, requests, candidate } =
+        inspections.get(thread.id) ?? unattended(thread, owner, queued.get(thread.id))
       const own = processes.of(thread.id)
       const { id, name, agent, generation, nativeSessionId, cwd, requested, accepted, pinned, createdAt, activeAt } =
         thread
@@ -142,7 +143,9 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
         pids: own.map(({ pid }) => pid),
         processes: own,
         memoryBytes: own.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0),
-        ...inspection,
+        blockers,
+        requests,
+        candidate,
         requested,
         accepted,
         pinned,

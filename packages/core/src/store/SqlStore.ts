@@ -12,7 +12,7 @@ import { Identity, Settings, Thread, type ThreadId } from "../thread/Thread.ts"
 import * as TorporError from "../TorporError.ts"
 import { migrate } from "./Migrations.ts"
 import * as Sqlite from "./Sqlite.ts"
-import { type Commit, HostRecord, Store, type Turn } from "./Store.ts"
+import { type Commit, HostRecord, Store, type Turn, unlisted } from "./Store.ts"
 
 const json = Schema.fromJsonString
 
@@ -30,9 +30,11 @@ const ThreadRow = Schema.Struct({
   leftovers: json(Thread.fields.leftovers),
   quarantine: Schema.NullOr(json(Thread.fields.quarantine)),
 })
+const ListedRow = ThreadRow.mapFields(Struct.omit(unlisted))
 const HostRow = Schema.Struct({ ...HostRecord.fields, lineages: json(HostRecord.fields.lineages) })
 
 const decodeThreads = Schema.decodeUnknownEffect(Schema.Array(ThreadRow))
+const decodeListed = Schema.decodeUnknownEffect(Schema.Array(ListedRow))
 const decodeHosts = Schema.decodeUnknownEffect(Schema.Array(HostRow))
 const decodeReceipts = Schema.decodeUnknownEffect(Schema.Array(Schema.Struct({ receipt: json(Receipt) })))
 const encodeThread = Schema.encodeSync(ThreadRow)
@@ -132,7 +134,12 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     }),
     ofFolder: (cwd) => threads(sql`SELECT * FROM threads WHERE ofFolder AND cwd = ${cwd} ORDER BY activeAt DESC`),
     list: ({ limit, offset }) =>
-      threads(sql`SELECT * FROM threads ORDER BY state = 'unloaded', activeAt DESC LIMIT ${limit} OFFSET ${offset}`),
+      sql`
+        SELECT ${sql.csv(Object.keys(ListedRow.fields))} FROM threads
+        ORDER BY state = 'unloaded', activeAt DESC LIMIT ${limit} OFFSET ${offset}`.pipe(
+        Effect.flatMap(decodeListed),
+        stored,
+      ),
     inUse: threads(sql`
       SELECT * FROM threads INDEXED BY threads_in_use
       WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]'`),

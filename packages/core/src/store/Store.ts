@@ -30,6 +30,10 @@ export interface Turn {
   readonly resendable: boolean
 }
 
+/** What a list of threads leaves out. These columns are most of a row, and a list may be of very many. */
+export const unlisted = ["checkpoint", "identity", "lineage", "leftovers", "offered"] as const
+export type Listed = Omit<Thread, (typeof unlisted)[number]>
+
 export interface Commit {
   /** The row as the writer last stored it. If it has another owner or generation by now, nothing is written. */
   readonly fence: Thread
@@ -51,7 +55,7 @@ export class Store extends Context.Service<
     /** A folder's threads, the latest first. */
     readonly ofFolder: (cwd: string) => Stored<ReadonlyArray<Thread>>
     /** Loaded threads first, then the latest first. */
-    readonly list: (page: { readonly limit: number; readonly offset: number }) => Stored<ReadonlyArray<Thread>>
+    readonly list: (page: { readonly limit: number; readonly offset: number }) => Stored<ReadonlyArray<Listed>>
     /** Those with an owner, a connection, or jobs left running. */
     readonly inUse: Stored<ReadonlyArray<Thread>>
     /** An agent's threads that an editor knows by another id than the agent does. */
