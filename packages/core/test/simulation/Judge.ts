@@ -13,7 +13,8 @@ export interface Truth {
   readonly helpers: Array<number>
   /** Work that a close would cut short, with the tick at which each piece began. */
   readonly work: Map<string | number, number>
-  probedAt?: { readonly tick: number; readonly time: number }
+  /** The probes in the order of their start. `knownAt` is the time from which the host must act on the answer. */
+  readonly probes: Array<{ readonly tick: number; readonly time: number; knownAt: number }>
   lied?: string
   failedPart?: string
   generation?: number
@@ -67,15 +68,16 @@ export class Judge {
   launched(connection: FakeConnection) {
     const thread = connection.launch.session.threadId
     this.expect(this.survivors(thread).length === 0, "one writer: an agent started beside another")
-    this.launches.push({ connection, thread, helpers: [], work: new Map(), receipts: 0 })
+    this.launches.push({ connection, thread, helpers: [], work: new Map(), probes: [], receipts: 0 })
     const wakes = this.launches.filter((truth) => truth.thread === thread).length
     this.expect(wakes <= (this.demands.get(thread) ?? 0), "reading never wakes: an agent started with no message")
   }
 
   /** The host has decided on an ordinary unload. Only work that began after a fresh probe can have escaped it. */
   released(connection: FakeConnection, time: number) {
-    const { work, probedAt } = this.of(connection)
-    const verdict = probedAt !== undefined && time - probedAt.time <= 5000 ? probedAt.tick : this.tick
+    const { work, probes } = this.of(connection)
+    const probe = probes.findLast(({ knownAt }) => knownAt <= time)
+    const verdict = probe !== undefined && time - probe.time <= 5000 ? probe.tick : this.tick
     this.expect(
       [...work.values()].every((tick) => tick >= verdict),
       "no work is killed: a busy agent was told to leave",

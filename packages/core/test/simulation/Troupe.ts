@@ -79,9 +79,15 @@ export class Troupe {
     script.cancel = (connection) => Effect.sync(() => this.finishTurn(judge.of(connection), "cancelled"))
     script.configure = (_, settings) => Effect.as(delay("configure"), settings)
     script.probe = (connection) => {
-      judge.of(connection).probedAt = { tick: judge.tick - 1, time: clock.currentTimeMillisUnsafe() }
+      const probe = { tick: judge.tick - 1, time: clock.currentTimeMillisUnsafe(), knownAt: Infinity }
+      judge.of(connection).probes.push(probe)
       const found = connection.work
-      return Effect.andThen(delay("probe"), has("probeFails") ? failure("no answer") : Effect.succeed(found))
+      const answer = Effect.sync(() => {
+        // A reader's probe may find new work in the very instant at which an earlier one has let the close begin.
+        probe.knownAt = clock.currentTimeMillisUnsafe() + (found.length > 0 ? 1 : 0)
+        return found
+      })
+      return Effect.andThen(delay("probe"), has("probeFails") ? failure("no answer") : answer)
     }
     script.release = (connection) => {
       judge.released(connection, clock.currentTimeMillisUnsafe())
