@@ -1,13 +1,19 @@
 /** Reads Claude Code's own files. They are small and local, so a synchronous read is the cheapest. */
-import { readdirSync, readFileSync, rmSync, statSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 
-export const readText: (path: string) => Option.Option<string> = Option.liftThrowable((path: string) =>
-  readFileSync(path, "utf8"),
-)
+/** Most of the files that could be there are not, and asking is far cheaper than an exception. */
+const ifThere =
+  <A>(read: (path: string) => A) =>
+  (path: string): Option.Option<A> =>
+    existsSync(path) ? Option.liftThrowable(read)(path) : Option.none()
+
+export const readText: (path: string) => Option.Option<string> = ifThere((path) => readFileSync(path, "utf8"))
+
+const readNames = ifThere((folder) => readdirSync(folder))
 
 /** A reader of JSON files of one shape. It gives nothing for a file that is absent, unreadable or of another shape. */
 export const reader = <A>(schema: Schema.Codec<A, unknown>): ((path: string) => A | undefined) => {
@@ -17,7 +23,7 @@ export const reader = <A>(schema: Schema.Codec<A, unknown>): ((path: string) => 
 
 /** The paths in a folder. A folder that cannot be read has none. */
 export const list = (folder: string): ReadonlyArray<string> =>
-  Option.getOrElse(Option.liftThrowable(() => readdirSync(folder))(), () => []).map((name) => join(folder, name))
+  Option.getOrElse(readNames(folder), () => []).map((name) => join(folder, name))
 
 /** Removes a file, link or folder, if it is there and can be removed. */
 export const remove = (path: string): Effect.Effect<void> =>

@@ -142,6 +142,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const reader = Reader.make(store, table, {
       hostId: enrolment.id,
       inspect,
+      held: (id) => registry.get(id)?.thread,
       unsaved: (id, after) => registry.get(id)?.journal.unsaved(after),
       orWait: followers.orWait,
       reading: (id, read) => {

@@ -18,6 +18,8 @@ export type Reader = Pick<Api, "read" | "get" | "list" | "receipts">
 export interface Local {
   readonly hostId: string
   readonly inspect: Api["inspect"]
+  /** The thread with that id, if the host holds it. */
+  readonly held: (id: string) => Thread | undefined
   /** The events after that one, if the host has them all in hand. */
   readonly unsaved: (id: ThreadId, after: number) => ReadonlyArray<Event> | undefined
   /** Runs `read`, and if it finds nothing, waits until there may be more. No event slips in between. */
@@ -159,7 +161,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
 
   return {
     read: Effect.fnUntraced(function* (params) {
-      const { id } = yield* find(store, params.thread)
+      const { id } = local?.held(params.thread) ?? (yield* find(store, params.thread))
       const after = params.after ?? (params.turns === undefined ? 0 : yield* store.cursor(id, params.turns))
       const page: Page = Effect.suspend(() => {
         const unsaved = local?.unsaved(id, after)

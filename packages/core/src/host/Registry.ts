@@ -6,14 +6,14 @@ import * as Actor from "../thread/Actor.ts"
 import type { Message } from "../thread/Event.ts"
 import { Journal } from "../thread/Journal.ts"
 import * as Machine from "../thread/Machine.ts"
-import type { Thread, ThreadId } from "../thread/Thread.ts"
+import type { Thread } from "../thread/Thread.ts"
 import * as TorporError from "../TorporError.ts"
 import { find, isAlive, messageOf } from "./Lookup.ts"
 import type { Runtime } from "./Runtime.ts"
 
 /** A host's actors. A thread has one from the moment that this host claims it until it holds nothing again. */
 export interface Registry extends Roster {
-  readonly get: (id: ThreadId) => Actor.Actor | undefined
+  readonly get: (id: string) => Actor.Actor | undefined
   /** The thread's actor, which stays at least until the Scope closes. */
   readonly lease: (ref: string) => Effect.Effect<Actor.Actor, TorporError.TorporError, Scope.Scope>
 }
@@ -23,7 +23,7 @@ const SEQ_GAP = 2 ** 20
 
 export const make = (runtime: Runtime): Registry => {
   const { store, hostId } = runtime
-  const entries = new Map<ThreadId, { readonly actor: Actor.Actor; leases: number }>()
+  const entries = new Map<string, { readonly actor: Actor.Actor; leases: number }>()
   /** Claiming and letting go exclude each other, so a thread never has two actors here. */
   const lock = Semaphore.makeUnsafe(1)
 
@@ -102,7 +102,7 @@ export const make = (runtime: Runtime): Registry => {
   })
 
   const acquire = Effect.fnUntraced(function* (ref: string) {
-    const thread = yield* find(store, ref)
+    const thread = entries.get(ref)?.actor.thread ?? (yield* find(store, ref))
     const entry = entries.get(thread.id) ?? (yield* spawn(thread))
     entry.leases++
     return entry
