@@ -10,9 +10,13 @@ declare const MAIN_CHUNK: string
 
 const args = process.argv.slice(2)
 
-// A host allocates little that lasts. Left alone, V8 grows its heap in a burst of output, and keeps it.
+// A host allocates little that lasts. Left alone, V8 grows its heap in a burst of output and keeps it, and its
+// collector waits for threads that compete with the agents.
 const isHost = args[0] === "serve" || args[0] === "acp"
-if (isHost) process.getBuiltinModule("node:v8").setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1")
+if (isHost)
+  process
+    .getBuiltinModule("node:v8")
+    .setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1 --no-parallel-scavenge")
 
 // libsql asks for a diagnostic report to learn which libc this is. That would look up every open socket's name.
 Object.assign(process.report, { excludeNetwork: true })

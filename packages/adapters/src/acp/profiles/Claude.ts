@@ -9,6 +9,7 @@ import { members } from "@torpor/core/process/Lineage"
 import { configFolder, identify, settingsFiles } from "../../claude-code/Identity.ts"
 import { durableTimers } from "../../claude-code/Probe.ts"
 import * as Transcript from "../../claude-code/Transcript.ts"
+import * as Lean from "../Lean.ts"
 import { unknown } from "../Probe.ts"
 import type { Archive, Profile } from "../Profile.ts"
 import { type Fields, fields, list, text, textOf } from "../Wire.ts"
@@ -135,17 +136,20 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   }
 })
 
+const PACKAGE = "@agentclientprotocol/claude-agent-acp"
+
 export const profile: Profile = {
-  knownAs: "@agentclientprotocol/claude-agent-acp",
+  knownAs: PACKAGE,
   // Version 2 would hide a lost write and a compaction.
   version: 1,
   signals: true,
   separate: true,
   detachesJobs: true,
   identify,
+  lean: Lean.cached(PACKAGE),
   // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
   startup: {
-    package: "@agentclientprotocol/claude-agent-acp",
+    package: PACKAGE,
     files: ({ env, cwd }) => Effect.sync(() => settingsFiles(env, cwd)),
   },
   setup: (params, { tree }) => {

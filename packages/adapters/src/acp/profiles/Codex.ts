@@ -11,6 +11,7 @@ import * as Mail from "../../codex/Mail.ts"
 import * as Rollout from "../../codex/Rollout.ts"
 import * as Scripts from "../../codex/Scripts.ts"
 import { startupFiles } from "../../codex/Startup.ts"
+import * as Lean from "../Lean.ts"
 import type { Archive, Marked, Profile } from "../Profile.ts"
 import { fields } from "../Wire.ts"
 import * as Tail from "./Tail.ts"
@@ -85,12 +86,15 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   }
 })
 
+const PACKAGE = "@agentclientprotocol/codex-acp"
+
 export const profile: Profile = {
-  knownAs: "@agentclientprotocol/codex-acp",
+  knownAs: PACKAGE,
   signals: true,
   detachesJobs: true,
   identify,
-  startup: { package: "@agentclientprotocol/codex-acp", files: startupFiles },
+  lean: Lean.cached(PACKAGE),
+  startup: { package: PACKAGE, files: startupFiles },
   savesLogin: ({ methodId }) => methodId !== "gateway",
   archive,
   watch,
