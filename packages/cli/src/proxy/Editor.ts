@@ -23,30 +23,40 @@ export interface Editor {
   /** Whether the editor has yet to read much of what it was sent. */
   readonly isBehind: () => boolean
   readonly caughtUp: Effect.Effect<void>
-  /** Whoever feeds the editor must stop while it is behind. Returns the way to stop being told. */
-  readonly onPressure: (listener: (isBehind: boolean) => void) => () => void
+  /** Tells whoever feeds the editor when to stop, and when to go on. Returns the way to stop being told. */
+  readonly onPressure: (listener: (mustStop: boolean) => void) => () => void
 }
 
 /** How many characters may wait for a slow editor before the agent is no longer read. */
 const BACKLOG = 1024 * 1024
 /** Each write wakes the editor. After one streamed line has left, those that follow are gathered for this long. */
 const GATHER_MS = 4
+/** Each read wakes the proxy. Once this many characters have gathered, the rest of them waits in the agent's pipe. */
+const RUSH = 2048
 
 export const make = (output: Writable): Editor => {
   const waiting = new Map<unknown, Message>()
-  const listeners = new Set<(isBehind: boolean) => void>()
+  const listeners = new Set<(mustStop: boolean) => void>()
   const ready = Latch.makeUnsafe(true)
   let isBehind = false
   let batch = ""
   let isDue = false
   let isGathering = false
+  let isRushed = false
 
+  const tell = () => listeners.forEach((listener) => listener(isBehind || isRushed))
+  const rush = (now: boolean) => {
+    if (isRushed === now) return
+    isRushed = now
+    if (now) setTimeout(rush, 1, false)
+    tell()
+  }
   const press = (now: boolean) => {
     if (isBehind === now) return
     isBehind = now
     if (now) ready.closeUnsafe()
     else ready.openUnsafe()
-    for (const listener of listeners) listener(now)
+    tell()
   }
   // With the editor gone, the agent must still be read to its end.
   output.on("drain", () => press(false)).on("error", () => press(false))
@@ -69,7 +79,11 @@ export const make = (output: Writable): Editor => {
   }
   const gather = () => {
     isGathering = true
-    setTimeout(() => (batch === "" ? (isGathering = false) : (flush(), gather())), GATHER_MS)
+    setTimeout(() => {
+      isGathering = false
+      if (batch !== "") gather()
+      flush()
+    }, GATHER_MS)
   }
   const line = (frame: Fields) => JSON.stringify({ jsonrpc: "2.0", ...frame })
   const pass = ({ id }: Message, line: string) => {
@@ -78,7 +92,7 @@ export const make = (output: Writable): Editor => {
 
   return {
     write,
-    stream: (line) => (isGathering ? add(line) : (write(line), gather())),
+    stream: (line) => (isGathering ? (add(line), rush(isRushed || batch.length > RUSH)) : (write(line), gather())),
     pass,
     update: (sessionId, update) => write(line({ method: "session/update", params: { sessionId, update } })),
     expect: (request) => {

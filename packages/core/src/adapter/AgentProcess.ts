@@ -1,6 +1,6 @@
 import { once } from "node:events"
 import { existsSync } from "node:fs"
-import { finished } from "node:stream"
+import { finished, getDefaultHighWaterMark, setDefaultHighWaterMark } from "node:stream"
 import { stripVTControlCharacters } from "node:util"
 import spawnProcess from "cross-spawn"
 import * as Deferred from "effect/Deferred"
@@ -52,6 +52,17 @@ export const redact = (text: string, env: Env): string =>
     .sort(([, a], [, b]) => b.length - a.length)
     .reduce((text, [name, value]) => text.replaceAll(value, () => `$${name}`), text)
 
+/** A paused pipe is read on until its buffer is full, and `spawn` has no option for that buffer's size. */
+const unbuffered = <A>(start: () => A): A => {
+  const usual = getDefaultHighWaterMark(false)
+  setDefaultHighWaterMark(false, 1)
+  try {
+    return start()
+  } finally {
+    setDefaultHighWaterMark(false, usual)
+  }
+}
+
 /**
  * Starts an agent in a process group of its own. Effect's spawner signals that group when its Scope closes, which would
  * kill the work that Torpor promises to keep. This Scope only lets go of the pipes.
@@ -71,7 +82,14 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
     const child = yield* Effect.try({
       // Windows has no groups, and `detached` there opens a console. cross-spawn is for its `.cmd` launchers.
       try: () =>
-        spawnProcess(file, args, { cwd: options.cwd, env, detached: process.platform !== "win32", windowsHide: true }),
+        unbuffered(() =>
+          spawnProcess(file, args, {
+            cwd: options.cwd,
+            env,
+            detached: process.platform !== "win32",
+            windowsHide: true,
+          }),
+        ),
       catch: failure,
     })
     const { pid, stdin, stdout, stderr } = child
