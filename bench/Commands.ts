@@ -70,8 +70,8 @@ export const wake: Benchmark.Benchmark = Effect.gen(function* () {
   ]
 })
 
-const loaded = Effect.fnUntraced(function* (tool: Tool) {
-  const site = yield* Site.make()
+const loaded = Effect.fnUntraced(function* (tool: Tool, cached = false) {
+  const site = yield* Site.make({ cached })
   yield* Effect.andThen(begin(site, tool, "main"), Usage.quiet(site.sandbox))
   const subject = { name: tool.name, sandbox: site.sandbox }
   const toExit = (command: Site.Command, text: string): Race.Subject => ({
@@ -83,14 +83,22 @@ const loaded = Effect.fnUntraced(function* (tool: Tool) {
 })
 
 export const warm: Benchmark.Benchmark = Effect.gen(function* () {
-  const [theirs, own] = [yield* loaded(peer(300)), yield* loaded(ours)]
+  const [theirs, helped, own] = [yield* loaded(peer(300)), yield* loaded(peer(300), true), yield* loaded(ours)]
   const exit = yield* Race.run({ rounds: 5 }, { baseline: theirs.send, torpor: own.send })
   const text = yield* Race.run({ rounds: 5, warmUp: 0 }, { baseline: theirs.toText, torpor: own.toText })
-  const status = { ...theirs.toExit(acpx("status", "-s", "main"), "pid"), name: "acpx status" }
-  const ps = yield* Race.run({ rounds: 11 }, { baseline: status, torpor: own.toExit(Site.torpor("ps"), "idle") })
+  const status = acpx("status", "-s", "main")
+  const { cached, ...ps } = yield* Race.run(
+    { rounds: 21 },
+    {
+      baseline: { ...theirs.toExit(status, "pid"), name: "acpx status" },
+      cached: { ...helped.toExit(status, "pid"), name: "the same, given a compile cache" },
+      torpor: own.toExit(Site.torpor("ps"), "idle"),
+    },
+  )
   return [
     { measure: "Command to exit, warm turn", unit: "ms", ...exit, target: Row.times(1 / 6) },
     { measure: "Command to first text, warm turn", unit: "ms", ...text },
     { measure: "`torpor ps`", unit: "ms", ...ps, target: Row.times(1 / 2) },
+    { measure: "`torpor ps`", unit: "ms", ...ps, baseline: cached },
   ]
 })

@@ -19,7 +19,7 @@ export const proxy = (idleTimeout: string): Site.Command =>
 const converse = (site: Site.Site, editor: Site.Editor) =>
   Effect.tap(editor.open(site.sandbox.cwd), (session) => editor.ask(session, "hello"))
 
-/** Node writes its compile cache as a program exits, so each runs once before it is measured. */
+/** A program writes its compile cache as it exits, so each runs once before it is measured. */
 const warmed = Effect.fnUntraced(function* (site: Site.Site, command: Site.Command) {
   const first = yield* site.editor(command)
   yield* Effect.andThen(converse(site, first), first.close)
@@ -36,12 +36,12 @@ export const memory: Benchmark.Benchmark = Benchmark.memory(
   { name: "torpor acp", fill: (site) => Effect.andThen(sessions(site, proxy("2s")), site.drained(1)) },
 )
 
-const restarted = Effect.gen(function* () {
-  const site = yield* Site.make()
+const restarted = Effect.fnUntraced(function* (cached: boolean) {
+  const site = yield* Site.make({ cached })
   let editor = yield* site.editor([PEER])
   const sessionId = yield* converse(site, editor)
   return {
-    name: `a new ${PEER}, and resume`,
+    name: cached ? "the same, given a compile cache" : `a new ${PEER}, and resume`,
     sandbox: site.sandbox,
     before: Effect.suspend(() => Effect.andThen(editor.close, site.drained(0))),
     run: Effect.fnUntraced(function* (mark) {
@@ -70,10 +70,16 @@ const woken = Effect.fnUntraced(function* (spares: number) {
 })
 
 export const wake: Benchmark.Benchmark = Effect.gen(function* () {
-  const subjects = yield* Effect.all({ baseline: restarted, cold: woken(0), spare: woken(1) })
-  const { baseline, cold, spare } = yield* Race.run({ rounds: 5 }, subjects)
+  const subjects = yield* Effect.all({
+    baseline: restarted(false),
+    cached: restarted(true),
+    cold: woken(0),
+    spare: woken(1),
+  })
+  const { baseline, cached, cold, spare } = yield* Race.run({ rounds: 9, warmUp: 2 }, subjects)
   return [
     { measure: "Editor wake, wrapper stopped", unit: "ms", baseline, torpor: cold, target: Row.times(1) },
+    { measure: "Editor wake, wrapper stopped", unit: "ms", baseline: cached, torpor: cold },
     { measure: "Editor wake, with a spare", unit: "ms", baseline, torpor: spare, target: Row.times(1 / 2) },
   ]
 })
@@ -105,8 +111,8 @@ const side = Effect.fnUntraced(function* (name: string, command: Site.Command) {
 
 export const streaming: Benchmark.Benchmark = Effect.gen(function* () {
   const [plain, ours] = [yield* side(PEER, [PEER]), yield* side("torpor acp", proxy("10m"))]
-  const turn = yield* Race.run({ rounds: 101, warmUp: 20 }, { baseline: plain.turn, torpor: ours.turn })
-  const chunks = yield* Race.run({ rounds: 11, warmUp: 2 }, { baseline: plain.chunks, torpor: ours.chunks })
+  const turn = yield* Race.run({ rounds: 201, warmUp: 20 }, { baseline: plain.turn, torpor: ours.turn })
+  const chunks = yield* Race.run({ rounds: 31, warmUp: 2 }, { baseline: plain.chunks, torpor: ours.chunks })
   return [
     { measure: "Warm turn through the proxy", unit: "ms", ...turn, target: Row.plus(5) },
     { measure: "20,000 chunks through the proxy, stored", unit: "ms", ...chunks, target: Row.times(1.15) },

@@ -20,11 +20,8 @@ const root = join(import.meta.dirname, "..")
 
 export const bins: ReadonlyArray<string> = [join(root, "node_modules/.bin"), join(root, "agents/node_modules/.bin")]
 
-/** Every subject runs the same Claude Code, and every Node program has a compile cache. */
-const level: Record<string, string> = {
-  CLAUDE_CODE_EXECUTABLE: realpathSync(join(root, "node_modules/.bin/claude")),
-  NODE_COMPILE_CACHE: join(build, "compile-cache"),
-}
+/** Every subject runs the same Claude Code. */
+const CLAUDE_CODE_EXECUTABLE = realpathSync(join(root, "node_modules/.bin/claude"))
 
 export type Command = ReadonlyArray<string>
 
@@ -66,10 +63,12 @@ export interface Site {
 export interface Options {
   readonly agent?: Sandbox.Agent
   readonly config?: Config.Input
+  /** Gives every Node program a compile cache, which a peer does not have as it is installed. */
+  readonly cached?: boolean
 }
 
 export const make: (options?: Options) => Effect.Effect<Site, never, Scope.Scope> = Effect.fnUntraced(
-  function* ({ agent = "claude-code", config = {} }: Options = {}) {
+  function* ({ agent = "claude-code", config = {}, cached = false }: Options = {}) {
     const model = yield* MockModel.make()
     const sandbox = yield* Sandbox.make({ agent, modelUrl: model.url, bins })
     yield* Effect.addFinalizer(() => Witness.clear(sandbox))
@@ -78,7 +77,8 @@ export const make: (options?: Options) => Effect.Effect<Site, never, Scope.Scope
     mkdirSync(folder)
     writeFileSync(home.configFile, JSON.stringify(config))
 
-    const env = { ...sandbox.env, ...level, ...home.env }
+    const cache = cached ? { NODE_COMPILE_CACHE: join(build, "compile-cache") } : undefined
+    const env = { ...sandbox.env, CLAUDE_CODE_EXECUTABLE, ...cache, ...home.env }
     const start = ([file = "", ...args]: Command) => spawn(file, args, { cwd: sandbox.cwd, env })
 
     const run: Site["run"] = (command, watch) =>

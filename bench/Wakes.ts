@@ -2,10 +2,12 @@
 import { type ChildProcess, spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
+import { writeFileSync } from "node:fs"
 import { createInterface } from "node:readline"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type * as LiveHost from "@torpor/adapters/testing/LiveHost"
+import * as McpServer from "@torpor/adapters/testing/McpServer"
 import * as Follow from "@torpor/core/protocol/Follow"
 import { replyText } from "@torpor/core/thread/Event"
 import { begin, beginWithSpare } from "../packages/adapters/test/claude-code.ts"
@@ -60,8 +62,24 @@ const hosted = (live: LiveHost.LiveHost & LiveHost.LiveThread, rest: Race.Step):
   after: Effect.andThen(live.unload, rest),
 })
 
-const measure = Effect.fnUntraced(function* (mcp: boolean) {
+/** The agents bring the official SDK with them. Most servers are built on it. */
+const SDK = new URL("../agents/node_modules/@modelcontextprotocol/sdk/dist/esm/server", import.meta.url).href
+
+const servers = {
+  "": undefined,
+  ", with a 20-line MCP server": McpServer.source,
+  ", with a server on the MCP SDK": `
+    import { McpServer } from "${SDK}/mcp.js"
+    import { StdioServerTransport } from "${SDK}/stdio.js"
+    const server = new McpServer({ name: "tiny", version: "1.0.0" })
+    server.registerTool("echo", {}, () => ({ content: [] }))
+    await server.connect(new StdioServerTransport())`,
+}
+
+const measure = Effect.fnUntraced(function* ([suffix, server]: [string, string | undefined]) {
+  const mcp = server !== undefined
   const [live, spared] = [yield* begin({ mcp }), yield* beginWithSpare({ mcp })]
+  if (mcp) for (const { sandbox } of [live, spared]) writeFileSync(sandbox.mcpServer, server)
   const subjects = {
     baseline: bare(live),
     cold: hosted(live, Effect.void),
@@ -69,7 +87,8 @@ const measure = Effect.fnUntraced(function* (mcp: boolean) {
     spare: hosted(spared, Effect.andThen(spared.parked, Usage.quiet(spared.sandbox))),
   }
   const { baseline, cold, spare } = yield* Race.run({ rounds: 11, warmUp: 2 }, subjects)
-  const suffix = mcp ? ", with an MCP server" : ""
+  const { body } = yield* spared.model.asked("hello")
+  if (mcp && !body.includes("mcp__tiny__echo")) throw new Error("The MCP server did not start.")
   return [
     { measure: `Wake through the Host${suffix}`, unit: "ms", baseline, torpor: cold, target: Row.times(1.15) },
     {
@@ -82,4 +101,4 @@ const measure = Effect.fnUntraced(function* (mcp: boolean) {
   ]
 }, Effect.scoped)
 
-export const wake: Benchmark = Effect.map(Effect.forEach([false, true], measure), (rows) => rows.flat())
+export const wake: Benchmark = Effect.map(Effect.forEach(Object.entries(servers), measure), (rows) => rows.flat())
