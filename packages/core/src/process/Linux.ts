@@ -69,9 +69,10 @@ export const make = (): ProcessTable["Service"] => {
     // The kernel walks the page tables to answer this, which takes milliseconds: it runs off the event loop.
     memory: ({ pid }) =>
       Effect.callback((resume) =>
-        readFile(`/proc/${pid}/smaps_rollup`, "utf8", (_, text = "") =>
-          resume(Effect.succeed({ proportional: bytes(text, "Pss"), anonymous: bytes(text, "Anonymous") })),
-        ),
+        readFile(`/proc/${pid}/smaps_rollup`, "utf8", (error, rollup) => {
+          const text = error ? "" : rollup
+          resume(Effect.succeed({ proportional: bytes(text, "Pss"), anonymous: bytes(text, "Anonymous") }))
+        }),
       ),
     signal: signalWith(find),
   }
