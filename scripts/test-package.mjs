@@ -45,8 +45,16 @@ const consumes = (source) => {
   writeFileSync(join(app, "every.ts"), imports)
   const examples = ["embed-layers.ts", "embed-promises.ts", "custom-adapter.ts", "custom-adapter.spec.ts"]
   for (const name of examples) cpSync(join(root, "examples", name), join(app, name))
+  // The programs in the docs are only compiled, and some of them name this package too.
+  npm(app, "install", `@effect/platform-node@${manifest.devDependencies["@effect/platform-node"]}`)
+  const snippets = ["README.md", "docs/library.md", "docs/memory.md"]
+    .flatMap((page) => readFileSync(join(root, page), "utf8").match(/(?<=```ts\n)import [^]+?(?=```)/g))
+    .map((code, i) => (writeFileSync(join(app, `snippet-${i}.ts`), code), `snippet-${i}.ts`))
   const compilerOptions = { strict: true, module: "nodenext", types: ["node"], rewriteRelativeImportExtensions: true }
-  writeFileSync(join(app, "tsconfig.json"), JSON.stringify({ compilerOptions, files: ["every.ts", ...examples] }))
+  writeFileSync(
+    join(app, "tsconfig.json"),
+    JSON.stringify({ compilerOptions, files: ["every.ts", ...examples, ...snippets] }),
+  )
   execFileSync(join(root, "node_modules/.bin/tsc"), { cwd: app, stdio: "inherit" })
   assert.match(run(app, [process.execPath, "custom-adapter.spec.js"], bare()), /pass 1\n.*fail 0/)
 }
