@@ -89,6 +89,51 @@ describe("the queue", () => {
     }),
   )
 
+  it.effect("runs each message under its own settings, whatever is sent after it", () =>
+    Effect.gen(function* () {
+      const { idleThread, script, gate } = yield* aHost()
+      const chat = yield* idleThread()
+      const open = gate("reply")
+      const { reply } = script
+      const modes: Array<unknown> = []
+      script.reply = (connection, text) =>
+        Effect.tap(
+          reply(connection, text),
+          Effect.sync(() => modes.push([text, connection.settings.permissionMode])),
+        )
+
+      yield* chat.send("running")
+      yield* chat.send("careful", { settings: { permissionMode: "plan" } })
+      yield* chat.send("as before", { settings: { permissionMode: "default" } })
+      yield* chat.send("bold", { settings: { permissionMode: "bypass" } })
+      expect(chat.connection.settings.permissionMode).toBe("default")
+      yield* open
+
+      expect(modes).toEqual([
+        ["running", "default"],
+        ["careful", "plan"],
+        ["as before", "default"],
+        ["bold", "bypass"],
+      ])
+    }),
+  )
+
+  it.effect("does not run a queued message whose permission mode the agent does not take", () =>
+    Effect.gen(function* () {
+      const { idleThread, script, gate } = yield* aHost()
+      const chat = yield* idleThread()
+      const open = gate("reply")
+      script.configure = () => Effect.succeed({ permissionMode: "default" })
+
+      yield* chat.send("running")
+      yield* chat.send("careful", { settings: { permissionMode: "plan" } })
+      yield* open
+
+      expect(yield* chat.turns).toMatchObject({ running: "completed", careful: "failed" })
+      expect(yield* chat.heard).toEqual(["hello", "running"])
+    }),
+  )
+
   it.effect("has `submitted` on disk before the agent sees the message", () =>
     Effect.gen(function* () {
       const { idleThread, script, world } = yield* aHost()

@@ -4,9 +4,10 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import { checkSize, type Params, type Result } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
+import { configure } from "../thread/Configure.ts"
 import * as Event from "../thread/Event.ts"
-import { admit, explained, within } from "../thread/Load.ts"
-import { isSettled, transition } from "../thread/Machine.ts"
+import { admit } from "../thread/Load.ts"
+import { isSettled, type State, transition } from "../thread/Machine.ts"
 import * as Signals from "../thread/Signals.ts"
 import type { Env, Settings } from "../thread/Thread.ts"
 import * as Verify from "../thread/Verify.ts"
@@ -16,36 +17,30 @@ import { checkAfterCrash, refuseIfQuarantined, refuseUnlessOpen } from "./Recove
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 
-export const set: (actor: Actor, settings: Settings) => Attempt<void> = Effect.fnUntraced(function* (actor, settings) {
+const change = Effect.fnUntraced(function* (actor: Actor, settings: Settings, isNow: (state: State) => boolean) {
   const switching = yield* actor.call(
     Effect.gen(function* () {
       const { link, state, thread } = actor
       const changes = Verify.changesOf(thread, settings)
-      if (Object.keys(changes).length === 0) return undefined
+      if (Object.keys(changes).length === 0 || !isNow(state)) return undefined
       if (link === undefined || state.phase !== "loaded")
         return yield* Effect.as(actor.save(Verify.request(thread, changes)), undefined)
       yield* actor.step({ _tag: "Switch" })
-      return { link, changes }
+      return configure(actor, link, changes)
     }),
     isSettled,
   )
-  if (switching === undefined) return
-
-  const { link, changes } = switching
-  const record = (accepted: Settings) =>
-    Effect.suspend(() => {
-      const { permissionMode = accepted.permissionMode } = changes
-      const took = permissionMode === (accepted.permissionMode ?? permissionMode)
-      if (took) actor.journal.update(Verify.request(actor.thread, changes))
-      actor.journal.update({ accepted })
-      const kept = `the agent is in permission mode "${accepted.permissionMode}", not "${permissionMode}"`
-      return took ? actor.save() : TorporError.invalid(`Thread "${actor.thread.name}": ${kept}.`)
-    })
-  yield* explained(actor, within(30)(link.connection.configure(changes))).pipe(
-    Effect.flatMap((accepted) => actor.call(record(accepted))),
-    Effect.ensuring(Effect.sync(() => actor.tell({ _tag: "Switched" }))),
-  )
+  if (switching !== undefined)
+    yield* Effect.ensuring(
+      switching,
+      Effect.sync(() => actor.tell({ _tag: "Switched" })),
+    )
 })
+
+export const set = (actor: Actor, settings: Settings): Attempt<void> => change(actor, settings, () => true)
+
+/** A message's settings must not reach the messages before it. Behind any, they wait until it is submitted. */
+const isFirstInLine = ({ turn, queue }: State): boolean => turn === null && queue.length === 0
 
 const validate = (content: ReadonlyArray<Event.Content>): Attempt<void> => {
   const isBlank = ({ type, text }: Event.Content) => type === "text" && (typeof text !== "string" || text.trim() === "")
@@ -72,21 +67,28 @@ const goesStraightThrough = ({ link, state, thread }: Actor, id: string): boolea
 }
 
 export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"send">> = Effect.fn("Host.send")(
-  function* (actor, { env, settings, messageId, approve = "ask", ...params }) {
+  function* (actor, { env, settings = {}, messageId, approve = "ask", ...params }) {
     const content = typeof params.content === "string" ? Event.text(params.content) : params.content
-    const message: Event.Message = { type: "message", turn: messageId ?? randomUUID(), content, approve }
+    const hasSettings = Object.keys(settings).length > 0
+    const message: Event.Message = {
+      type: "message",
+      turn: messageId ?? randomUUID(),
+      content,
+      approve,
+      ...(hasSettings && { settings }),
+    }
     const ids = { thread: actor.thread.id, messageId: message.turn }
     const repeat = messageId === undefined ? Effect.undefined : repeatOf(actor, message)
     yield* validate(content)
 
     yield* checkAfterCrash(actor)
     // A repeat changes no settings, and gets its answer even in quarantine. Otherwise the one look below will do.
-    const mattersEarly = Object.keys(settings ?? {}).length > 0 || actor.thread.quarantine !== null
+    const mattersEarly = hasSettings || actor.thread.quarantine !== null
     const known = mattersEarly ? yield* actor.call(repeat) : undefined
     if (known !== undefined && known.state !== "queued") return { ...ids, ...known }
     yield* refuseIfQuarantined(actor)
     const identity = yield* admit(actor, env)
-    if (known === undefined && settings !== undefined) yield* set(actor, settings)
+    if (known === undefined && hasSettings) yield* change(actor, settings, isFirstInLine)
 
     return yield* actor.call(
       Effect.gen(function* () {

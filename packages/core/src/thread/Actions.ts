@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Actor } from "./Actor.ts"
+import { configure } from "./Configure.ts"
 import { submitted } from "./Event.ts"
-import { load } from "./Load.ts"
+import { explained, load } from "./Load.ts"
 import type { Action } from "./Machine.ts"
 import { unload } from "./Unload.ts"
 import * as Verify from "./Verify.ts"
@@ -20,12 +21,17 @@ const submit = Effect.fnUntraced(function* (actor: Actor, id: string) {
   actor.savedAsSubmitted = undefined
   if (!isSaved) return yield* actor.step({ _tag: "NotSaved", id })
 
+  const changes = Verify.changesOf(thread, message.settings ?? {})
+  const prepare = Object.keys(changes).length === 0 ? Effect.void : configure(actor, link, changes)
+  const handOver = Effect.andThen(prepare, () =>
+    explained(actor, link.connection.submit({ id, content: message.content })),
+  )
   yield* actor.fork(
-    Effect.catch(link.connection.submit({ id, content: message.content }), (error) =>
+    Effect.catch(handOver, ({ reason }) =>
       actor.call(
         Effect.suspend(() => {
           if (actor.state.turn?.id === id) journal.update({ prompted: thread.prompted })
-          return actor.step({ _tag: "NotSubmitted", id, error: Verify.explain(thread, error) })
+          return actor.step({ _tag: "NotSubmitted", id, error: reason })
         }),
       ),
     ),

@@ -1,7 +1,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Reason } from "../TorporError.ts"
-import { CloseReason, State } from "./Thread.ts"
+import { CloseReason, Settings, State } from "./Thread.ts"
 
 const rest = [Schema.Record(Schema.String, Schema.Unknown)] as const
 
@@ -46,8 +46,8 @@ const turn = Schema.String
 
 /** One entry of a thread's history. `seq` only rises, though not always by one. `turn` is the message id. */
 export const Event = Schema.Union([
-  /** A user's message was stored: its turn is `queued`. */
-  entry("message", { turn, content: Schema.Array(Content), approve: Approve }),
+  /** A user's message was stored: its turn is `queued`. Its `settings` hold from its turn on. */
+  entry("message", { turn, content: Schema.Array(Content), approve: Approve, settings: Schema.optionalKey(Settings) }),
   /** A turn moved on. One that the agent starts has no message, and begins at `submitted`. */
   entry("turn", {
     turn,
