@@ -168,10 +168,12 @@ const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
     troupe.rest()
     yield* pass(6000)
   }
+  // A command also gets a dead host's thread its crash receipt, if the disk was full when the next host started.
+  for (const thread of threads) yield* command(0, (host) => host.pin({ thread, pinned: false }))
+  for (const ms of [0, 3000, 3000]) yield* pass(ms)
   for (const thread of threads) {
     const [{ state }] = yield* store.find(thread)
     const queued = (yield* store.openTurns(thread)).length > 0
-    yield* command(0, (host) => host.pin({ thread, pinned: false }))
     if (state !== "quarantined" && !queued) continue
     demand(thread)
     troupe.endOrphans(thread, state === "quarantined")
