@@ -1,8 +1,10 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Asks from "../src/codex/Asks.ts"
 import { isBlockedBy } from "../src/testing/conformance/Subject.ts"
+import * as MockModel from "../src/testing/MockModel.ts"
 import { codex, mode, requests, tool } from "./codex-fixture.ts"
 
 it.live("a subagent's approval reaches the user after the thread's own turn has ended", () =>
@@ -17,6 +19,24 @@ it.live("a subagent's approval reaches the user after the thread's own turn has 
     yield* host.answer({ thread: chat.thread, answer: { decision: "allow" } })
     yield* chat.unload
     expect(existsSync(inWorkspace("x"))).toBe(true)
+  }),
+)
+
+it.live("a later message's flag does not approve an earlier turn's subagent", () =>
+  Effect.gen(function* () {
+    const errand = yield* Deferred.make<MockModel.Reply>()
+    const script: MockModel.Script = (_) => (_.prompt === "errand" ? Deferred.await(errand) : MockModel.steered(_))
+    const { host, start, model } = yield* codex({ script })
+    const chat = yield* start(mode("workspace-write+untrusted"))
+    yield* chat.ask(tool("multi_agent_v1.spawn_agent", { message: "errand" }))
+    const request = yield* model.asked("errand")
+    yield* host.send({ thread: chat.thread, content: "wait: 600000", approve: "all" })
+    yield* model.asked("wait: 600000")
+
+    yield* Deferred.succeed(errand, MockModel.steered({ ...request, prompt: "run: touch x" }) as MockModel.Reply)
+
+    expect((yield* chat.until(isBlockedBy("approval"))).requests).toHaveLength(1)
+    yield* host.unload({ thread: chat.thread, force: true })
   }),
 )
 

@@ -1,4 +1,5 @@
-import { existsSync, rmSync, writeFileSync } from "node:fs"
+import { spawnSync } from "node:child_process"
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
@@ -13,6 +14,10 @@ import { deskOf, names, wrapped } from "./proxy-agents.ts"
 import { bins } from "./support.ts"
 
 const LEAVE_JOBS = { executionConnections: { idleUnload: { jobs: "leave" as const } } }
+
+const canFreezeFiles =
+  spawnSync("sh", ["-c", `f=$(mktemp /tmp/torpor-XXXXXX); chattr +i $f && chattr -i $f; s=$?; rm $f; exit $s`])
+    .status === 0
 
 const begin = Effect.fnUntraced(function* (editor: Client, cwd: string, params?: object) {
   yield* editor.initialize()
@@ -55,6 +60,45 @@ describe.each(names)("%s behind the proxy", (agent) => {
       const after = proxy()
       expect(yield* reopen(after, cwd, id)).toBe("You said: firstYou said: secondYou said: third")
       expect(yield* after.ask(id, "recall")).toBe(`Earlier you said: ["first","second","third"]`)
+    }),
+  )
+
+  it.live("shows the break of a fresh start, and loads a session that has no history yet", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, ok } = yield* deskOf(agent)
+      const before = proxy()
+      const id = yield* begin(before, cwd)
+      yield* before.quit
+      yield* ok("recover", id, "--fresh")
+
+      const editor = proxy()
+      expect(yield* reopen(editor, cwd, id)).toMatch(/^You said: first\s+Torpor: A new native session/)
+      expect(yield* editor.ask(id, "recall")).toBe("Earlier you said: []")
+    }),
+  )
+
+  it.live.skipIf(!canFreezeFiles)("quarantines a thread whose last turn the agent could not save", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, sandbox, until, fails, noAgentRuns } = yield* deskOf(agent)
+      const editor = proxy()
+      const id = yield* begin(editor, cwd)
+      yield* until(id, ({ state }) => state === "idle")
+      const files = readdirSync(sandbox.home, { recursive: true, encoding: "utf8" })
+      const history = join(
+        sandbox.home,
+        files.find((file) => file.endsWith(`${id}.jsonl`))!,
+      )
+      yield* Effect.acquireRelease(
+        Effect.sync(() => spawnSync("chattr", ["+i", history])),
+        () => Effect.sync(() => spawnSync("chattr", ["-i", history])),
+      )
+
+      yield* editor.ask(id, "second")
+      yield* until(id, ({ state }) => state === "idle")
+      editor.child.kill("SIGKILL")
+      yield* noAgentRuns
+
+      expect(yield* fails(5, ["recover", id])).toContain("the last turn is missing")
     }),
   )
 
@@ -212,6 +256,25 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       yield* editor.request("session/prompt", { ...prompt(id, "recall"), idempotencyKey: "recall" })
       yield* unload(id)
       yield* noAgentRuns
+    }),
+  )
+})
+
+// Codex refuses a second writer.
+describe.each(["claude-acp", "qwen-code"] as const)("%s behind the proxy", (agent) => {
+  it.live.each([[[]], [["second"]]])("shows what was said elsewhere while it was loaded, before %j", (later) =>
+    Effect.gen(function* () {
+      const { plain, proxy, cwd, until } = yield* deskOf(agent)
+      const editor = proxy()
+      const id = yield* begin(editor, cwd)
+      yield* until(id, ({ state }) => state === "idle")
+      const elsewhere = plain()
+      yield* reopen(elsewhere, cwd, id)
+      yield* Effect.andThen(elsewhere.ask(id, "outside"), elsewhere.quit)
+      for (const text of later.flat()) yield* editor.ask(id, text)
+      yield* editor.quit
+
+      expect(yield* reopen(proxy(), cwd, id)).toBe(yield* reopen(plain(), cwd, id))
     }),
   )
 })

@@ -99,6 +99,24 @@ describe("Claude Code's work between turns", { timeout: 90_000 }, () => {
     }),
   )
 
+  it.live("does not approve an earlier turn's subagent by a later message's flag", () =>
+    Effect.gen(function* () {
+      const [errand, later] = [yield* Deferred.make<MockModel.Reply>(), yield* Deferred.make<MockModel.Reply>()]
+      const live = yield* eager((request) => {
+        if (request.prompt === "dig") return Deferred.await(errand)
+        return request.prompt === "later" ? Deferred.await(later) : MockModel.steered(request)
+      })
+      yield* live.ask(tool("Agent", { description: "research", prompt: "dig", run_in_background: true }))
+      yield* live.host.send({ thread: live.thread, content: "later", approve })
+      const request = yield* live.model.asked("later")
+
+      yield* Deferred.succeed(errand, MockModel.steered({ ...request, prompt: "run: touch made" }) as MockModel.Reply)
+
+      expect(yield* live.heldBy("approval")).toContain("touch made")
+      yield* live.host.unload({ thread: live.thread, force: true })
+    }),
+  )
+
   it.live("stays for an async hook", () =>
     Effect.gen(function* () {
       const live = yield* eager()

@@ -7,6 +7,7 @@ import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
 import { basename, dirname, join } from "node:path"
 import { Script } from "node:vm"
+import { crc32 } from "node:zlib"
 
 /** The cache is only ever a help: whatever fails, the source is compiled. */
 const attempt = <A>(run: () => A): A | undefined => {
@@ -16,6 +17,12 @@ const attempt = <A>(run: () => A): A | undefined => {
     return undefined
   }
 }
+
+/** V8 does not check bytecode for damage, and crashes on it. So each file ends in a checksum. */
+const checksum = (data: Buffer): Buffer => Buffer.from(Uint32Array.of(crc32(data)).buffer)
+const sealed = (data: Buffer): Buffer => Buffer.concat([data, checksum(data)])
+const unsealed = (file: Buffer): Buffer | undefined =>
+  checksum(file.subarray(0, -4)).equals(file.subarray(-4)) ? file.subarray(0, -4) : undefined
 
 /** Bytecode is run, so it is never read from a folder that another user made or may write to. */
 const ownFolder = (): string | undefined => {
@@ -45,7 +52,7 @@ export const load = (entry: string, flags: string): ReturnType<NodeJS.Require> =
     if (known !== undefined) return known.module.exports
 
     const filename = join(dirname(entry), name)
-    const cachedData = folder === undefined ? undefined : attempt(() => readFileSync(cacheOf(name)))
+    const cachedData = folder === undefined ? undefined : attempt(() => unsealed(readFileSync(cacheOf(name))))
     const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`
     const script = new Script(source, { filename, cachedData })
     const module = { exports: {} }
@@ -59,7 +66,7 @@ export const load = (entry: string, flags: string): ReturnType<NodeJS.Require> =
   const save = () => {
     for (const [name, { script }] of chunks) {
       const draft = `${cacheOf(name)}.${process.pid}`
-      writeFileSync(draft, script.createCachedData(), { mode: 0o600, flush: true })
+      writeFileSync(draft, sealed(script.createCachedData()), { mode: 0o600 })
       renameSync(draft, cacheOf(name))
     }
   }

@@ -19,7 +19,15 @@ export const optional = <A>(flag: Flag.Flag<A>, metavar: string, description: st
   )
 
 export const text = (name: string, metavar: string, description: string): Flag.Flag<string | undefined> =>
-  optional(Flag.String(name), metavar, description)
+  optional(
+    Flag.filter(
+      Flag.String(name),
+      (value) => value !== "",
+      () => `a ${metavar} that is not empty`,
+    ),
+    metavar,
+    description,
+  )
 
 export const repeated = (name: string, metavar: string, description: string): Flag.Flag<ReadonlyArray<string>> =>
   Flag.String(name).pipe(Flag.withMetavar(metavar), Flag.withDescription(description), Flag.atLeast(0))

@@ -48,12 +48,13 @@ it.live("a secret in the environment or in MCP settings is in no file of Torpor'
       mcp: true,
       script: (request) =>
         request.prompt === "fail"
-          ? { status: 402, error: `Bad key ${request.headers["x-api-key"]}` }
+          ? { status: 402, error: `Bad key ${request.headers["x-api-key"]} ${request.headers["x-gateway"]}` }
           : steered(request),
     })
     const env = {
-      ANTHROPIC_API_KEY: "sk-CANARY-key",
+      ANTHROPIC_API_KEY: "sk-CANARY-key\r",
       ANTHROPIC_BASE_URL: `${model.url.replace("//", "//me:CANARY-password@")}`,
+      ANTHROPIC_CUSTOM_HEADERS: "x-gateway: CANARY-header-1",
       PREFIX: "sk-short",
       LONGER: "sk-short-CANARY",
       AWS_SECRET_ACCESS_KEY: "/CANARY+base64/may/begin/so",
@@ -64,13 +65,16 @@ it.live("a secret in the environment or in MCP settings is in no file of Torpor'
       broken: server("-e", "throw process.env.KEY"),
     }
     writeFileSync(join(sandbox.home, ".claude.json"), JSON.stringify({ mcpServers }))
-    const tells = `echo $LONGER $AWS_SECRET_ACCESS_KEY $ANTHROPIC_API_KEY >&2; exit 1`
-    writeConfig({ agents: { telltale: { command: ["sh", "-c", tells] } } })
+    const tells = `echo $LONGER $AWS_SECRET_ACCESS_KEY $ANTHROPIC_API_KEY $0 >&2; exit 1`
+    writeConfig({ agents: { telltale: { command: ["sh", "-c", tells, "--key=CANARY-own-argument"] } } })
     const torpor = (...args: ReadonlyArray<string>) => Effect.map(run(args, { env }), ({ code }) => code)
 
     expect(yield* torpor("send", "--approve", "all", `run: nohup sh -c 'sleep 600' $LONGER >/dev/null 2>&1 &`)).toBe(0)
     expect(yield* torpor("send", "fail")).toBe(1)
     expect(yield* torpor("send", "-t", "telltale", "--agent", "telltale", "hi")).toBe(4)
+    const settings = { env: { ANTHROPIC_API_KEY: "sk-CANARY-settings" } }
+    writeFileSync(join(sandbox.home, ".claude/settings.json"), JSON.stringify(settings))
+    expect(yield* torpor("send", "-t", "settings", "fail")).toBe(1)
     const { processes, hostPid } = yield* view("work")
     yield* Witness.kill(processes.find(({ role }) => role === "agent")!.pid)
     yield* until("work", ({ state }) => state === "unloaded")
@@ -78,7 +82,7 @@ it.live("a secret in the environment or in MCP settings is in no file of Torpor'
     yield* Witness.kill(hostPid!)
     yield* eventually(torpor("recover", "work", "--force"), (code) => code === 0)
 
-    const files = below(dirname(home.configFile)).filter((path) => statSync(path).isFile())
+    const files = below(dirname(home.storeFile)).filter((path) => statSync(path).isFile())
     expect(files).toContain(`${home.storeFile}-wal`)
     const leaks = files.flatMap((file) => readFileSync(file, "latin1").match(/.{0,120}CANARY.{0,20}/g) ?? [])
     expect([...new Set(leaks)]).toEqual([])

@@ -192,3 +192,39 @@ describe.concurrent("a host that does not answer", () => {
     }),
   )
 })
+
+it.live.each(["a close that fell short", "a crash"])("a reply that Claude Code never saved is missed after %s", (way) =>
+  Effect.gen(function* () {
+    const { ok, fails, view, until, sandbox, model } = yield* Terminal.make()
+    writeFileSync(join(sandbox.home, ".claude/projects"), "")
+    yield* ok("send", "one")
+    if (way === "a crash") yield* Witness.kill((yield* view("work")).pids[0]!)
+    else yield* fails(5, ["unload", "work"])
+    yield* until("work", ({ state }) => state === "quarantined")
+
+    yield* fails(5, ["recover", "work"])
+    yield* fails(5, ["send", "recall"])
+
+    expect(yield* model.runs("recall")).toBe(0)
+    yield* ok("recover", "work", "--fresh")
+  }),
+)
+
+it.live("a message that comes while the agent leaves waits for the receipt, and runs once in the next one", () =>
+  Effect.gen(function* () {
+    const lingers = `"$@"; touch leaving; until [ -e go ]; do sleep 0.02; done`
+    const { ok, start, json, sandbox } = yield* withAgent(["sh", "-c", lingers, "-", ...SMALL_AGENT], 60_000)
+    yield* ok("send", "--agent", "small", "hello")
+    const unloading = start(["unload", "work"])
+    yield* appears(join(sandbox.cwd, "leaving"))
+
+    yield* ok("send", "--no-wait", "again")
+    expect(yield* json("ps")).toMatchObject([{ state: "unloading", generation: 1 }])
+    writeFileSync(join(sandbox.cwd, "go"), "")
+    yield* unloading.ended
+
+    const history = yield* eventually(ok("read", "work"), (text) => text.includes("Heard again"))
+    expect(history.match(/Heard \w+/g)).toEqual(["Heard hello", "Heard again"])
+    expect(yield* json("receipts", "work")).toMatchObject([{ generation: 1, complete: true }])
+  }),
+)

@@ -308,6 +308,39 @@ describe("the editor proxy", () => {
     }),
   )
 
+  it.live("passes a prompt with 32 MiB of images, and refuses one past the limit", () =>
+    Effect.gen(function* () {
+      const { opened } = yield* small()
+      const { editor, id } = yield* opened()
+      const withImage = (bytes: number) => {
+        const image = { type: "image", mimeType: "image/png", data: Buffer.alloc(bytes).toString("base64") }
+        return editor.call("session/prompt", { sessionId: id, prompt: [{ type: "text", text: "look" }, image] })
+      }
+
+      expect((yield* withImage(32 * 2 ** 20)).result).toEqual({ stopReason: "end_turn" })
+      expect((yield* withImage(50 * 2 ** 20)).error.message).toContain("limit of 64 MiB")
+      expect(yield* editor.ask(id, "second")).toBe("Heard second")
+    }),
+  )
+
+  it.live("sweeps up the unused sessions that a killed proxy left", () =>
+    Effect.gen(function* () {
+      const { opened, cwd, json, noAgentRuns } = yield* small()
+      const killed = (yield* opened()).editor
+      yield* killed.open(cwd)
+      yield* eventually(json("ps"), ({ length }) => length === 2)
+      yield* killed.request("session/list")
+      killed.child.kill("SIGKILL")
+      yield* noAgentRuns
+
+      const { editor } = yield* opened()
+      yield* eventually(json("ps"), (threads) => threads.filter(({ hostPid }: any) => hostPid === null).length === 2)
+      yield* editor.quit
+
+      expect((yield* json("ps")).map(({ name }: any) => name)).toEqual(["work-3", "work"])
+    }),
+  )
+
   it.live("lets a terminal pin an editor's thread, and send to it only once the editor has gone", () =>
     Effect.gen(function* () {
       const { opened, ok, fails, json, agentPids } = yield* small()

@@ -4,6 +4,7 @@ import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as MockModel from "@torpor/adapters/testing/MockModel"
 import * as Terminal from "./Terminal.ts"
+import { hasty } from "./trouble.ts"
 
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -180,5 +181,21 @@ it.live("lets no control character from an agent through, and ends quietly on a 
     }
     yield* until("work", ({ state }) => state === "idle")
     expect(yield* ok("read", "work", "-n", "1")).toContain("48 49")
+  }),
+)
+
+it.live("an approval outlives its sender, and keeps the thread loaded until another client answers", () =>
+  Effect.gen(function* () {
+    const { start, ok, until } = yield* Terminal.make({ config: hasty })
+    const sending = start(["send", "run: touch made && echo yes"])
+    yield* sending.sees("torpor approve")
+    sending.child.kill("SIGKILL")
+    yield* ok("send", "-t", "other", "hello")
+    yield* until("other", ({ state }) => state === "unloaded")
+
+    yield* ok("approve", "work")
+
+    expect((yield* until("work", ({ state }) => state === "unloaded")).generation).toBe(1)
+    expect(yield* ok("read", "work")).toContain("Done: yes")
   }),
 )

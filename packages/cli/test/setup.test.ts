@@ -1,4 +1,13 @@
-import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, truncateSync } from "node:fs"
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -153,6 +162,7 @@ it.live("has help, a version and completions, and points out a mistyped command"
     expect(yield* fails(2, ["recipts"])).toContain("Did you mean receipts?")
     expect(yield* fails(2, ["why"])).toContain("thread")
     expect(yield* fails(2, ["set", "api"])).toContain("--model")
+    expect(yield* fails(2, ["send", "--model", "", "hi"])).toContain("--model")
     expect(yield* fails(2, ["acp"])).toContain("--agent")
     expect(yield* fails(2, ["acp", "--idle-timeout", "soon", "--", "agent"])).toContain("10m")
 
@@ -162,7 +172,7 @@ it.live("has help, a version and completions, and points out a mistyped command"
   }),
 )
 
-it.live("keeps its bytecode only in a private folder, and runs the same when that is cut short", () =>
+it.live("keeps its bytecode only in a private folder, and runs the same when that is damaged", () =>
   Effect.gen(function* () {
     const { ok, sandbox } = yield* Terminal.make()
     const folder = join(sandbox.env.TMPDIR!, `torpor-code-${process.getuid!()}`)
@@ -176,7 +186,11 @@ it.live("keeps its bytecode only in a private folder, and runs the same when tha
     yield* ok("ps")
     expect(files()).not.toEqual([])
     expect(yield* ok("ps")).toBe(table)
-    for (const file of files()) truncateSync(file, 100)
+    for (const file of files())
+      writeFileSync(
+        file,
+        readFileSync(file).map((byte, at) => (at > 1000 && at < 9000 ? 0 : byte)),
+      )
     expect(yield* ok("ps")).toBe(table)
   }),
 )

@@ -7,9 +7,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { SqlClient } from "effect/sql/SqlClient"
+import { build } from "rolldown"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Witness from "@torpor/adapters/testing/Witness"
 import * as Sqlite from "@torpor/core/store/Sqlite"
+import { cli } from "../../../rolldown.config.ts"
 import * as Terminal from "./Terminal.ts"
 import { appears, hasty, SMALL_AGENT, sql, withAgent } from "./trouble.ts"
 
@@ -55,16 +57,58 @@ describe.concurrent("the store", () => {
 
   it.live.skipIf(!canNest)("that is shared with a container keeps a live host's threads its own", () =>
     Effect.gen(function* () {
-      const { ok, launch, view, json } = yield* withAgent(SMALL_AGENT)
+      const { ok, launch, view, json, env, sandbox } = yield* withAgent(SMALL_AGENT)
       yield* ok("send", "--agent", "small", "hello")
+      // The container has the home under another path.
+      const mount = `mount --bind "$0" ${sandbox.cwd} && mount -t tmpfs none "$0" && TORPOR_HOME=${sandbox.cwd} exec "$@"`
       const contained = (...args: ReadonlyArray<string>) =>
-        launch(["unshare", "-rpf", "--mount-proc", process.execPath, Terminal.TORPOR, ...args]).ended
+        launch([
+          "unshare",
+          "-rpf",
+          "--mount-proc",
+          "sh",
+          "-c",
+          mount,
+          env.TORPOR_HOME,
+          process.execPath,
+          Terminal.TORPOR,
+          ...args,
+        ]).ended
 
       expect((yield* contained("serve")).stderr).toContain("already running")
       expect(JSON.parse((yield* contained("why", "work", "--json")).stdout).state).toBe("idle")
 
       expect(yield* view("work")).toMatchObject({ state: "idle", generation: 1 })
       expect(yield* json("receipts", "work")).toEqual([])
+    }),
+  )
+
+  it.live("that was emptied is refused, and its journal is kept", () =>
+    Effect.gen(function* () {
+      const { ok, fails, view, home } = yield* withAgent(SMALL_AGENT)
+      yield* ok("send", "--agent", "small", "hello")
+      yield* Witness.kill((yield* view("work")).hostPid!)
+      fs.truncateSync(home.storeFile)
+      const journal = fs.readFileSync(`${home.storeFile}-wal`)
+
+      expect(yield* fails(1, ["ps"])).toContain("it was emptied")
+      expect(yield* fails(1, ["send", "hi"])).toContain(home.storeFile)
+      expect(fs.readFileSync(`${home.storeFile}-wal`).equals(journal)).toBe(true)
+    }),
+  )
+
+  it.live("that was removed under its daemon takes no message, and the daemon can still be stopped", () =>
+    Effect.gen(function* () {
+      const { ok, fails, view, home } = yield* withAgent(SMALL_AGENT)
+      yield* ok("send", "--agent", "small", "hello")
+      const { hostPid, pids } = yield* view("work")
+      for (const suffix of ["", "-wal", "-shm"]) fs.rmSync(home.storeFile + suffix)
+
+      expect(yield* fails(1, ["send", "lost"])).toMatch(/was removed.*torpor stop/)
+
+      yield* ok("stop", "--wait")
+      expect(yield* Effect.filter([hostPid!, ...pids], Witness.isAlive)).toEqual([])
+      expect(yield* ok("send", "--agent", "small", "anew")).toBe("Heard anew\n")
     }),
   )
 
@@ -180,5 +224,22 @@ it.live("a daemon whose files an upgrade has replaced goes on, and says how to r
     yield* ok("stop")
     expect(yield* Witness.isAlive(daemon.child.pid!)).toBe(false)
     expect(yield* ok("send", "-t", "new", "hi")).toBe("You said: hi\n")
+  }),
+)
+
+it.live("a daemon of another protocol version is named, with the way to end it", () =>
+  Effect.gen(function* () {
+    const { launch, fails } = yield* withAgent(SMALL_AGENT)
+    const other = fs.mkdtempSync(`${dirname(Terminal.TORPOR)}-other-`)
+    yield* Effect.addFinalizer(() => Effect.sync(() => fs.rmSync(other, { recursive: true })))
+    const transform = (code: string) => code.replace(/export const VERSION = \d+/, "export const VERSION = 0")
+    const plugins = [cli.plugins, { name: "older", transform }]
+    yield* Effect.promise(() => build({ ...cli, plugins, output: { ...cli.output, dir: other } }))
+    const daemon = launch([process.execPath, join(other, "torpor.js"), "serve"])
+    yield* daemon.sees("Listening")
+
+    for (const args of [["send", "hi"], ["stop"]]) {
+      expect(yield* fails(1, args)).toContain(`version 0 of the protocol only. \`kill ${daemon.child.pid}\``)
+    }
   }),
 )

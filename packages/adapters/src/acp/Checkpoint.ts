@@ -5,12 +5,14 @@ import * as Schema from "effect/Schema"
 import { Controls } from "./Controls.ts"
 import { Timer } from "./Timers.ts"
 
-/** The agent's own file of the session, and a place in it that must still be there. */
-const Saved = Schema.Struct({ folder: Schema.String, file: Schema.String, mark: Schema.Unknown })
+/** The agent's own file of the session, a place in it that must still be there, and the name of its last message. */
+const Saved = Schema.Struct({ folder: Schema.String, file: Schema.String, mark: Schema.Unknown, last: Schema.String })
 export type Saved = typeof Saved.Type
 
 export const Checkpoint = Schema.Struct({
   saved: Schema.NullOr(Saved),
+  /** Whether a turn has ended that the file does not show yet. */
+  isBehind: Schema.Boolean,
   /** Whether the agent has ever answered in this session, so that it must have a history. */
   answered: Schema.Boolean,
   /** The start and the end of its last reply. Where no file is known, a replay must hold one of them. */
@@ -28,6 +30,7 @@ export type Checkpoint = typeof Checkpoint.Type
 
 export const empty: Checkpoint = {
   saved: null,
+  isBehind: false,
   answered: false,
   reply: [],
   prompts: [],

@@ -12,12 +12,18 @@ import type { Archive } from "./Profile.ts"
 export const check =
   (archive: Archive): Adapter["checkHistory"] =>
   ({ checkpoint, cwd, resume }, env) => {
-    const saved = Checkpoint.from(checkpoint)?.saved
-    if (!saved || resume === null) return Effect.void
+    const known = Checkpoint.from(checkpoint)
+    if (!known?.saved || resume === null) return Effect.void
     // The user may have moved the agent's folder, and said so with `recover --accept`.
-    const folder = env === undefined ? saved.folder : archive.folder(env, cwd)
-    return archive.check({ ...movedTo(folder, saved), cwd, sessionId: resume })
+    const folder = env === undefined ? known.saved.folder : archive.folder(env, cwd)
+    const place = { ...movedTo(folder, known.saved), cwd, sessionId: resume }
+    if (!known.isBehind) return archive.check(place)
+    return Effect.andThen(archive.check(place), archive.mark(place)).pipe(
+      Effect.flatMap((now) => (now?.last === place.last ? unsaved(place) : Effect.void)),
+    )
   }
+
+const unsaved = ({ file }: Checkpoint.Saved) => lost(`the last turn is missing from ${file}`)
 
 /** Whether the agent's file shows that the conversation has not gone on since the checkpoint. It needs no agent. */
 export const isUnchanged = (
@@ -27,8 +33,8 @@ export const isUnchanged = (
 ): Effect.Effect<boolean, AdapterError> => {
   if (known.closedSize === Checkpoint.size(known)) return Effect.succeed(true)
   if (archive === undefined || known.saved === null) return Effect.succeed(false)
-  const { file, folder, mark } = movedTo(archive.folder(env, cwd), known.saved)
-  return Effect.map(archive.mark({ folder, cwd, sessionId, file }), (now) => Equal.equals(now?.mark, mark))
+  const { file, folder, last } = movedTo(archive.folder(env, cwd), known.saved)
+  return Effect.map(archive.mark({ folder, cwd, sessionId, file }), (now) => now?.last === last)
 }
 
 const PROMPTS_KEPT = 16
@@ -38,6 +44,16 @@ const movedTo = (folder: string, saved: Checkpoint.Saved): Checkpoint.Saved => (
   folder,
   file: join(folder, relative(saved.folder, saved.file)),
 })
+
+interface Turn {
+  readonly prompt: string
+  readonly outcome: Outcome
+  /** From `Replay.excerpts`. `spoke` says whether the agent sent any output at all. */
+  readonly reply: ReadonlyArray<string>
+  readonly spoke: boolean
+  /** Whether the model wrote anything. What an agent says by itself, as when a hook stops a prompt, need not be saved. */
+  readonly usedModel: boolean
+}
 
 export interface History {
   readonly checkpoint: () => Checkpoint.Checkpoint
@@ -49,8 +65,9 @@ export interface History {
   readonly moveTo: (nativeId: string | undefined) => void
   /** The agent may have dropped earlier messages on purpose, as in a compaction. */
   readonly rewritten: () => void
-  /** `reply` is from `Replay.excerpts`. `spoke` says whether the agent sent any output at all. */
-  readonly turnEnded: (turn: { prompt: string; outcome: Outcome; reply: ReadonlyArray<string>; spoke: boolean }) => void
+  /** Between turns: notices whether another process has gone on with the session. */
+  readonly lookAround: Effect.Effect<void>
+  readonly turnEnded: (turn: Turn) => void
   /** Takes note of the id that the agent gave a prompt, and tells whether it has given it before. */
   readonly isRepeat: (messageId: string | undefined) => boolean
   /** Marks the end of the agent's file. */
@@ -64,6 +81,9 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
   let checkpoint = Checkpoint.empty
   let sessionId = ""
   let rewritten = false
+  /** The file's size when it was last marked, and its last message before the running turn. */
+  let markedSize: number | undefined
+  let before: string | undefined
 
   const record = (change: Partial<Checkpoint.Checkpoint>) => {
     const next = { ...checkpoint, ...change }
@@ -77,36 +97,51 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     rewritten = false
     // The mark moves only while the old one holds. Otherwise a file that was cut under a live agent would pass.
     if (old !== null) yield* archive.holds({ ...place, ...old })
+    const size = Checkpoint.size(checkpoint)
     const found = yield* archive.mark({ ...place, file: old?.file })
-    if (found !== undefined && place.sessionId === sessionId) record({ saved: { folder: place.folder, ...found } })
+    if (found === undefined || place.sessionId !== sessionId) return
+    markedSize = size
+    const isBehind = checkpoint.isBehind && found.last === checkpoint.saved?.last
+    record({ saved: { folder: place.folder, ...found }, isBehind })
   }).pipe(Semaphore.withPermit(lock))
+
+  const lookAround = Effect.gen(function* () {
+    before = checkpoint.saved?.last
+    if (!checkpoint.isMirror || checkpoint.saved === null || Checkpoint.size(checkpoint) === markedSize) return
+    const isSame = isUnchanged(archive, { env, cwd, sessionId }, checkpoint)
+    if (!(yield* Effect.orElseSucceed(isSame, () => false))) record({ isMirror: false })
+  })
 
   return {
     checkpoint: () => checkpoint,
     nativeId: () => sessionId,
     begin: (id, known) => {
       sessionId = id
-      checkpoint = { ...known, closedSize: null }
+      checkpoint = { ...known, closedSize: null, isBehind: false }
     },
     record,
     moveTo: (id) => {
       if (id === sessionId) return
       sessionId = id ?? ""
-      checkpoint = { ...checkpoint, saved: null, answered: false, reply: [] }
+      checkpoint = { ...checkpoint, saved: null, isBehind: false, answered: false, reply: [] }
       emit({ _tag: "Changed", checkpoint, prompted: id !== undefined, ...(id && { nativeSessionId: id }) })
     },
     rewritten: () => {
       rewritten = true
       record({ reply: [] })
     },
-    turnEnded: ({ prompt, outcome, reply, spoke }) => {
+    lookAround,
+    turnEnded: ({ prompt, outcome, reply, spoke, usedModel }) => {
       // An agent answers its own commands, and need not save that. They, and a turn that was cut off, may also have
       // compacted the history, and left no reply to know it by.
       const isCommand = /^\/[\w:-]+(\s|$)/.test(prompt)
       const isKept = !isCommand && outcome.state === "completed" && checkpoint.saved === null
       // Where there are files to look at, they show whether a command began a history.
       const counts = (spoke || outcome.state === "completed") && !(isCommand && archive !== undefined)
-      record({ answered: checkpoint.answered || counts, reply: isKept ? reply : [] })
+      const isOwed = usedModel && !isCommand && outcome.state === "completed" && before !== undefined
+      const isBehind = checkpoint.isBehind || (isOwed && before === checkpoint.saved?.last)
+      record({ answered: checkpoint.answered || counts, reply: isKept ? reply : [], isBehind })
+      before = undefined
       // A conversation may begin with no prompt, as by an editor's steering. It must be resumed all the same.
       if (spoke && counts && sessionId !== "") emit({ _tag: "Changed", prompted: true })
     },
@@ -118,7 +153,9 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     },
     advance,
     confirm: Effect.gen(function* () {
+      yield* lookAround
       yield* advance
+      if (checkpoint.isBehind && checkpoint.saved !== null) return yield* unsaved(checkpoint.saved)
       const size = Checkpoint.size(checkpoint)
       if (archive !== undefined && size !== undefined) record({ closedSize: size })
       if (checkpoint.saved !== null) return `the last turn is in ${checkpoint.saved.file}`

@@ -4,26 +4,35 @@ import { getHeapStatistics } from "node:v8"
 import * as Effect from "effect/Effect"
 import * as Program from "../wire/Program.ts"
 import type { Start } from "./Profile.ts"
-
-/** The folder of the npm package `name`, if the command is that package's own launcher. */
-export const packageOf = ({ command: [file = ""], env, cwd }: Start, name: string): Effect.Effect<string | undefined> =>
-  Effect.flatMap(Program.locate(file, env, cwd), (program) =>
-    program === undefined ? Effect.undefined : Program.packageOf(program, name),
-  )
+import * as Tail from "./Tail.ts"
 
 /** A flag, since the variable `NODE_COMPILE_CACHE` would reach every Node program that the agent's tools run. */
 const COMPILE_CACHE = `--import=data:text/javascript,import m from "node:module";m.enableCompileCache?.()`
+
+const SHEBANG = "#!/usr/bin/env node\n"
+
+/** The command's file and the folder of the npm package `name`, if it is that package's launcher and runs the `node` on PATH. */
+export const launcherOf: (start: Start, name: string) => Effect.Effect<{ root: string; program: string } | undefined> =
+  Effect.fnUntraced(
+    function* ({ command: [file = ""], env, cwd }, name) {
+      const program = yield* Program.locate(file, env, cwd)
+      const root = program === undefined ? undefined : yield* Program.packageOf(program, name)
+      if (program === undefined || root === undefined) return undefined
+      const start = yield* Effect.try(() => Tail.of(program, SHEBANG.length).toString())
+      return start === SHEBANG ? { root, program } : undefined
+    },
+    Effect.orElseSucceed(() => undefined),
+  )
 
 /** For a package whose command is the program itself. */
 export const cached =
   (name: string) =>
   (start: Start): Effect.Effect<Start> =>
-    Effect.gen(function* () {
-      const [file = "", ...args] = start.command
-      const program = yield* Program.locate(file, start.env, start.cwd)
-      if (!program?.endsWith(".js") || (yield* Program.packageOf(program, name)) === undefined) return start
-      return { ...start, command: ["node", COMPILE_CACHE, program, ...args] }
-    })
+    Effect.map(launcherOf(start, name), (found) =>
+      found === undefined
+        ? start
+        : { ...start, command: ["node", COMPILE_CACHE, found.program, ...start.command.slice(1)] },
+    )
 
 /** Runs a script in place of the launcher. As the launchers do, it lets the heap grow to half of the machine's memory. */
 export const node = (start: Start, flags: ReadonlyArray<string>, script: string, env: Start["env"]): Start => {

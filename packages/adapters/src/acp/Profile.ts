@@ -70,8 +70,13 @@ export interface Marked {
 /** An agent's own files of its sessions. */
 export interface Archive {
   readonly folder: (env: Env, cwd: string) => string
-  /** Marks the end of the session's history, if there is any. `file` is where it was last found. */
-  readonly mark: (place: Place & { file: string | undefined }) => Effect.Effect<Marked | undefined, AdapterError>
+  /**
+   * Marks the end of the session's history, if there is any. `file` is where it was last found. `last` changes with each
+   * turn, and not with the agent's bookkeeping.
+   */
+  readonly mark: (
+    place: Place & { file: string | undefined },
+  ) => Effect.Effect<(Marked & { readonly last: string }) | undefined, AdapterError>
   /** Fails unless all is there up to the mark. The agent may be writing meanwhile. */
   readonly holds: (place: Place & Marked) => Effect.Effect<unknown, AdapterError>
   /** The same before a resume, with whatever else can be checked then. */

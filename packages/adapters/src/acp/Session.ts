@@ -106,7 +106,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   let lostSettings: string | undefined
   /** Set while the agent answers a request that opens the session: what it sends meanwhile is its history. */
   let replay: { readonly search: Replay.Search; readonly to: "nobody" | "editor" | "all" } | undefined
-  let last = { prompt: "", answer: Wire.fields(undefined) }
+  let last: { readonly prompt: string; answer: Wire.Fields; usage?: unknown } = { prompt: "", answer: {} }
 
   const failed = (detail: string): Outcome => ({ state: "failed", detail: Secrets.without(detail, secrets()) })
   const outcomeOf = (end: Wire.Fields): Outcome => {
@@ -133,11 +133,12 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     )
 
   const turns: Turns.Turns = Turns.make(emit, (outcome) => {
-    const { prompt, answer } = last
+    const { prompt, answer, usage = answer.usage } = last
     last = { prompt: "", answer: {} }
     work.turnEnded(outcome)
     timers?.turnEnded()
-    history.turnEnded({ prompt, outcome, ...excerpts.take() })
+    const usedModel = Number(Wire.fields(usage).outputTokens) > 0
+    history.turnEnded({ prompt, outcome, usedModel, ...excerpts.take() })
     tidy(watcher?.afterTurn?.(prompt, answer))
   })
 
@@ -161,6 +162,8 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     else if (kind === "compaction_update" && isLive) history.rewritten()
     replay?.search.observe(update)
     if (isLive) {
+      // Qwen Code tells its usage with a chunk, and not in its answer.
+      last.usage ??= Wire.fields(update._meta).usage
       excerpts.observe(update)
       watcher?.update?.(update)
     }
@@ -249,6 +252,11 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     }
   })
 
+  /** Not while the last turn is still being marked: that was a moment ago. */
+  const lookAround = Effect.suspend(() =>
+    turns.isRunning() ? Effect.void : Effect.asVoid(tidying.withPermitsIfAvailable(1)(history.lookAround)),
+  )
+
   /** Waits for what the last turn left to do, on which the answer may depend. A closed session is doing nothing. */
   const whileOpen = (look: Session["probe"]): Session["probe"] =>
     Effect.andThen(tidying.withPermit(Effect.void), () => (isOpen ? look : Effect.succeed([])))
@@ -275,7 +283,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
         return Effect.andThen(establish(request, "editor", Replay.search(undefined)), putBack)
       }),
     submit: ({ id, content }, call) =>
-      Effect.suspend(() => {
+      Effect.andThen(lookAround, () => {
         if (lostSettings !== undefined) {
           const message = `its settings could not be put back after a load (${lostSettings}); \`torpor unload\` mends that`
           return new AdapterError({ kind: "agent", message })

@@ -12,7 +12,7 @@ export const watch: (profile: Profile, start: Start) => Effect.Effect<Effect.Eff
   Effect.fnUntraced(function* ({ startup }, start) {
     if (startup === undefined) return undefined
     const stamp = Effect.gen(function* () {
-      const root = yield* Lean.packageOf(start, startup.package)
+      const root = (yield* Lean.launcherOf(start, startup.package))?.root
       const files = root === undefined ? undefined : yield* startup.files(start)
       return root === undefined || files === undefined
         ? undefined

@@ -12,6 +12,7 @@ import * as Approvals from "./Approvals.ts"
 import * as Control from "./Control.ts"
 import * as Elicitation from "./Elicitation.ts"
 import * as History from "./History.ts"
+import { configured } from "./Identity.ts"
 import * as Inbox from "./Inbox.ts"
 import * as Probe from "./Probe.ts"
 import * as Settings from "./Settings.ts"
@@ -49,6 +50,7 @@ export const spawn = (
       cwd: session.cwd,
       env: Settings.toEnv(env),
       tree,
+      secrets: () => ({ ...configured(env, session.cwd).env, ...AgentProcess.argumentsOf(command) }),
       onBadLine: constVoid,
       ...listener,
     }),
@@ -137,6 +139,7 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
         if (!agent.write({ type: "user", uuid, parent_tool_use_id: null, message }))
           return yield* failure("the agent has gone")
         turns.onSubmit(id, uuid)
+        state.earlierTasks = state.tasks
       }),
       cancel: Effect.asVoid(control.request("interrupt", { cancel_queued: true })),
       answer: (requestId, answer) =>

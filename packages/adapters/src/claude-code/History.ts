@@ -10,7 +10,13 @@ import { Grants, noGrants } from "./Approvals.ts"
 import { configFolder } from "./Identity.ts"
 import * as Transcript from "./Transcript.ts"
 
-const Checkpoint = Schema.Struct({ folder: Schema.String, mark: Schema.NullOr(Transcript.Mark), grants: Grants })
+const Checkpoint = Schema.Struct({
+  folder: Schema.String,
+  mark: Schema.NullOr(Transcript.Mark),
+  /** The uuid of the last reply. The mark shows only what reached the disk, and this what should have. */
+  reply: Schema.NullOr(Schema.String),
+  grants: Grants,
+})
 export type Checkpoint = typeof Checkpoint.Type
 const isCheckpoint = Schema.is(Checkpoint)
 
@@ -32,6 +38,9 @@ const addedOutside = Effect.fnUntraced(function* (place: Transcript.Place, mark:
 /** What the user has allowed for good in this thread. */
 export const grantsOf = ({ checkpoint }: Session): Grants => (isCheckpoint(checkpoint) ? checkpoint.grants : noGrants)
 
+const findReply = (place: Transcript.Place, known: Checkpoint | undefined) =>
+  known?.reply ? Transcript.find(place, { uuid: known.reply, offset: 0 }) : Effect.void
+
 /** Looks in the sender's config folder or, after a crash, in the recorded one. */
 export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.Effect<void, AdapterError> => {
   if (resume === null) return Effect.void
@@ -41,7 +50,9 @@ export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.E
   }
   const known = isCheckpoint(checkpoint) ? checkpoint : undefined
   const folder = env === undefined ? known?.folder : configFolder(env, cwd)
-  return folder === undefined ? Effect.void : Transcript.check({ folder, cwd, sessionId: resume }, known?.mark ?? null)
+  if (folder === undefined) return Effect.void
+  const place = { folder, cwd, sessionId: resume }
+  return Effect.asVoid(Effect.andThen(Transcript.check(place, known?.mark ?? null), findReply(place, known)))
 }
 
 /** Frames are handled synchronously, to keep their order. A mark that cannot be moved stays, and the close judges it. */
@@ -63,7 +74,7 @@ export interface History {
   readonly compacted: () => void
   /** Marks the first prompt of a session without waiting for the end of its turn, which may be hours away. */
   readonly answered: (prompt: string) => void
-  /** Marks the last message on disk. `reply` is the uuid of a reply that the close must find there. */
+  /** Marks the last message on disk. `reply` is the uuid of a reply that must be found there from now on. */
   readonly advance: (reply: string | undefined) => void
   /** Once the agent has exited: confirms that the transcript is whole and holds the last reply. */
   readonly confirm: Effect.Effect<string, AdapterError>
@@ -95,8 +106,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   }
   const resumes = session.resume !== null && !neverSaved
 
-  let checkpoint: Checkpoint = { folder, mark, grants: grantsOf(session) }
-  let lastReply: string | undefined
+  let checkpoint: Checkpoint = { folder, mark, reply: null, grants: grantsOf(session) }
   let compacted = false
   const record = (change: Partial<Checkpoint>, sessionId = place.sessionId) => {
     const next = { ...checkpoint, ...change }
@@ -123,25 +133,23 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
     sessionId: () => place.sessionId,
     worktree: Effect.suspend(() => Transcript.worktree(place)),
     moveTo: (sessionId) => {
-      if (sessionId === place.sessionId) return
-      lastReply = undefined
-      record({ mark: null }, sessionId)
+      if (sessionId !== place.sessionId) record({ mark: null, reply: null }, sessionId)
     },
     grant: (grants) => record({ grants }),
     compacted: () => {
       compacted = true
-      lastReply = undefined
+      record({ reply: null })
     },
     answered: (uuid) => {
       const mark = { uuid, offset: 0 }
       if (checkpoint.mark === null) attempt(Effect.map(Transcript.find(place, mark), () => record({ mark })))
     },
     advance: (reply) => {
-      lastReply = reply ?? lastReply
+      if (reply !== undefined) record({ reply })
       attempt(advance)
     },
     confirm: Effect.gen(function* () {
-      if (lastReply !== undefined) yield* Transcript.find(place, { uuid: lastReply, offset: 0 })
+      yield* findReply(place, checkpoint)
       yield* advance
       if (checkpoint.mark === null) return "the session has no history yet"
       yield* Transcript.verify(place, checkpoint.mark)

@@ -74,17 +74,22 @@ const loginIn = (file: Buffer): string | undefined => {
 const readBytes = Option.liftThrowable((path: string) => readFileSync(path))
 const login = Files.cached((path) => Option.match(readBytes(path), { onSome: loginIn, onNone: () => undefined }))
 
-const identityOf = (given: Env, cwd: string): Identity => {
-  // Variables in the settings files win over the process's own.
+/** What the settings files say. Their variables win over the process's own. */
+export const configured = (given: Env, cwd: string): { readonly env: Env; readonly hasKeyHelper: boolean } => {
   const settings = settingsFiles(given, cwd).map(readSettings).filter(Predicate.isNotUndefined)
   const env = settings.reduce<Env>((env, file) => ({ ...env, ...Rec.map(file.env ?? {}, String) }), given)
+  return { env, hasKeyHelper: settings.some((file) => file.apiKeyHelper) }
+}
+
+const identityOf = (given: Env, cwd: string): Identity => {
+  const { env, hasKeyHelper } = configured(given, cwd)
 
   const cloud = providers.find(([, toggle]) => /^(1|true|yes|on)$/i.test(env[toggle] ?? ""))
   const [provider = "anthropic", , baseUrl = "ANTHROPIC_BASE_URL", cloudAccount] = cloud ?? []
   const endpoint = env[baseUrl] || (cloud ? undefined : "https://api.anthropic.com")
 
   // A key or token wins over the login. Only its kind is recorded, so that rotating it changes nothing.
-  const hasKey = env.ANTHROPIC_API_KEY || env.ANTHROPIC_AUTH_TOKEN || settings.some((file) => file.apiKeyHelper)
+  const hasKey = env.ANTHROPIC_API_KEY || env.ANTHROPIC_AUTH_TOKEN || hasKeyHelper
   const credential = hasKey ? "an API key" : env.CLAUDE_CODE_OAUTH_TOKEN ? "an OAuth token" : undefined
   const account = cloudAccount ? env[cloudAccount] : (credential ?? login(stateFile(given, cwd)))
 

@@ -9,6 +9,7 @@ import * as Approvals from "./Approvals.ts"
 import type { Control } from "./Control.ts"
 import * as Elicitation from "./Elicitation.ts"
 import type { History } from "./History.ts"
+import { configured } from "./Identity.ts"
 import type { Seen } from "./Probe.ts"
 import * as Settings from "./Settings.ts"
 import * as Turns from "./Turns.ts"
@@ -20,6 +21,8 @@ export interface State extends Seen {
   accepted: Accepted
   /** The approvals and questions that wait for an answer, by request id. */
   readonly asks: Map<string, Wire.CanUseTool | Wire.Elicitation>
+  /** The background tasks that were running when the last message was sent. */
+  earlierTasks?: Seen["tasks"]
   lastResult?: Wire.Result
   writesLost: boolean
 }
@@ -38,7 +41,8 @@ const isReply = ({ type, parent_tool_use_id, message }: Wire.Message): boolean =
 
 export const make = ({ session, env, emit }: Launch, control: Control, history: History): Inbox => {
   const state: State = { accepted: session.settings, asks: new Map(), tasks: [], hooks: new Map(), writesLost: false }
-  const turns = Turns.make(emit, (text) => redact(text, env))
+  const withoutSecrets = (text: string) => redact(text, configured(env, session.cwd).env)
+  const turns = Turns.make(emit, withoutSecrets)
   const updates = Updates.make((update) => emit({ _tag: "Update", update }))
   let reply: string | undefined
 
@@ -93,7 +97,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
       case "model_fallback":
       case "model_refusal_fallback":
       case "informational":
-        return emit({ _tag: "Note", text: redact(frame.content, env) })
+        return emit({ _tag: "Note", text: withoutSecrets(frame.content) })
       case "session_writes_lost":
         state.writesLost = true
         return emit({ _tag: "Note", text: "Claude Code could not save part of the conversation." })
@@ -105,7 +109,8 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     if (!Approvals.isAsk(ask) && !Elicitation.is(ask)) return control.reject(id, "Torpor cannot answer this request.")
     state.asks.set(id, ask)
     const request = ask.subtype === "elicitation" ? Elicitation.toRequest(id, ask) : Approvals.toRequest(id, ask)
-    emit({ _tag: "Requested", request })
+    const isEarlier = "agent_id" in ask && state.earlierTasks?.some(({ task_id }) => task_id === ask.agent_id)
+    emit({ _tag: "Requested", request, isEarlier })
   }
 
   const onFrame = (frame: unknown): void => {

@@ -111,6 +111,8 @@ export const CanUseTool = Struct({
   subtype: Literal("can_use_tool"),
   tool_name: String,
   input: Fields,
+  /** The subagent that asks. It is also the id of its background task. */
+  agent_id: optional(NullOr(String)),
   permission_suggestions: optional(NullOr(Array(Unknown))),
   suppress_always_allow_rule: optional(Boolean),
   auto_mode_unchecked: optional(Boolean),

@@ -9,6 +9,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
+import { argumentsOf } from "@torpor/core/adapter/AgentProcess"
 import * as JsonRpc from "@torpor/core/wire/JsonRpc"
 import * as RpcAgent from "../wire/RpcAgent.ts"
 import * as Asks from "./Asks.ts"
@@ -49,6 +50,9 @@ export const make: (
   let checkpoint: Checkpoint.Checkpoint | undefined
   let inForce: Wire.ThreadSettings | undefined
   let hadSubagents = false
+  /** The subagents that are at work, and those of them that already were when the last message was sent. */
+  const subagents = new Set<unknown>()
+  let earlierSubagents = new Set<unknown>()
   let settingsChanged = Deferred.makeUnsafe<Wire.ThreadSettings>()
 
   const record = (change: (last: Checkpoint.Checkpoint) => Partial<Checkpoint.Checkpoint>) => {
@@ -75,6 +79,8 @@ export const make: (
         return emit({ _tag: "WorkChanged" })
       case "turn/started":
       case "turn/completed":
+        if (method === "turn/started" && params.threadId !== threadId) subagents.add(params.threadId)
+        else if (subagents.delete(params.threadId)) earlierSubagents.delete(params.threadId)
         fork(claimHelpers)
         return emit({ _tag: "WorkChanged" })
       case "mcpServer/startupStatus/updated":
@@ -122,7 +128,8 @@ export const make: (
       peer.respond(id, ask.reply({ decision: "allow" }))
     } else {
       waiting.set(String(id), { ...ask, id, always })
-      emit({ _tag: "Requested", request: { id: String(id), ...ask.request } })
+      const isEarlier = earlierSubagents.has(asked.params.threadId)
+      emit({ _tag: "Requested", request: { id: String(id), ...ask.request }, isEarlier })
     }
   }
 
@@ -131,6 +138,7 @@ export const make: (
     cwd,
     env,
     tree,
+    secrets: () => argumentsOf(command),
     onBadLine: (problem) => note(`Some of Codex's output was skipped: ${problem}.`),
     onEnd: (detail) => emit({ _tag: "Exited", detail: Secrets.without(detail, env) }),
     onIncoming: ({ id, ...message }, peer) => {
@@ -167,6 +175,7 @@ export const make: (
       const input = yield* Effect.forEach(content, Translate.input)
       yield* Effect.callback<void, AdapterError>((resume) => {
         turns.submitting(id)
+        earlierSubagents = new Set(subagents)
         agent.call("turn/start", { threadId, input, clientUserMessageId: id }, Wire.Started, (exit, error) => {
           turns.placed(Exit.isSuccess(exit) ? exit.value.turn.id : undefined)
           // Only an error response proves that the message did not run. If Codex has gone, nobody can say.

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Stream from "effect/Stream"
 import { fields, textOf } from "@torpor/adapters/acp/Wire"
+import { FRESH_START } from "@torpor/core/host/Recovery"
 import * as Follow from "@torpor/core/protocol/Follow"
 import type { Api } from "@torpor/core/protocol/Protocol"
 import type { Content, Event, Update } from "@torpor/core/thread/Event"
@@ -52,6 +53,8 @@ export const replay: (
     else if (event.type === "turn" && event.state === "submitted") {
       for (const content of messages.get(event.turn) ?? []) send({ sessionUpdate: "user_message_chunk", content })
       messages.delete(event.turn)
+    } else if (event.type === "note" && event.text === FRESH_START) {
+      send({ sessionUpdate: "agent_message_chunk", content: { type: "text", text: `\n\nTorpor: ${event.text}\n\n` } })
     } else if (event.type === "update") {
       const kind = event.update.sessionUpdate
       if (STATES.has(kind)) states.set(kind, event.update)

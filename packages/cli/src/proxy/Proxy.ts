@@ -60,7 +60,8 @@ const make: (
       Effect.gen(function* () {
         // This layer lies between the store and the host, so it closes when the host has, and the store has not.
         const store = yield* Store
-        yield* Effect.addFinalizer(() => Threads.sweep(store, seats))
+        const sweep = Threads.sweep(store, seats)
+        yield* Effect.acquireRelease(sweep, () => sweep)
         // Other agents are needed only to check what a dead host has left.
         const others = yield* Effect.provide(Effect.service(Adapters), Agents.layer())
         return { get: (name: string) => (name === own?.name ? Effect.succeed(own) : others.get(name)) }

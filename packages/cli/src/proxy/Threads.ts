@@ -70,10 +70,10 @@ export const detach: (context: Context, seat: Seat.Seat) => Effect.Effect<void> 
   yield* Scope.close(scope, Exit.void)
 })
 
-/** Once the host has closed them: removes the threads that the editor opened and never used. */
+/** Removes the threads that an editor opened and never used: these, once closed, and any that a killed proxy left. */
 export const sweep: (store: Store["Service"], seats: Seat.Seats) => Effect.Effect<void> = Effect.fnUntraced(
   function* (store, seats) {
-    for (const id of seats.keys()) {
+    for (const id of [...seats.keys(), ...(yield* store.unused).map(({ id }) => id)]) {
       const empty = yield* ifEmpty(store, id)
       if (empty?.state === "unloaded") yield* store.remove(id, empty)
     }
@@ -121,6 +121,9 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
 const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: Thread) {
   const known = Checkpoint.from(thread.checkpoint)
   if (thread.state !== "unloaded" || !known?.isMirror) return undefined
+  if (!thread.prompted) return known.controls
+  // After a clean close, even a new title or a rewind shows in the file's size.
+  if (known.closedSize !== null && known.closedSize !== Checkpoint.size(known)) return undefined
   const place = { env, cwd: thread.cwd, sessionId: thread.nativeSessionId ?? "" }
   const isUnchanged = yield* Effect.orElseSucceed(History.isUnchanged(agent.profile.archive, place, known), () => false)
   return isUnchanged ? known.controls : undefined
@@ -137,18 +140,22 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     const [thread = known] = yield* store.find(known.id)
     const isPlain = agent.greeting.version === 1 && request.params.configOptions === undefined
     const controls = isPlain ? yield* mirrored(context, thread) : undefined
-    if (controls !== undefined) {
+    const fromStore = Effect.fnUntraced(function* (controls: Controls.Controls) {
       const states = request.method === "session/load" ? yield* Mirror.replay(host, editor, thread.id, sessionId) : []
+      editor.respond(request, controls)
+      states.forEach((update) => editor.update(sessionId, update))
+    })
+    if (controls !== undefined) {
       seat.nativeId = thread.nativeSessionId ?? undefined
-      seat.controls = Controls.showing(controls, settingsOf(thread))
-      editor.respond(request, seat.controls)
-      return states.forEach((update) => editor.update(sessionId, update))
+      return yield* fromStore((seat.controls = Controls.showing(controls, settingsOf(thread))))
     }
 
     seat.controls = {}
     const { run, session } = yield* Effect.onError(wake(context, seat, request), () =>
       seat.live === undefined ? detach(context, seat) : Effect.void,
     )
+    // A session with no history is not one that an agent can load.
+    if (!thread.prompted && isPlain) return yield* fromStore(session.controls())
     let shown: Controls.Controls = {}
     const relayed = relay(run, Message.about(request, session.id()), (result) => (shown = fields(result)))
     yield* Effect.mapError(session.reload(relayed), (error) => TorporError.make(explain(thread, error)))

@@ -55,7 +55,8 @@ export type Signal =
   | { readonly _tag: "TurnStarted" }
   /** The turn of that message ended or, with `null`, the one that the agent began. */
   | { readonly _tag: "TurnEnded"; readonly messageId: string | null; readonly outcome: Outcome }
-  | { readonly _tag: "Requested"; readonly request: Request }
+  /** `isEarlier` marks a request from the background work of an earlier turn, which this turn's `approve` does not cover. */
+  | { readonly _tag: "Requested"; readonly request: Request; readonly isEarlier?: boolean | undefined }
   | { readonly _tag: "Withdrawn"; readonly requestId: string }
   /** Background work began or ended. It counts as activity, so a probe or a keepalive must not cause it. */
   | { readonly _tag: "WorkChanged" }

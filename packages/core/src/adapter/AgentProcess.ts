@@ -17,6 +17,8 @@ export interface Options extends Lines.Handlers {
   readonly cwd: string
   readonly env: Env
   readonly tree: ProcessTree
+  /** What its last words must not hold, besides the environment. By default, all of its arguments. */
+  readonly secrets?: () => Env
   /** Runs once, with its last words on stderr, when the process has exited, its output has ended, or `onFrame` threw. */
   readonly onEnd: (detail: string) => void
   readonly onStderr?: (text: string) => void
@@ -42,12 +44,24 @@ const STDERR_KEPT = 8192
 /** A key in base64 may begin with a slash too. */
 const isPath = (value: string): boolean => existsSync(/^\/[^/:]+/.exec(value)?.[0] ?? "")
 
+/** A value, and each part of it that looks like a key, as in a list of headers or in JSON. */
+const partsOf = (value: string): ReadonlyArray<string> => [
+  value,
+  value.trim(),
+  ...value.split(/[\s"'=:,;{}[\]]+/).filter((part) => part.length >= 16 || /\d/.test(part)),
+]
+
+/** The values among a command's arguments, in the form that `redact` takes. */
+export const argumentsOf = ([, ...args]: ReadonlyArray<string>): Env =>
+  Object.fromEntries(args.map((arg, i) => [`ARGUMENT_${i + 1}`, arg.replace(/^--?[\w-]+=?/, "")]))
+
 /**
  * Agents print their environment when they fail. Any value in it but a path may be a credential. The longest goes first,
  * since it may hold a shorter one.
  */
 export const redact = (text: string, env: Env): string =>
   Object.entries(env)
+    .flatMap(([name, value]) => partsOf(value).map((part) => [name, part] as const))
     .filter(([, value]) => value.length >= 8 && text.includes(value) && !isPath(value))
     .sort(([, a], [, b]) => b.length - a.length)
     .reduce((text, [name, value]) => text.replaceAll(value, () => `$${name}`), text)
@@ -110,7 +124,8 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
     const end = () => {
       const status = child.exitCode ?? child.signalCode
       const how = status === null ? "closed its output" : `exited with ${status}`
-      const words = redact(stripVTControlCharacters(lastWords), options.env).trim().replace(/\s+/g, " ").slice(-400)
+      const secrets = { ...options.env, ...(options.secrets?.() ?? argumentsOf(options.command)) }
+      const words = redact(stripVTControlCharacters(lastWords), secrets).trim().replace(/\s+/g, " ").slice(-400)
       endWith(`the agent ${how}${words === "" ? "" : ` (${words})`}`)
     }
     // `close` comes after the exit and all output. It never comes while a survivor holds a pipe, so do not depend on it.
@@ -161,7 +176,8 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       pid,
       writeLine,
       write: (frame: unknown) => writeLine(JSON.stringify(frame)),
-      pause: () => void stdout.pause(),
+      // What an agent that has exited left in the pipe is little, and must be read before its end is told.
+      pause: () => (Deferred.isDoneUnsafe(exit) ? undefined : void stdout.pause()),
       resume: () => void stdout.resume(),
       exit: Deferred.await(exit),
       close: {

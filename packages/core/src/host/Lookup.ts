@@ -27,6 +27,8 @@ export const messageOf = (
       : TorporError.invalid(`"${turn.id}" is the id of a turn that the agent began. Use another message id.`),
   )
 
+export type Whereabouts = Pick<HostRecord, "bootId" | "pid" | "start" | "socket">
+
 /** Whether a process listens there, even a frozen one. Only a refusal or a missing socket shows that none does. */
 const isListening = (path: string): Effect.Effect<boolean> =>
   Effect.callback((resume) => {
@@ -38,7 +40,7 @@ const isListening = (path: string): Effect.Effect<boolean> =>
  * A host is dead by boot id, pid and start time. One that cannot be looked up counts as alive. A pid from another boot
  * or container says nothing here, but such a host's socket does.
  */
-export const isAlive = (table: ProcessTable["Service"], host: HostRecord): Effect.Effect<boolean> =>
+export const isAlive = (table: ProcessTable["Service"], host: Whereabouts): Effect.Effect<boolean> =>
   host.bootId === table.bootId
     ? Effect.match(table.find(host.pid), { onSuccess: (found) => found?.start === host.start, onFailure: () => true })
     : host.socket === null

@@ -12,6 +12,8 @@ import type { Runtime } from "./Runtime.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 
+export const FRESH_START = "A new native session starts here. The agent remembers nothing that came before."
+
 export const refuseIfQuarantined = (actor: Actor): Attempt<void> =>
   Effect.suspend(() => {
     const { name, quarantine } = actor.thread
@@ -80,7 +82,7 @@ export const recover: (actor: Actor, params: Params<"recover">, unload: Attempt<
     if (!fresh) return actor.save(adopted)
     return actor.save(
       { ...adopted, nativeSessionId: null, prompted: false, checkpoint: null },
-      { type: "note", text: "A new native session starts here. The agent remembers nothing that came before." },
+      { type: "note", text: FRESH_START },
     )
   })
   if (accept || fresh) yield* actor.call(rewrite, isSettled)

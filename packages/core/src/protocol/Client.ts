@@ -55,7 +55,7 @@ const withAbsoluteFolders = ({ cwd, defaults, ...params }: Params<"start">): Att
   Effect.try({
     try: () => ({
       ...params,
-      cwd: cwd && resolve(cwd),
+      cwd: cwd === undefined ? cwd : resolve(cwd),
       defaults: defaults && { ...defaults, cwd: resolve(defaults.cwd) },
     }),
     catch: () => TorporError.invalid("The current folder no longer exists."),
@@ -174,6 +174,16 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
             : unavailable("No daemon is running."),
       )
 
+    /** A daemon whose store was removed is in no record, and still holds the socket. */
+    const unrecorded = Effect.scoped(Effect.flatMap(connect(daemonSocket), (api) => api.inspect({ threads: [] }))).pipe(
+      Effect.flatMap(({ host }) => offline((_) => _.recordOf(host.pid, daemonSocket))),
+      Effect.catchIf(isGone, () => Effect.undefined),
+    )
+    const findDaemon = Effect.flatMap(
+      offline((_) => _.daemon),
+      (daemon) => (daemon === undefined ? unrecorded : Effect.succeed(daemon)),
+    )
+
     const takenAt = new WeakMap<Result<"send">, string>()
 
     const api: Api = {
@@ -203,7 +213,7 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       remove: (params) => command("remove", params),
       inspect: (params) => atDaemon((api) => api.inspect(params)),
       stop: Effect.fnUntraced(function* (params) {
-        const daemon = yield* offline((_) => _.daemon)
+        const daemon = yield* findDaemon
         if (daemon === undefined) return null
         const isAlive = offline((_) => _.isAlive(daemon))
         // A daemon that is starting does not listen yet, and one that is leaving may not get to answer.
@@ -246,7 +256,7 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
     return Client.of({
       ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
       turn,
-      daemonPid: offline((_) => Effect.map(_.daemon, (daemon) => daemon?.pid)),
+      daemonPid: Effect.map(findDaemon, (daemon) => daemon?.pid),
     })
   },
 )

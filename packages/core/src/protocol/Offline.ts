@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import { find, isAlive, liveHosts } from "../host/Lookup.ts"
+import { find, isAlive, liveHosts, type Whereabouts } from "../host/Lookup.ts"
 import * as Reader from "../host/Reader.ts"
 import * as Platform from "../process/Platform.ts"
 import { ProcessTable } from "../process/ProcessTable.ts"
@@ -19,7 +19,9 @@ export type Ref = { readonly thread: string } | { readonly name: string | undefi
 export interface Offline extends Reader.Reader {
   readonly hosts: Attempt<ReadonlyArray<HostRecord>>
   readonly daemon: Attempt<HostRecord | undefined>
-  readonly isAlive: (host: HostRecord) => Effect.Effect<boolean>
+  readonly isAlive: (host: Whereabouts) => Effect.Effect<boolean>
+  /** What the store would say of the host with that pid. */
+  readonly recordOf: (pid: number, socket: string) => Effect.Effect<Whereabouts | undefined>
   /** The socket of the thread's live owner, or else of the daemon, if there is either. */
   readonly locate: (ref: Ref) => Attempt<string | undefined>
 }
@@ -36,6 +38,11 @@ export const make: (storeFile: string) => Attempt<Offline, Scope.Scope> = Effect
     hosts,
     daemon,
     isAlive: (host) => isAlive(table, host),
+    recordOf: (pid, socket) =>
+      Effect.match(table.find(pid), {
+        onSuccess: (found) => found && { ...found, bootId: table.bootId, socket },
+        onFailure: () => undefined,
+      }),
     locate: Effect.fnUntraced(function* (ref) {
       const [thread] = "thread" in ref ? [yield* find(store, ref.thread)] : ref.name ? yield* store.find(ref.name) : []
       const owner = (yield* hosts).find(({ id }) => id === thread?.owner)

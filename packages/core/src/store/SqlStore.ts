@@ -12,6 +12,7 @@ import { Identity, Settings, Thread, type ThreadId } from "../thread/Thread.ts"
 import * as TorporError from "../TorporError.ts"
 import { migrate } from "./Migrations.ts"
 import * as Sqlite from "./Sqlite.ts"
+import * as StoreFile from "./StoreFile.ts"
 import { type Commit, HostRecord, Store, type Turn, unlisted } from "./Store.ts"
 
 const json = Schema.fromJsonString
@@ -142,9 +143,10 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
       ),
     inUse: threads(sql`
       SELECT * FROM threads INDEXED BY threads_in_use
-      WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]'`),
+      WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]' ORDER BY rowid`),
     moved: (agent) =>
       threads(sql`SELECT * FROM threads WHERE editorId > '' AND editorId <> nativeSessionId AND agent = ${agent}`),
+    unused: threads(sql`SELECT * FROM threads WHERE editorId > '' AND NOT prompted AND owner IS NULL`),
     count: stored(Effect.map(sql<{ n: number }>`SELECT count(*) AS n FROM threads`, ([row]) => row?.n ?? 0)),
     claim: (id, from, to) =>
       threads(
@@ -205,6 +207,7 @@ export const layer = (filename: string): Layer.Layer<Store, TorporError.TorporEr
     Layer.build(Sqlite.layer(filename)).pipe(
       stored,
       Effect.flatMap((client) => Effect.provideContext(make, client)),
+      Effect.map((store) => (filename === ":memory:" ? store : StoreFile.around(store, filename))),
       Effect.mapError((error) =>
         error.reason._tag === "StoreFailed" && !error.message.includes(filename)
           ? failed(`${filename}: ${error.reason.detail}`)

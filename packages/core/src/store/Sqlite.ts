@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs"
+import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
@@ -28,6 +28,9 @@ const connect = (filename: string): Database => {
     mkdirSync(dirname(filename), { recursive: true, mode: 0o700 })
     writeFileSync(filename, "", { flag: "a", mode: 0o600 })
   }
+  // SQLite would take it for a new store, and delete the journal that holds what is left of the old one.
+  const sizeOf = (file: string) => statSync(file, { throwIfNoEntry: false })?.size ?? 0
+  if (sizeOf(`${filename}-wal`) > 0 && sizeOf(filename) === 0) throw new Error("file is not a database: it was emptied")
   const require = createRequire(import.meta.url)
   // Node 20 has no SQLite of its own.
   const Driver: new (filename: string) => Database =
@@ -35,7 +38,8 @@ const connect = (filename: string): Database => {
   return new Driver(filename)
 }
 
-export const IF_DAMAGED = "Restore a backup, or move the file away to start anew; the agents keep their own histories."
+export const IF_DAMAGED =
+  "With no host running, restore a backup, or move the file and its -wal away to start anew; the agents keep their own histories."
 
 /** By SQLite's own words, which are the same under both drivers. */
 const waysOut: ReadonlyArray<readonly [RegExp, string]> = [

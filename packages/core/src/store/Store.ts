@@ -60,6 +60,8 @@ export class Store extends Context.Service<
     readonly inUse: Stored<ReadonlyArray<Thread>>
     /** An agent's threads that an editor knows by another id than the agent does. */
     readonly moved: (agent: string) => Stored<ReadonlyArray<Thread>>
+    /** The threads that an editor opened, that have no native history, and that nobody holds. */
+    readonly unused: Stored<ReadonlyArray<Thread>>
     readonly count: Stored<number>
     /** Takes the thread if its owner is still `from`, and returns it as it then is. */
     readonly claim: (id: ThreadId, from: string | null, to: string) => Stored<Thread | undefined>

@@ -25,8 +25,7 @@ export const answer = (actor: Actor, request: string, answer: Answer): Effect.Ef
   return actor.fork(Effect.ignore(actor.link?.connection.answer(request, answer) ?? Effect.void))
 }
 
-const ask = (actor: Actor, request: Request): Effect.Effect<void> => {
-  const turn = turnOf(actor)
+const ask = (actor: Actor, request: Request, turn: string | null): Effect.Effect<void> => {
   actor.requests.set(request.id, { request, since: actor.runtime.now() })
   actor.journal.append({ type: "request", turn, request })
   const approve = turn === null ? "ask" : actor.messages.get(turn)?.approve
@@ -48,7 +47,7 @@ export const handle = (actor: Actor, signal: Signal): Effect.Effect<void> => {
       actor.turnsEnded++
       return actor.step(signal)
     case "Requested":
-      return ask(actor, signal.request)
+      return ask(actor, signal.request, signal.isEarlier ? null : turnOf(actor))
     case "Withdrawn":
       return Effect.sync(() => resolve(actor, signal.requestId, null))
     case "WorkChanged":

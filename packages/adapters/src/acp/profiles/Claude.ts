@@ -33,7 +33,7 @@ const archive: Archive = {
   mark: (place) =>
     Effect.map(Transcript.lastMessage(place), (mark) => {
       const file = Transcript.locate(place)
-      return mark === null || file === undefined ? undefined : { file, mark }
+      return mark === null || file === undefined ? undefined : { file, mark, last: mark.uuid }
     }),
   holds: (place) => {
     const mark = markOf(place.mark)

@@ -14,7 +14,7 @@ import { startupFiles } from "../../codex/Startup.ts"
 import * as Lean from "../Lean.ts"
 import type { Archive, Marked, Profile } from "../Profile.ts"
 import { fields } from "../Wire.ts"
-import * as Tail from "./Tail.ts"
+import * as Tail from "../Tail.ts"
 
 const isMark = Schema.is(Rollout.Mark)
 
@@ -25,7 +25,9 @@ const archive: Archive = {
   folder: home,
   mark: Effect.fnUntraced(function* ({ folder, sessionId, file: known }) {
     const file = known ?? (yield* Effect.orElseSucceed(Rollout.find(folder, sessionId), () => undefined))
-    return file === undefined ? undefined : { file, mark: yield* Rollout.mark(file) }
+    if (file === undefined) return undefined
+    const mark = yield* Rollout.mark(file)
+    return { file, mark, last: mark.turn ?? "" }
   }),
   holds,
   check: holds,

@@ -12,10 +12,10 @@ export const profile: Profile = {
   detachesJobs: true,
   identify: Identity.of("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT"),
   lean: (start) =>
-    Effect.map(Lean.packageOf(start, "@google/gemini-cli"), (root) =>
-      root === undefined
+    Effect.map(Lean.launcherOf(start, "@google/gemini-cli"), (found) =>
+      found === undefined
         ? start
-        : Lean.node(start, [], join(root, "bundle/gemini.js"), { GEMINI_CLI_NO_RELAUNCH: "true" }),
+        : Lean.node(start, [], join(found.root, "bundle/gemini.js"), { GEMINI_CLI_NO_RELAUNCH: "true" }),
     ),
   // It announces a new mode as if it were part of its reply.
   translate: (update) => {

@@ -52,7 +52,7 @@ const startupFiles = ({ env, cwd }: Start) => {
 }
 
 const lean: Profile["lean"] = Effect.fnUntraced(function* (start) {
-  const root = yield* Lean.packageOf(start, PACKAGE)
+  const root = (yield* Lean.launcherOf(start, PACKAGE))?.root
   const folder = Chats.userFolder(start.env, start.cwd)
   // The launcher picks a version that Qwen Code has installed for itself, and applies variables that Node reads at its start.
   const files = [join(folder, ".env"), join(folder, "..", ".env"), join(folder, "settings.json")]

@@ -10,10 +10,12 @@ import type { Env } from "@torpor/core/thread/Thread"
 import * as Files from "../../claude-code/Files.ts"
 import { lost } from "../History.ts"
 import type { Archive, Marked } from "../Profile.ts"
-import * as Tail from "./Tail.ts"
+import * as Tail from "../Tail.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
 const isMark = Schema.is(Schema.Struct({ size: Schema.Int, digest: Schema.String }))
+
+const MESSAGE = /^\{.*?"type":"(user|assistant)"/
 
 export const userFolder = (env: Env, cwd: string): string =>
   resolve(cwd, env.QWEN_HOME || join(env.HOME || homedir(), ".qwen"))
@@ -39,7 +41,9 @@ export const archive: Archive = {
       const file = join(folder, `${sessionId}.jsonl`)
       if (!existsSync(file)) return undefined
       const { size } = statSync(file)
-      return { file, mark: { size, digest: digest(file, size) } }
+      const rows = Tail.of(file, size).toString().split("\n")
+      const last = /"uuid":"([^"]+)"/.exec(rows.findLast((row) => MESSAGE.test(row)) ?? "")?.[1] ?? String(size)
+      return { file, mark: { size, digest: digest(file, size) }, last }
     }),
   holds,
   check: holds,
