@@ -3,6 +3,7 @@
 import { createRequire } from "node:module"
 import { join } from "node:path"
 import * as CodeCache from "./CodeCache.ts"
+import * as Heap from "./Heap.ts"
 import type * as Main from "./Main.ts"
 
 /** The file name of `Main.ts` in the bundle, which the build fills in. */
@@ -10,13 +11,8 @@ declare const MAIN_CHUNK: string
 
 const args = process.argv.slice(2)
 
-// A host allocates little that lasts. Left alone, V8 grows its heap in a burst of output and keeps it, and its
-// collector waits for threads that compete with the agents.
 const isHost = args[0] === "serve" || args[0] === "acp"
-if (isHost)
-  process
-    .getBuiltinModule("node:v8")
-    .setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1 --no-parallel-scavenge")
+if (isHost) Heap.keepSmall()
 
 // libsql asks for a diagnostic report to learn which libc this is. That would look up every open socket's name.
 Object.assign(process.report, { excludeNetwork: true })
@@ -31,4 +27,5 @@ process.removeAllListeners("warning").on("warning", (warning) => {
 const file = join(import.meta.dirname, MAIN_CHUNK)
 const { main }: typeof Main =
   args[0] === "demo" ? createRequire(file)(file) : CodeCache.load(file, isHost ? "host" : "command")
+if (isHost) Heap.collectAtExit()
 main(args)
