@@ -4,6 +4,7 @@ import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import * as Effect from "effect/Effect"
 import { serve } from "../packages/cli/src/commands/Serve.ts"
+import * as Heap from "../packages/cli/src/Heap.ts"
 
 let fibers = 0
 const ignore = () => {}
@@ -18,6 +19,8 @@ export type Measure = ReturnType<typeof measure>
 
 process.on("message", () => process.send?.(measure()))
 
+Heap.keepSmall()
+Heap.collectAtExit()
 serve({ metricsPort: undefined, onDemand: false }).pipe(
   Effect.scoped,
   Effect.provide(NodeFileSystem.layer),
