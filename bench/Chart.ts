@@ -2,10 +2,10 @@
 import * as Format from "./Format.ts"
 import * as Row from "./Row.ts"
 
-const WIDTH = 940
+const WIDTH = 980
 const TOP = 76
 const STEP = 44
-const LEFT = 350
+const LEFT = 390
 const LONGEST = 340
 const PEER = 240
 const BAR = 14
