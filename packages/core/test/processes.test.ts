@@ -127,8 +127,6 @@ describe.runIf(process.platform === "linux")("on Linux", () => {
     Effect.gen(function* () {
       const { tree, agent } = yield* aShell()
       yield* tree.beginWork
-      // The table's clock moves in steps, and a process of the same step counts as a helper.
-      yield* until(table().now, (now) => now > tree.lineage().firstTurn!)
       agent.writeLine("(setsid nohup sleep 60 >/dev/null 2>&1 &)")
       yield* until(names(tree), ({ jobs, helpers }) => jobs.join() === "sleep" && helpers.length === 0)
 

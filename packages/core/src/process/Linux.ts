@@ -63,7 +63,8 @@ export const make = (): ProcessTable["Service"] => {
   return {
     bootId,
     self: { pid: process.pid, start: stat(process.pid)?.start ?? 0 },
-    now: Effect.sync(() => Math.round(parseFloat(readFileSync("/proc/uptime", "utf8")) * 1000)),
+    // Start times are rounded down, so only the step before this one is certainly over.
+    now: Effect.sync(() => Math.round(parseFloat(readFileSync("/proc/uptime", "utf8")) * 1000) - 1),
     find,
     snapshot: shared((times) => scan(times.reduce((a, b) => Math.min(a, b)))),
     // The kernel walks the page tables to answer this, which takes milliseconds: it runs off the event loop.

@@ -35,7 +35,7 @@ export class ProcessTable extends Context.Service<
     /** Set where a snapshot can miss a connection's process. Every verdict is then `unknown`. */
     readonly limitation?: string
     readonly self: ProcessId
-    /** Milliseconds on the table's own clock. A process that starts after this is read has no earlier `start`. */
+    /** Milliseconds on the table's own clock. A process that starts after this is read has a later `start`. */
     readonly now: Effect.Effect<number>
     /** One live process, without its marker. A zombie is not alive. */
     readonly find: (pid: number) => Effect.Effect<Omit<Process, "marker"> | undefined, ProcessError>
