@@ -57,6 +57,17 @@ describe("a tree", () => {
     }),
   )
 
+  it.effect("knows a job that it first saw between its fork and its setsid", () =>
+    Effect.gen(function* () {
+      const { machine, tree, agent } = yield* aTree
+      yield* tree.beginWork
+      const forked = machine.spawn({ name: "server", parent: agent.pid, group: agent.pid })
+      yield* tree.census
+      machine.processes.set(forked.pid, { ...forked, parent: 1, group: forked.pid })
+      expect(yield* names(tree)).toEqual({ agents: ["agent"], helpers: [], jobs: ["server"] })
+    }),
+  )
+
   it.effect("does not own a child that is older than its parent", () =>
     Effect.gen(function* () {
       const { machine, tree, marker } = yield* aTree
@@ -252,7 +263,7 @@ describe("on macOS, from the documented output of ps and top", () => {
         firstTurn: start,
         group: 501,
         helpers: [],
-        jobs: [],
+        others: [],
       }
 
       expect(yield* names(ProcessTree.inherit(table, { ...lineage, agents: [{ pid: 501, start }] }))).toEqual({

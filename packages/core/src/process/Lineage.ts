@@ -12,9 +12,12 @@ export const Lineage = Schema.Struct({
   /** The agent's process group, and the processes that are the agent itself. */
   group: Schema.NullOr(Schema.Int),
   agents: Schema.Array(ProcessId),
-  /** Processes seen earlier. They stay owned when they lose their parent and have no marker. */
+  /**
+   * Processes seen earlier, which stay owned when they lose their parent and have no marker: those that are helpers for
+   * good, and all others.
+   */
   helpers: Schema.Array(ProcessId),
-  jobs: Schema.Array(ProcessId),
+  others: Schema.Array(ProcessId),
 })
 export type Lineage = typeof Lineage.Type
 
@@ -48,7 +51,7 @@ export const census = (lineage: Lineage, snapshot: Snapshot, attended: boolean):
   const leaders = marked.filter(({ pid, group }) => pid === group).sort((a, b) => a.start - b.start)
   const agents = alive(unstored ? leaders.slice(0, 1) : lineage.agents)
   const helpers = alive(lineage.helpers)
-  const seen = [...helpers, ...alive(lineage.jobs), ...marked]
+  const seen = [...helpers, ...alive(lineage.others), ...marked]
   const owned = new Set([...agents, ...seen.filter(unclaimed)])
 
   const { group } = lineage

@@ -36,7 +36,10 @@ const build = (table: ProcessTable["Service"], initial: Lineage.Lineage, attende
     const found = Lineage.census(lineage, snapshot, attended)
     attended &&= lineage.group === null || snapshot.byGroup(lineage.group).length > 0
     const agents = lineage.agents.length > 0 ? lineage.agents : found.agents.map(identity)
-    const seen = { ...lineage, agents, helpers: found.helpers.map(identity), jobs: found.jobs.map(identity) }
+    // A job is in the agent's group too, from its fork until it leaves. So that group makes no helper for good.
+    const helpers = found.helpers.filter(({ group }) => group !== lineage.group)
+    const others = [...found.helpers.filter(({ group }) => group === lineage.group), ...found.jobs]
+    const seen = { ...lineage, agents, helpers: helpers.map(identity), others: others.map(identity) }
     if (!Equal.equals(seen, lineage)) lineage = seen
     return found
   })
@@ -94,7 +97,7 @@ const build = (table: ProcessTable["Service"], initial: Lineage.Lineage, attende
 /** A new tree, with a marker of its own and no process yet. */
 export const make = (table: ProcessTable["Service"]): Effect.Effect<ProcessTree> =>
   Effect.map(table.now, (since) => {
-    const empty = { firstTurn: null, group: null, agents: [], helpers: [], jobs: [] }
+    const empty = { firstTurn: null, group: null, agents: [], helpers: [], others: [] }
     return build(table, { marker: randomUUID(), bootId: table.bootId, since, ...empty }, true)
   })
 
