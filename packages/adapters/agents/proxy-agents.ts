@@ -1,4 +1,6 @@
 /** The real agents that the proxy can unload, and what a test needs to know of each. */
+import * as Effect from "effect/Effect"
+import type { Client } from "../../cli/test/proxyClient.ts"
 import { desk } from "../../cli/test/proxyDesk.ts"
 import type * as Terminal from "../../cli/test/Terminal.ts"
 import { escalating, tool } from "./acp-fixture.ts"
@@ -34,3 +36,17 @@ export const names = Object.keys(wrapped) as Array<Name>
 
 export const deskOf = (agent: Name, options: Terminal.Options = {}) =>
   desk(wrapped[agent].command, { agent, bins, script: agent === "codex-acp" ? escalating : undefined, ...options })
+
+export const begin = Effect.fnUntraced(function* (editor: Client, cwd: string, params?: object) {
+  yield* editor.initialize()
+  const id = yield* editor.open(cwd, params)
+  yield* editor.ask(id, "first")
+  return id
+})
+
+/** Loads a session in a new window, and returns the replies that it is shown. */
+export const reopen = Effect.fnUntraced(function* (editor: Client, cwd: string, sessionId: string, hello?: object) {
+  yield* editor.initialize(hello)
+  yield* editor.request("session/load", { sessionId, cwd, mcpServers: [] })
+  return editor.said()
+})

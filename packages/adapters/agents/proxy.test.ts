@@ -4,13 +4,13 @@ import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import { type Client, prompt } from "../../cli/test/proxyClient.ts"
+import { prompt } from "../../cli/test/proxyClient.ts"
 import { desk } from "../../cli/test/proxyDesk.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as MockModel from "../src/testing/MockModel.ts"
 import * as Witness from "../src/testing/Witness.ts"
 import { finish, kinds, tool, UNTIL_FINISH } from "./acp-fixture.ts"
-import { deskOf, names, wrapped } from "./proxy-agents.ts"
+import { begin, deskOf, names, reopen, wrapped } from "./proxy-agents.ts"
 import { bins } from "./support.ts"
 
 const LEAVE_JOBS = { executionConnections: { idleUnload: { jobs: "leave" as const } } }
@@ -19,64 +19,7 @@ const canFreezeFiles =
   spawnSync("sh", ["-c", `f=$(mktemp /tmp/torpor-XXXXXX); chattr +i $f && chattr -i $f; s=$?; rm $f; exit $s`])
     .status === 0
 
-const begin = Effect.fnUntraced(function* (editor: Client, cwd: string, params?: object) {
-  yield* editor.initialize()
-  const id = yield* editor.open(cwd, params)
-  yield* editor.ask(id, "first")
-  return id
-})
-
-/** Loads a session in a new window, and returns the replies that it is shown. */
-const reopen = Effect.fnUntraced(function* (editor: Client, cwd: string, sessionId: string) {
-  yield* editor.initialize()
-  yield* editor.request("session/load", { sessionId, cwd, mcpServers: [] })
-  return editor.said()
-})
-
 describe.each(names)("%s behind the proxy", (agent) => {
-  it.live("opens its sessions with and without Torpor, from the store unless they went on elsewhere", () =>
-    Effect.gen(function* () {
-      const { plain, proxy, cwd, view } = yield* deskOf(agent)
-      const before = plain()
-      const id = yield* begin(before, cwd)
-      yield* before.quit
-
-      const importing = proxy()
-      expect(yield* reopen(importing, cwd, id)).toBe("You said: first")
-      yield* importing.ask(id, "second")
-      yield* importing.quit
-
-      const reading = proxy()
-      expect(yield* reopen(reading, cwd, id)).toBe("You said: firstYou said: second")
-      expect(reading.updates("user_message_chunk").map(({ content }) => content.text)).toEqual(["first", "second"])
-      expect(yield* view(id)).toMatchObject({ state: "unloaded", generation: 1 })
-      yield* reading.quit
-
-      const elsewhere = plain()
-      yield* reopen(elsewhere, cwd, id)
-      yield* elsewhere.ask(id, "third")
-      yield* elsewhere.quit
-
-      const after = proxy()
-      expect(yield* reopen(after, cwd, id)).toBe("You said: firstYou said: secondYou said: third")
-      expect(yield* after.ask(id, "recall")).toBe(`Earlier you said: ["first","second","third"]`)
-    }),
-  )
-
-  it.live("shows the break of a fresh start, and loads a session that has no history yet", () =>
-    Effect.gen(function* () {
-      const { proxy, cwd, ok } = yield* deskOf(agent)
-      const before = proxy()
-      const id = yield* begin(before, cwd)
-      yield* before.quit
-      yield* ok("recover", id, "--fresh")
-
-      const editor = proxy()
-      expect(yield* reopen(editor, cwd, id)).toMatch(/^You said: first\s+Torpor: A new native session/)
-      expect(yield* editor.ask(id, "recall")).toBe("Earlier you said: []")
-    }),
-  )
-
   it.live.skipIf(!canFreezeFiles)("quarantines a thread whose last turn the agent could not save", () =>
     Effect.gen(function* () {
       const { proxy, cwd, sandbox, until, fails, noAgentRuns } = yield* deskOf(agent)
@@ -141,23 +84,6 @@ describe.each(names)("%s behind the proxy", (agent) => {
       yield* noAgentRuns
     }),
   )
-
-  it.live("opens from the store, and goes on, in a new window after the proxy was killed", () =>
-    Effect.gen(function* () {
-      const { proxy, cwd, json, until, noAgentRuns } = yield* deskOf(agent)
-      const killed = proxy()
-      const id = yield* begin(killed, cwd)
-      yield* until(id, ({ state }) => state === "idle")
-      killed.child.kill("SIGKILL")
-      yield* noAgentRuns
-
-      const editor = proxy()
-      expect(yield* reopen(editor, cwd, id)).toBe("You said: first")
-      expect(yield* json("ps")).toMatchObject([{ state: "unloaded", generation: 1 }])
-      expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["first"]`)
-      expect(yield* json("receipts", id)).toMatchObject([{ reason: "crash", complete: true }])
-    }),
-  )
 })
 
 describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agent) => {
@@ -207,25 +133,6 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
     }),
   )
 
-  it.live("closes a session that the editor archives, and opens it again afterwards", () =>
-    Effect.gen(function* () {
-      const { proxy, cwd, unload, json } = yield* deskOf(agent)
-      const editor = proxy()
-      const air = { version: 1, capabilities: ["sessionIndex"] }
-      yield* editor.initialize({ clientCapabilities: { _meta: { jetbrains: { air } } } })
-      const sessionId = yield* editor.open(cwd)
-      yield* editor.ask(sessionId, "first")
-
-      yield* editor.request("_session/archive", { sessionId })
-      yield* unload(sessionId)
-      expect(yield* json("receipts", sessionId)).toMatchObject([{ reason: "manual", complete: true }])
-
-      yield* editor.request("_session/unarchive", { sessionId })
-      yield* editor.request("session/load", { sessionId, cwd, mcpServers: [] })
-      expect(yield* editor.ask(sessionId, "recall")).toBe(`Earlier you said: ["first"]`)
-    }),
-  )
-
   it.live("serves an editor that speaks version 2", () =>
     Effect.gen(function* () {
       const { proxy, cwd, unload, noAgentRuns, fails } = yield* deskOf(agent, { config: LEAVE_JOBS })
@@ -256,25 +163,6 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       yield* editor.request("session/prompt", { ...prompt(id, "recall"), idempotencyKey: "recall" })
       yield* unload(id)
       yield* noAgentRuns
-    }),
-  )
-})
-
-// Codex refuses a second writer.
-describe.each(["claude-acp", "qwen-code"] as const)("%s behind the proxy", (agent) => {
-  it.live.each([[[]], [["second"]]])("shows what was said elsewhere while it was loaded, before %j", (later) =>
-    Effect.gen(function* () {
-      const { plain, proxy, cwd, until } = yield* deskOf(agent)
-      const editor = proxy()
-      const id = yield* begin(editor, cwd)
-      yield* until(id, ({ state }) => state === "idle")
-      const elsewhere = plain()
-      yield* reopen(elsewhere, cwd, id)
-      yield* Effect.andThen(elsewhere.ask(id, "outside"), elsewhere.quit)
-      for (const text of later.flat()) yield* editor.ask(id, text)
-      yield* editor.quit
-
-      expect(yield* reopen(proxy(), cwd, id)).toBe(yield* reopen(plain(), cwd, id))
     }),
   )
 })

@@ -21,6 +21,8 @@ export const connect = (child: ChildProcessWithoutNullStreams, services: Record<
 
   // A line that is no JSON throws here, and so fails the test.
   createInterface({ input: child.stdout }).on("line", (line) => {
+    // An agent that exits, or is killed, may leave its last line unfinished.
+    if (child.stdout.readableEnded) return
     const frame = JSON.parse(line)
     lines.push(line)
     frames.push(frame)

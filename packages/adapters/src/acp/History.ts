@@ -7,6 +7,7 @@ import { type Adapter, AdapterError, type Evidence, type Launch, type Outcome } 
 import type { Env } from "@torpor/core/thread/Thread"
 import * as Checkpoint from "./Checkpoint.ts"
 import type { Archive } from "./Profile.ts"
+import * as Tail from "./Tail.ts"
 
 /** The check that needs no agent. A session whose file is unknown is checked by its replay. */
 export const check =
@@ -31,10 +32,15 @@ export const isUnchanged = (
   { env, cwd, sessionId }: { readonly env: Env; readonly cwd: string; readonly sessionId: string },
   known: Checkpoint.Checkpoint,
 ): Effect.Effect<boolean, AdapterError> => {
-  if (known.closedSize === Checkpoint.size(known)) return Effect.succeed(true)
-  if (archive === undefined || known.saved === null) return Effect.succeed(false)
-  const { file, folder, last } = movedTo(archive.folder(env, cwd), known.saved)
-  return Effect.map(archive.mark({ folder, cwd, sessionId, file }), (now) => now?.last === last)
+  const { saved, closedSize } = known
+  if (archive === undefined || saved === null) return Effect.succeed(closedSize === Checkpoint.size(known))
+  // A turn that another program has only begun may show in nothing but the lines that it added.
+  const isSame = (file: string) =>
+    closedSize === null || Tail.linesFrom(file, closedSize)?.every(archive.isBookkeeping) === true
+  return Effect.map(
+    archive.mark({ folder: archive.folder(env, cwd), cwd, sessionId }),
+    (now) => now?.last === saved.last && isSame(now.file),
+  )
 }
 
 const PROMPTS_KEPT = 16
@@ -98,7 +104,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     // The mark moves only while the old one holds. Otherwise a file that was cut under a live agent would pass.
     if (old !== null) yield* archive.holds({ ...place, ...old })
     const size = Checkpoint.size(checkpoint)
-    const found = yield* archive.mark({ ...place, file: old?.file })
+    const found = yield* archive.mark(place)
     if (found === undefined || place.sessionId !== sessionId) return
     markedSize = size
     const isBehind = checkpoint.isBehind && found.last === checkpoint.saved?.last
@@ -107,7 +113,9 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
 
   const lookAround = Effect.gen(function* () {
     before = checkpoint.saved?.last
-    if (!checkpoint.isMirror || checkpoint.saved === null || Checkpoint.size(checkpoint) === markedSize) return
+    // A file that is gone, as into an archive, is compared again at the next load.
+    if (!checkpoint.isMirror || checkpoint.saved === null || (Checkpoint.size(checkpoint) ?? markedSize) === markedSize)
+      return
     const isSame = isUnchanged(archive, { env, cwd, sessionId }, checkpoint)
     if (!(yield* Effect.orElseSucceed(isSame, () => false))) record({ isMirror: false })
   })

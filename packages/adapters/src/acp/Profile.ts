@@ -70,13 +70,10 @@ export interface Marked {
 /** An agent's own files of its sessions. */
 export interface Archive {
   readonly folder: (env: Env, cwd: string) => string
-  /**
-   * Marks the end of the session's history, if there is any. `file` is where it was last found. `last` changes with each
-   * turn, and not with the agent's bookkeeping.
-   */
-  readonly mark: (
-    place: Place & { file: string | undefined },
-  ) => Effect.Effect<(Marked & { readonly last: string }) | undefined, AdapterError>
+  /** Marks the end of the session's history, if there is any. `last` changes with each turn and each rewind. */
+  readonly mark: (place: Place) => Effect.Effect<(Marked & { readonly last: string }) | undefined, AdapterError>
+  /** Whether a line of the file is known to leave the conversation as it was, as a new title does. */
+  readonly isBookkeeping: (row: string) => boolean
   /** Fails unless all is there up to the mark. The agent may be writing meanwhile. */
   readonly holds: (place: Place & Marked) => Effect.Effect<unknown, AdapterError>
   /** The same before a resume, with whatever else can be checked then. */

@@ -323,11 +323,9 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     },
     observe: (method, params, result) => {
       if (Controls.isChange(method)) return settings.observe({ method, params }, result)
-      if (method === "session/close" || method === "session/delete" || Wire.isArchive(method)) isOpen = false
       if (method === "session/delete") history.moveTo(undefined)
-      // Codex moves the file. If it cannot be found again, the next resume is checked by its replay.
-      else if (Wire.isArchive(method)) history.record({ saved: null, isMirror: false })
-      else if (method !== "session/close") {
+      if (method === "session/close" || method === "session/delete" || Wire.isArchive(method)) isOpen = false
+      else {
         history.rewritten()
         history.record({ isMirror: false })
         tidy()

@@ -13,3 +13,20 @@ export const of = (file: string, end: number = statSync(file).size): Buffer => {
     closeSync(fd)
   }
 }
+
+/** The lines that were added since the file had that size, unless it has shrunk, grown by much, or cannot be read. */
+export const linesFrom = (file: string, from: number): ReadonlyArray<string> | undefined => {
+  try {
+    const { size } = statSync(file)
+    if (size < from || size - from > BYTES) return undefined
+    return size === from
+      ? []
+      : of(file, size)
+          .subarray(from - size)
+          .toString()
+          .trimEnd()
+          .split("\n")
+  } catch {
+    return undefined
+  }
+}

@@ -86,13 +86,26 @@ export const payloads = <A>(
     )
 }
 
-/** The rollout of a thread under Codex's home folder, for a client that is not told its path. */
-export const find: (home: string, threadId: string) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(
-  function* (home, threadId) {
-    const folder = join(home, "sessions")
-    const files = yield* Effect.tryPromise({ try: () => readdir(folder, { recursive: true }), catch: unreadable })
-    const file = files.find((name) => name.endsWith(`-${threadId}.jsonl`))
-    if (file !== undefined) return join(folder, file)
-    return yield* new AdapterError({ kind: "history", message: `${folder} has no history of the session ${threadId}` })
-  },
-)
+/** Folders are named by year, month and day. A file's name has the local time, and then ids that sort by real time. */
+const newest = async (folder: string, threadId: string): Promise<string | undefined> => {
+  const names = await readdir(folder)
+  const ids = (name: string) => name.slice(name.indexOf(threadId))
+  const own = names.filter((name) => name.includes(`-${threadId}`) && name.endsWith(".jsonl"))
+  if (own.length > 0)
+    return join(
+      folder,
+      own.reduce((a, b) => (ids(a) > ids(b) ? a : b)),
+    )
+  for (const name of names
+    .filter((name) => /^\d+$/.test(name))
+    .toSorted()
+    .toReversed()) {
+    const found = await newest(join(folder, name), threadId)
+    if (found !== undefined) return found
+  }
+  return undefined
+}
+
+/** The current rollout of a thread, for a client that is not told its path. Each rewind begins a new one. */
+export const find = (home: string, threadId: string): Effect.Effect<string | undefined> =>
+  Effect.promise(() => newest(join(home, "sessions"), threadId).catch(() => undefined))

@@ -58,7 +58,8 @@ export const replay: (
     } else if (event.type === "update") {
       const kind = event.update.sessionUpdate
       if (STATES.has(kind)) states.set(kind, event.update)
-      else if (!PASSING.has(kind)) send(event.update)
+      // The title may have changed since, in a place that Torpor does not read. The session list has it.
+      else if (!PASSING.has(kind) && !(kind === "session_info_update" && "title" in event.update)) send(event.update)
     }
   }
 

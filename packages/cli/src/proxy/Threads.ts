@@ -122,8 +122,6 @@ const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: T
   const known = Checkpoint.from(thread.checkpoint)
   if (thread.state !== "unloaded" || !known?.isMirror) return undefined
   if (!thread.prompted) return known.controls
-  // After a clean close, even a new title or a rewind shows in the file's size.
-  if (known.closedSize !== null && known.closedSize !== Checkpoint.size(known)) return undefined
   const place = { env, cwd: thread.cwd, sessionId: thread.nativeSessionId ?? "" }
   const isUnchanged = yield* Effect.orElseSucceed(History.isUnchanged(agent.profile.archive, place, known), () => false)
   return isUnchanged ? known.controls : undefined

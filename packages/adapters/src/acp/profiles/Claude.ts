@@ -1,4 +1,5 @@
 /** claude-agent-acp: one wrapper, with a Claude Code process for each session. */
+import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
@@ -6,6 +7,7 @@ import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import { members } from "@torpor/core/process/Lineage"
+import * as Files from "../../claude-code/Files.ts"
 import { configFolder, identify, settingsFiles } from "../../claude-code/Identity.ts"
 import { durableTimers } from "../../claude-code/Probe.ts"
 import * as Transcript from "../../claude-code/Transcript.ts"
@@ -33,8 +35,13 @@ const archive: Archive = {
   mark: (place) =>
     Effect.map(Transcript.lastMessage(place), (mark) => {
       const file = Transcript.locate(place)
-      return mark === null || file === undefined ? undefined : { file, mark, last: mark.uuid }
+      if (mark === null || file === undefined) return undefined
+      // The wrapper keeps a rewind beside the transcript, until a prompt has followed it.
+      const rewind = Files.readText(join(file, "..", place.sessionId, "rewind.json"))
+      return { file, mark, last: mark.uuid + Option.getOrElse(rewind, () => "") }
     }),
+  // An explicit leaf is where Claude Code itself was rewound to.
+  isBookkeeping: (row) => !/"uuid"|"explicit":true/.test(row),
   holds: (place) => {
     const mark = markOf(place.mark)
     return mark === null ? Effect.void : Transcript.find(place, mark)

@@ -1,4 +1,6 @@
 /** codex-acp: a wrapper around one Codex app-server, which holds all sessions. */
+import { existsSync } from "node:fs"
+import { basename, join } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -12,23 +14,29 @@ import * as Rollout from "../../codex/Rollout.ts"
 import * as Scripts from "../../codex/Scripts.ts"
 import { startupFiles } from "../../codex/Startup.ts"
 import * as Lean from "../Lean.ts"
-import type { Archive, Marked, Profile } from "../Profile.ts"
+import type { Archive, Profile } from "../Profile.ts"
 import { fields } from "../Wire.ts"
 import * as Tail from "../Tail.ts"
 
 const isMark = Schema.is(Rollout.Mark)
 
-const holds = ({ file, mark }: Marked) =>
-  isMark(mark) ? Effect.asVoid(Rollout.check({ ...mark, path: file })) : Effect.void
+/** An archived session is whole. Codex itself refuses to resume it, and says how to get it back. */
+const holds: Archive["check"] = ({ folder, file, mark }) => {
+  const archived = join(folder, "archived_sessions", basename(file))
+  return isMark(mark)
+    ? Effect.asVoid(Rollout.check({ ...mark, path: existsSync(archived) ? archived : file }))
+    : Effect.void
+}
 
 const archive: Archive = {
   folder: home,
-  mark: Effect.fnUntraced(function* ({ folder, sessionId, file: known }) {
-    const file = known ?? (yield* Effect.orElseSucceed(Rollout.find(folder, sessionId), () => undefined))
+  mark: Effect.fnUntraced(function* ({ folder, sessionId }) {
+    const file = yield* Rollout.find(folder, sessionId)
     if (file === undefined) return undefined
     const mark = yield* Rollout.mark(file)
-    return { file, mark, last: mark.turn ?? "" }
+    return { file, mark, last: mark.turn ?? basename(file) }
   }),
+  isBookkeeping: (row) => row.includes('"type":"thread_settings_applied"'),
   holds,
   check: holds,
 }
@@ -36,7 +44,7 @@ const archive: Archive = {
 /** Whether the last turn in a rollout has ended. One that cannot be read has not. */
 const hasRested = (folder: string, threadId: string): Effect.Effect<boolean> =>
   Rollout.find(folder, threadId).pipe(
-    Effect.flatMap((file) => Effect.try(() => Tail.of(file).toString())),
+    Effect.flatMap((file) => Effect.try(() => (file === undefined ? "" : Tail.of(file).toString()))),
     Effect.map((tail) => [...tail.matchAll(/"type":"(task_started|task_complete|turn_aborted)"/g)].at(-1)?.[1]),
     Effect.match({ onSuccess: (last) => last !== undefined && last !== "task_started", onFailure: () => false }),
   )

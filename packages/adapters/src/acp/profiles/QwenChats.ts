@@ -15,7 +15,7 @@ import * as Tail from "../Tail.ts"
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
 const isMark = Schema.is(Schema.Struct({ size: Schema.Int, digest: Schema.String }))
 
-const MESSAGE = /^\{.*?"type":"(user|assistant)"/
+const MESSAGE = /"type":"(user|assistant)"|"subtype":"rewind"/
 
 export const userFolder = (env: Env, cwd: string): string =>
   resolve(cwd, env.QWEN_HOME || join(env.HOME || homedir(), ".qwen"))
@@ -23,14 +23,14 @@ export const userFolder = (env: Env, cwd: string): string =>
 const chats = (env: Env, cwd: string): string =>
   resolve(cwd, env.QWEN_RUNTIME_DIR || userFolder(env, cwd), "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"), "chats")
 
-const digest = (file: string, end: number): string => createHash("sha256").update(Tail.of(file, end)).digest("hex")
+const digest = (tail: Buffer): string => createHash("sha256").update(tail).digest("hex")
 
 const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => lost(`Qwen Code's history cannot be read (${String(error)})`) })
 
 const holds = ({ file, mark }: Marked) =>
   Effect.flatMap(
-    reading(() => !isMark(mark) || digest(file, mark.size) === mark.digest),
+    reading(() => !isMark(mark) || digest(Tail.of(file, mark.size)) === mark.digest),
     (isWhole) => (isWhole ? Effect.void : lost(`${file} has lost messages`)),
   )
 
@@ -41,10 +41,12 @@ export const archive: Archive = {
       const file = join(folder, `${sessionId}.jsonl`)
       if (!existsSync(file)) return undefined
       const { size } = statSync(file)
-      const rows = Tail.of(file, size).toString().split("\n")
+      const tail = Tail.of(file, size)
+      const rows = tail.toString().split("\n")
       const last = /"uuid":"([^"]+)"/.exec(rows.findLast((row) => MESSAGE.test(row)) ?? "")?.[1] ?? String(size)
-      return { file, mark: { size, digest: digest(file, size) }, last }
+      return { file, mark: { size, digest: digest(tail) }, last }
     }),
+  isBookkeeping: (row) => row.includes('"subtype":"custom_title"'),
   holds,
   check: holds,
 }
