@@ -1,12 +1,56 @@
 /** What an editor is shown when it loads a thread, and whether that takes an agent. */
 import { readFileSync } from "node:fs"
+import schema from "@agentclientprotocol/sdk/schema/v2/schema.unstable.json" with { type: "json" }
 import { describe, expect, it } from "@effect/vitest"
+import { Ajv2020 } from "ajv/dist/2020.js"
 import * as Effect from "effect/Effect"
-import type { Client } from "../../cli/test/proxyClient.ts"
-import { begin, deskOf, type Name, names, reopen } from "./proxy-agents.ts"
+import { type Client, type Frame, prompt } from "../../cli/test/proxyClient.ts"
+import { eventually } from "../src/testing/LiveHost.ts"
+import { tool } from "./acp-fixture.ts"
+import { begin, deskOf, type Name, names, reopen, wrapped } from "./proxy-agents.ts"
 
 const air = { version: 1, capabilities: ["sessionIndex", "sessionRewind", "loadReplayEnd"] }
 const AIR = { clientCapabilities: { session: { cursors: {} }, _meta: { jetbrains: { air } } } }
+
+const V2 = { protocolVersion: 2, info: { name: "test", version: "1" }, capabilities: {} }
+const LOAD = ["session/load", { mcpServers: [] }] as const
+const RESUME = ["session/resume", { replayFrom: { type: "start" } }] as const
+
+type Desk = Effect.Success<ReturnType<typeof deskOf>>
+
+const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(schema, "acp")
+
+/** What an editor draws of the updates, for each session: the text of each message, and the end of each call and subagent. */
+const drawn = ({ frames }: Client) => {
+  const sessions: Record<string, Record<string, string>> = {}
+  for (const { sessionId, update } of frames.flatMap(({ method, params }) =>
+    method === "session/update" ? params : [],
+  )) {
+    const { sessionUpdate: kind, messageId, toolCallId, content, status } = update
+    const items = (sessions[sessionId] ??= {})
+    const text = [content ?? []]
+      .flat()
+      .map(({ text }) => text)
+      .join("")
+    const message = `${kind.replace("_chunk", "")} ${messageId}`
+    if (/^(user|agent)_.*_chunk$/.test(kind)) items[message] = (items[message] ?? "") + text
+    else if (/^(user|agent)_/.test(kind) && content !== undefined) items[message] = text
+    else if (toolCallId && status) items[toolCallId] = status
+    else if (kind === "cursor_update") items[update.cursorId] = "a cursor"
+    else if (kind === "subagent_update" && update.state) items[update.sessionId] = update.state.state
+  }
+  return sessions
+}
+
+const askInV2 = Effect.fnUntraced(function* (editor: Client, sessionId: string, text: string) {
+  const from = editor.frames.length
+  yield* editor.request("session/prompt", prompt(sessionId, text))
+  const hasEnded = ({ params }: Frame) => params?.sessionId === sessionId && params.update?.stopReason
+  yield* eventually(
+    Effect.sync(() => editor.frames.slice(from).some(hasEnded)),
+    Boolean,
+  )
+})
 
 /** Begins a session of two turns, as a client that can rewind. */
 const twoTurns = Effect.fnUntraced(function* (editor: Client, cwd: string) {
@@ -22,10 +66,22 @@ const rewindLastTurn = (agent: Name, editor: Client, sessionId: string) => {
   return editor.request("_session/rewind", { sessionId, cursorId })
 }
 
+/** Loads a thread in a new window, which must not wake it. */
+const fromStore = Effect.fnUntraced(function* (desk: Desk, sessionId: string, params = {}, hello = {}) {
+  const { generation } = yield* desk.view(sessionId)
+  const editor = desk.proxy()
+  const { protocolVersion } = yield* editor.initialize(hello)
+  const [method, how] = protocolVersion === 2 ? RESUME : LOAD
+  yield* editor.request(method, { sessionId, cwd: desk.cwd, ...how, ...params })
+  expect(yield* desk.view(sessionId)).toMatchObject({ state: "unloaded", generation })
+  return editor
+})
+
 describe.each(names)("%s behind the proxy", (agent) => {
   it.live("opens its sessions with and without Torpor, from the store unless they went on elsewhere", () =>
     Effect.gen(function* () {
-      const { plain, proxy, cwd, view } = yield* deskOf(agent)
+      const desk = yield* deskOf(agent)
+      const { plain, proxy, cwd, view } = desk
       const before = plain()
       const id = yield* begin(before, cwd)
       yield* before.quit
@@ -49,6 +105,9 @@ describe.each(names)("%s behind the proxy", (agent) => {
       const after = proxy()
       expect(yield* reopen(after, cwd, id)).toBe("You said: firstYou said: secondYou said: third")
       expect(yield* after.ask(id, "recall")).toBe(`Earlier you said: ["first","second","third"]`)
+      yield* after.quit
+
+      expect((yield* fromStore(desk, id)).said()).toBe(after.said())
     }),
   )
 
@@ -101,6 +160,61 @@ describe.each(names)("%s behind the proxy", (agent) => {
     }),
   )
 
+  it.live.each(["an unload", "the editor's exit", "a close"])("opens a rewound thread from the store after %s", (end) =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const editor = desk.proxy()
+      const sessionId = yield* twoTurns(editor, desk.cwd)
+      yield* rewindLastTurn(agent, editor, sessionId)
+      yield* editor.ask(sessionId, "third")
+      const from = editor.frames.length
+
+      if (end === "an unload") yield* Effect.andThen(desk.unload(sessionId), editor.ask(sessionId, "fourth"))
+      if (end === "a close" && agent !== "qwen-code") yield* editor.request("session/close", { sessionId })
+      yield* editor.quit
+
+      const later = end === "an unload" ? "You said: fourth" : ""
+      expect([editor.said(from), editor.updates("user_message_chunk", from)]).toEqual([later, []])
+      expect((yield* fromStore(desk, sessionId)).said()).toBe(`You said: firstYou said: third${later}`)
+    }),
+  )
+
+  it.live("opens a cancelled turn from the store, with the options that the load names", () =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const { choices, shownAs } = wrapped[agent]
+      const editor = desk.proxy()
+      const sessionId = yield* begin(editor, desk.cwd)
+      const turn = editor.begin("session/prompt", prompt(sessionId, "wait: 600000"))
+      yield* desk.model.asked("wait: 600000")
+      editor.send({ method: "session/cancel", params: { sessionId } })
+      yield* Effect.all([turn, desk.unload(sessionId), editor.quit])
+
+      const configOptions = Object.entries(choices).map(([configId, value]) => ({ configId, value }))
+      const next = yield* fromStore(desk, sessionId, { configOptions })
+
+      expect(next.updates("user_message_chunk")[1].content.text).toBe("wait: 600000")
+      yield* next.ask(sessionId, "after")
+      expect(yield* desk.model.asked("after")).toMatchObject(shownAs)
+    }),
+  )
+
+  it.live("names the commands after a resume from the store", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, agentPids, noAgentRuns } = yield* deskOf(agent)
+      const editor = proxy()
+      const sessionId = yield* begin(editor, cwd)
+      const commands = (from = 0) => Effect.sync(() => editor.updates("available_commands_update", from).at(-1))
+      yield* Effect.all([eventually(commands(), Boolean), unload(sessionId), noAgentRuns])
+      const [before, from] = [yield* commands(), editor.frames.length]
+
+      yield* editor.request("session/resume", { sessionId, cwd })
+
+      expect(yield* eventually(commands(from), Boolean)).toEqual(before)
+      expect([editor.said(from), yield* agentPids]).toEqual(["", []])
+    }),
+  )
+
   it.live("shows a rewind that was made elsewhere, also after a wake", () =>
     Effect.gen(function* () {
       const { plain, proxy, cwd } = yield* deskOf(agent)
@@ -135,6 +249,94 @@ describe.each(names)("%s behind the proxy", (agent) => {
 })
 
 describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agent) => {
+  const delegation =
+    agent === "claude-acp"
+      ? tool("Agent", { description: "Errand", prompt: "errand", subagent_type: "general-purpose" })
+      : tool("multi_agent_v1.spawn_agent", { message: "errand" })
+
+  it.live("opens a fork from the store, with the cursors that the fork has", () =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const { cwd } = desk
+      const editor = desk.proxy()
+      const id = yield* twoTurns(editor, cwd)
+      yield* editor.ask(id, "third")
+      const { cursorId } = editor.updates("cursor_update").findLast(({ capabilities }) => capabilities.rewind)!
+      const { sessionId } = yield* editor.request("session/fork", { sessionId: id, cwd, mcpServers: [], cursorId })
+      yield* Effect.all([desk.unload(sessionId), editor.quit])
+
+      const next = yield* fromStore(desk, sessionId, {}, AIR)
+
+      expect(next.said()).toBe("You said: firstYou said: second")
+      const ends = next.updates("session_info_update").filter(({ _meta }) => _meta?.jetbrains?.air.loadReplayEnd)
+      expect(ends).toHaveLength(agent === "claude-acp" ? 1 : 0)
+      yield* rewindLastTurn(agent, next, sessionId)
+      expect(yield* next.ask(sessionId, "recall")).toBe(`Earlier you said: ["first"]`)
+    }),
+  )
+
+  it.live("shows a subagent's transcript from the store, and keeps a copy of it to itself", () =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const hello = { clientCapabilities: { subagents: {} } }
+      const editor = desk.proxy()
+      yield* editor.initialize(hello)
+      const id = yield* editor.open(desk.cwd)
+      yield* Effect.all([editor.ask(id, delegation), desk.unload(id), editor.quit])
+      const errand = (editor: Client) =>
+        Object.entries(drawn(editor)).flatMap(([session, items]) => (session === id ? [] : Object.values(items)))
+      expect(errand(editor)).toContain("You said: errand")
+
+      const next = yield* fromStore(desk, id, {}, hello)
+      expect(errand(next)).toEqual(errand(editor))
+
+      yield* next.request("_session/steering", prompt(id, "steered"))
+      yield* eventually(Effect.sync(next.said), (said) => said.includes("steered"))
+      yield* Effect.all([desk.unload(id), next.quit])
+      expect(errand(next)).toEqual(errand(editor))
+
+      const last = yield* fromStore(desk, id, {}, hello)
+      expect(errand(last)).toContain("You said: errand")
+      expect(last.updates("user_message_chunk").at(-1)!.content.text).toBe("steered")
+    }),
+  )
+
+  it.live("resumes from the store in version 2, also what began in version 1", () =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const { cwd } = desk
+      const before = desk.proxy()
+      const sessionId = yield* begin(before, cwd)
+      const configId = agent === "claude-acp" ? "fast" : "fast-mode"
+      yield* Effect.all([
+        before.request("session/set_config_option", { sessionId, configId, value: "on" }),
+        before.quit,
+      ])
+      const editor = desk.proxy()
+      yield* editor.initialize(V2)
+      const { configOptions } = yield* editor.request(RESUME[0], { sessionId, cwd, ...RESUME[1] })
+      expect(configOptions).toContainEqual(expect.objectContaining({ configId, currentValue: true }))
+      for (const text of ["think: hard", "run: echo hi", delegation]) yield* askInV2(editor, sessionId, text)
+      yield* Effect.all([desk.unload(sessionId), editor.quit])
+
+      const next = yield* fromStore(desk, sessionId, {}, V2)
+
+      expect(drawn(next)).toEqual(drawn(editor))
+      const updates = next.frames.filter(({ method }) => method === "session/update").map(({ params }) => params)
+      expect(updates.filter((params) => !ajv.validate("acp#/$defs/UpdateSessionNotification", params))).toEqual([])
+      const completed = updates.filter(({ update }) => update.sessionUpdate === "replay_complete")
+      expect(completed.map((_) => _.sessionId)).toEqual(Object.keys(drawn(next)).toReversed())
+      expect(next.frames[next.frames.findIndex(({ id }) => id === 2) - 1].params.update).toMatchObject({
+        state: "idle",
+      })
+
+      // An editor that holds the history already ends up with the same.
+      yield* next.request(RESUME[0], { sessionId, cwd, ...RESUME[1] })
+      expect(drawn(next)).toEqual(drawn(editor))
+      expect(next.updates("available_commands_update")).not.toEqual([])
+    }),
+  )
+
   it.live("opens from the store a thread that was archived, brought back and renamed", () =>
     Effect.gen(function* () {
       const { proxy, cwd, unload, json, view } = yield* deskOf(agent)

@@ -21,7 +21,8 @@ export const Checkpoint = Schema.Struct({
   prompts: Schema.Array(Schema.String),
   controls: Controls,
   timers: Schema.Array(Timer),
-  /** Whether the thread's own history shows the whole conversation, up to the mark, in version 1 of ACP. */
+  /** The version of ACP that the agent last spoke, and whether the store shows the whole conversation in it, up to the mark. */
+  version: Schema.Literals([1, 2]),
   isMirror: Schema.Boolean,
   /** The size of the agent's file at a clean close. */
   closedSize: Schema.NullOr(Schema.Number),
@@ -36,6 +37,7 @@ export const empty: Checkpoint = {
   prompts: [],
   controls: {},
   timers: [],
+  version: 1,
   isMirror: false,
   closedSize: null,
 }

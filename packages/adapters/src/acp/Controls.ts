@@ -76,14 +76,17 @@ const plainFor = (controls: Controls, name: Name): Plain | undefined => {
 const plainValues = (controls: Controls, plain: Plain): ReadonlyArray<string> =>
   list(fields(controls[plain.state])[plain.available]).flatMap((entry) => text(entry[plain.id]) ?? [])
 
+const valuesOf = (option: Fields): ReadonlyArray<string> =>
+  list(option.options)
+    .flatMap((entry) => ("group" in entry ? list(entry.options) : [entry]))
+    .flatMap(({ value }) => text(value) ?? [])
+
 /** The values that the agent lists for a setting. */
 export const offered = (controls: Controls, name: Name): ReadonlyArray<string> => {
   const option = optionFor(controls, name)
   const plain = plainFor(controls, name)
   if (option === undefined) return plain === undefined ? [] : plainValues(controls, plain)
-  return list(option.options)
-    .flatMap((entry) => ("group" in entry ? list(entry.options) : [entry]))
-    .flatMap(({ value }) => text(value) ?? [])
+  return valuesOf(option)
 }
 
 export const settings = (controls: Controls): Settings => {
@@ -102,6 +105,12 @@ export const extras = (controls: Controls): Readonly<Record<string, Value>> => {
     Record.fromIterableWith(others, (option) => [idOf(option), option.currentValue]),
     Schema.is(Value),
   )
+}
+
+/** A value in the form that an option has now. To a client that takes no booleans, agents offer `on` and `off`. */
+export const like = (current: Value | undefined, value: Value): Value => {
+  if (Predicate.isBoolean(current)) return value === true || value === "on"
+  return Predicate.isBoolean(value) ? (value ? "on" : "off") : value
 }
 
 /** Where an agent has options, its older list of models may name a model together with a thinking level. */
@@ -151,6 +160,23 @@ export const asked = (controls: Controls, { method, params }: Change): Settings 
   const isPair = method === plains.model?.method && model && thinking && offered(controls, "model").includes(model)
   return isPair ? { model, thinking } : undefined
 }
+
+/** The controls with the values that a request to open the session names. */
+export const opening = (controls: Controls, { configOptions }: Fields): Controls => {
+  const asked = new Map(list(configOptions).map(({ configId, value }) => [configId, value]))
+  const options = list(controls.configOptions).map((_) => ({
+    ..._,
+    currentValue: asked.get(idOf(_)) ?? _.currentValue,
+  }))
+  return asked.size === 0 ? controls : merge(controls, { configOptions: options })
+}
+
+/** Whether the agent lists every value that such a request names. */
+export const offersAll = (controls: Controls, { configOptions }: Fields): boolean =>
+  list(configOptions).every(({ configId, value }) => {
+    const option = list(controls.configOptions).find((_) => idOf(_) === configId)
+    return option?.type === "boolean" ? Predicate.isBoolean(value) : valuesOf(option ?? {}).some((_) => _ === value)
+  })
 
 /** The agent's answer to a change that leaves the controls so. */
 export const answer = (controls: Controls, { method }: Change): Fields =>

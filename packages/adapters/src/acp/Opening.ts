@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import { settingNames, type Settings } from "@torpor/core/thread/Thread"
-import type { RpcError } from "@torpor/core/wire/JsonRpc"
+import type { Peer, RpcError } from "@torpor/core/wire/JsonRpc"
 import * as Secrets from "../codex/Secrets.ts"
 import type { Checkpoint } from "./Checkpoint.ts"
 import * as Controls from "./Controls.ts"
-import { AUTH_REQUIRED, type Fields, type Greeting } from "./Wire.ts"
+import { AUTH_REQUIRED, type Fields, fields, type Greeting } from "./Wire.ts"
 
 export interface Plan {
   readonly method: string
@@ -14,6 +14,16 @@ export interface Plan {
   /** What is left to show that the history is there: the agent's replay, or its refusal of an id that it cannot have. */
   readonly proof?: "replay" | "refusal"
 }
+
+/** A request of an editor's that takes the place of Torpor's own. Its answer goes to the editor too. */
+export interface Relayed {
+  readonly method: string
+  readonly params: Fields
+  readonly call: Peer["call"]
+}
+
+export const replaysAll = ({ method, params }: Pick<Plan, "method" | "params">): boolean =>
+  method === "session/load" || fields(params.replayFrom).type === "start"
 
 export const CANNOT_RESUME = "the agent can neither load nor resume a session"
 

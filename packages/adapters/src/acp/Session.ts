@@ -10,7 +10,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import {
-  AdapterError,
+  type AdapterError,
   type Connection,
   type Evidence,
   type Launch,
@@ -29,11 +29,12 @@ import * as History from "./History.ts"
 import * as Opening from "./Opening.ts"
 import * as Probe from "./Probe.ts"
 import type { Context, Profile } from "./Profile.ts"
+import * as Recorder from "./Recorder.ts"
+import * as Reload from "./Reload.ts"
 import * as Replay from "./Replay.ts"
 import * as Settings from "./Settings.ts"
 import * as Timers from "./Timers.ts"
 import * as Turns from "./Turns.ts"
-import * as Updates from "./Updates.ts"
 import * as Wire from "./Wire.ts"
 import * as Work from "./Work.ts"
 
@@ -45,13 +46,8 @@ export interface Options extends Pick<Agent, "idleEvidence"> {
   readonly greeting: Effect.Effect<Wire.Greeting, AdapterError>
   /** The parameters that open the session, but for its id. They may hold credentials, and are never stored. */
   readonly setup: () => Wire.Fields
-}
-
-/** A request of an editor's that takes the place of Torpor's own. Its answer goes to the editor too. */
-export interface Relayed {
-  readonly method: string
-  readonly params: Wire.Fields
-  readonly call: Peer["call"]
+  /** Set where an editor has the session: what it shows of the settings. Its other options are put back at a wake. */
+  readonly shown?: () => Controls.Controls
 }
 
 export interface Session
@@ -63,9 +59,9 @@ export interface Session
   readonly isRunning: () => boolean
   readonly call: Work.Work["call"]
   /** `first` opens a session of which the thread has no record yet. */
-  readonly open: (recorded: Recorded, first?: Relayed) => Effect.Effect<Report, AdapterError>
-  /** Lets an editor load a session that is open, and puts back the settings that this resets. */
-  readonly reload: (request: Relayed) => Effect.Effect<void, AdapterError>
+  readonly open: (recorded: Recorded, first?: Opening.Relayed) => Effect.Effect<Report, AdapterError>
+  readonly reload: Reload.Reload
+  readonly hasSubagent: (sessionId: string | undefined) => boolean
   /** With the id `null`, the message joins the running turn. */
   readonly submit: (
     message: { readonly id: string | null; readonly content: ReadonlyArray<Content> },
@@ -96,16 +92,19 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   )
   const restored = Checkpoint.from(launch.session.checkpoint)?.timers ?? []
   const timers = profile.timers && (yield* Timers.make(profile.timers, restored, env.TZ))
-  const updates = Updates.make()
+  const isEditors = options.shown !== undefined
+  const recorder = Recorder.make({
+    emit,
+    version: () => greeting.version,
+    isInTurn: () => turns.isRunning(),
+    isEditors,
+  })
   const tidying = Semaphore.makeUnsafe(1)
 
   let greeting = Wire.greeting({})
   let sessionId: string | undefined
   let isOpen = false
   let isPrompted = false
-  let lostSettings: string | undefined
-  /** Set while the agent answers a request that opens the session: what it sends meanwhile is its history. */
-  let replay: { readonly search: Replay.Search; readonly to: "nobody" | "editor" | "all" } | undefined
   let last: { readonly prompt: string; answer: Wire.Fields; usage?: unknown } = { prompt: "", answer: {} }
 
   const failed = (detail: string): Outcome => ({ state: "failed", detail: Secrets.without(detail, secrets()) })
@@ -120,7 +119,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const note = (text: string) => emit({ _tag: "Note", text })
   const remember = () => history.record({ controls: settings.controls(), timers: timers?.lasting() ?? [] })
   const announce = (): void => {
-    if (replay !== undefined || !isOpen) return
+    if (recorder.replay !== undefined || !isOpen) return
     emit({ _tag: "Changed", accepted: Controls.settings(settings.controls()) })
     remember()
   }
@@ -142,9 +141,10 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     tidy(watcher?.afterTurn?.(prompt, answer))
   })
 
-  const isSettled = () => isOpen && replay === undefined && !settings.isApplying()
+  const isSettled = () => isOpen && recorder.replay === undefined && !settings.isApplying()
   const context = { launch, greeting: () => greeting, sessionId: () => sessionId, request, isSettled }
-  const watcher = yield* profile.watch?.({ ...context, turns, work, settings, history }) ?? Effect.undefined
+  const parts = { ...context, turns, work, settings, history }
+  const watcher = yield* profile.watch?.(parts) ?? Effect.undefined
 
   const onUpdate = (update: Update): boolean => {
     const controls = Controls.updated(settings.controls(), update)
@@ -152,34 +152,30 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     if (controls !== undefined && settings.isApplying()) return false
 
     const { sessionUpdate: kind, state } = update
+    const { replay } = recorder
     const isLive = replay === undefined
     // A state is the session's present one, even amid its history. The rest of a second replay has been seen before.
-    const call = kind === "state_update" || replay?.to !== "editor" ? work.observe(update) : undefined
+    const call = kind === "state_update" || !replay?.isRepeat ? work.observe(update) : undefined
     if (call !== undefined && timers?.observe(call, update, !isLive)) remember()
 
     if (kind === "state_update" && state === "idle") turns.resting(outcomeOf(update))
     else if (kind === "state_update" && state !== "unknown" && isOpen) turns.working(2)
     else if (kind === "compaction_update" && isLive) history.rewritten()
-    replay?.search.observe(update)
+    replay?.search?.observe(update)
     if (isLive) {
       // Qwen Code tells its usage with a chunk, and not in its answer.
       last.usage ??= Wire.fields(update._meta).usage
       excerpts.observe(update)
       watcher?.update?.(update)
     }
-
-    if (isLive || replay?.to === "all") {
-      const stored = greeting.version === 1 ? [update] : updates(update, isLive)
-      for (const update of stored) emit({ _tag: "Update", update })
-    }
-    return replay?.to !== "nobody"
+    return recorder.take(update)
   }
 
   /** Sends a request that opens the session. The state changes as its answer is read, before any frame that follows. */
-  const establish = ({ method, params, call }: Relayed, to: NonNullable<typeof replay>["to"], search: Replay.Search) =>
+  const establish = ({ method, params, call }: Opening.Relayed, replay: Omit<Recorder.Replay, "isRepeat">) =>
     Effect.callback<void, AdapterError>((resume) => {
       const wasOpen = isOpen
-      replay = { search, to }
+      recorder.replay = { ...replay, isRepeat: wasOpen }
       if (method !== "session/fork") sessionId = Wire.text(params.sessionId)
       const prepared = profile.setup?.(params, launch) ?? params
       client(call).call(method, prepared, Schema.Unknown, (exit, error) => {
@@ -187,8 +183,13 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
           const answer = Wire.fields(exit.value)
           sessionId = Wire.text(answer.sessionId) ?? sessionId
           settings.replace(Controls.merge({}, answer))
+          // Version 2 may name its commands here, and in no update.
+          const { availableCommands } = answer
+          if (availableCommands && isEditors && !wasOpen) {
+            emit({ _tag: "Update", update: { sessionUpdate: "available_commands_update", availableCommands } })
+          }
         }
-        replay = undefined
+        recorder.replay = undefined
         isOpen = wasOpen || (Exit.isSuccess(exit) && sessionId !== undefined)
         if (!wasOpen) work.turnEnded({ state: "cancelled" })
         if (Exit.isFailure(exit))
@@ -197,18 +198,26 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       })
     })
 
+  // A resume may leave out the list of servers, which a load must have.
+  const own = ({ method, params }: Opening.Plan): Opening.Relayed => ({
+    method,
+    params: { mcpServers: [], ...options.setup(), ...params },
+    call: peer.call,
+  })
+
   /** The editor's own request opens it, and the thread records the history that the agent replays. */
-  const adopt = Effect.fnUntraced(function* (first: Relayed) {
+  const adopt = Effect.fnUntraced(function* (first: Opening.Relayed) {
     const search = Replay.search(undefined)
-    yield* establish(first, "all", search)
-    const isWhole = first.method === "session/new" || first.method === "session/load"
+    yield* establish(first, { to: "all", search })
+    const isWhole = first.method === "session/new" || Opening.replaysAll(first)
     const answered = !isWhole || !search.isEmpty()
-    history.begin(sessionId ?? "", { ...Checkpoint.empty, answered, isMirror: isWhole && greeting.version === 1 })
+    history.begin(sessionId ?? "", { ...Checkpoint.empty, answered, version: greeting.version, isMirror: isWhole })
   })
 
   const restore = Effect.fnUntraced(function* ({ resume, cwd, settings: values, checkpoint }: Recorded) {
     const known = Checkpoint.from(checkpoint)
     const kept = (resume !== null && known) || { ...Checkpoint.empty, controls: known?.controls ?? {} }
+    const extras = { ...Controls.extras(kept.controls), ...Controls.extras(options.shown?.() ?? {}) }
     const isUnchanged =
       resume === null ||
       (known !== undefined && (yield* History.isUnchanged(profile.archive, { env, cwd, sessionId: resume }, known)))
@@ -220,19 +229,30 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     }
 
     const search = Replay.search(known)
-    const params = { ...options.setup(), ...plan.params }
-    yield* establish({ method: plan.method, params, call: peer.call }, "nobody", search)
+    yield* establish(own(plan), { to: "nobody", search })
     const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
     if (shortfall !== undefined) return yield* History.lost(shortfall)
 
     if (kept.closedSize !== null && !isUnchanged) note("The session was used outside Torpor meanwhile.")
-    const isMirror = isUnchanged && (known?.isMirror ?? true) && greeting.version === 1
-    history.begin(sessionId ?? "", { ...kept, answered: kept.answered || !search.isEmpty(), isMirror })
-    yield* settings.apply({ values, extras: Controls.extras(kept.controls), optional: Opening.optional(known, values) })
+    const { version } = greeting
+    const wasMirror = known === undefined || (known.isMirror && known.version === version)
+    const isMirror = isUnchanged && wasMirror && (version === 1 || isEditors)
+    history.begin(sessionId ?? "", { ...kept, answered: kept.answered || !search.isEmpty(), version, isMirror })
+    yield* settings.apply({ values, extras, optional: Opening.optional(known, values) })
+  })
+
+  const reload = yield* Reload.make({
+    ...parts,
+    recorder,
+    establish,
+    own,
+    isOpen: tidying.withPermit(Effect.sync(() => isOpen)),
+    onOpened: Effect.andThen(Effect.sync(announce), watcher?.opened ?? Effect.void),
   })
 
   const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
     greeting = yield* options.greeting
+    yield* reload.finished
     const known = Checkpoint.from(recorded.checkpoint)
     const isBlank = recorded.resume !== null && known !== undefined && Checkpoint.size(known) === 0
     // An agent that died in the first turn may have saved nothing, and then there is no conversation to lose.
@@ -271,23 +291,12 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     isRunning: turns.isRunning,
     call: work.call,
     open,
-    reload: (request) =>
-      Effect.suspend(() => {
-        const putBack = settings.apply(Settings.kept(settings.controls(), request.params)).pipe(
-          Effect.map(announce),
-          // The load has reset the mode, perhaps to a wider one. The session must not go on, and a wake verifies it.
-          Effect.tapError(({ message }) => Effect.sync(() => (lostSettings = message))),
-        )
-        // What a running turn sends meanwhile cannot be told from the replay.
-        if (turns.isRunning()) history.record({ isMirror: false })
-        return Effect.andThen(establish(request, "editor", Replay.search(undefined)), putBack)
-      }),
+    reload,
+    hasSubagent: recorder.hasSubagent,
     submit: ({ id, content }, call) =>
-      Effect.andThen(lookAround, () => {
-        if (lostSettings !== undefined) {
-          const message = `its settings could not be put back after a load (${lostSettings}); \`torpor unload\` mends that`
-          return new AdapterError({ kind: "agent", message })
-        }
+      Effect.andThen(Effect.andThen(reload.finished, lookAround), () => {
+        const refusal = reload.refusal()
+        if (refusal !== undefined) return refusal
         let unsent: Effect.Effect<void, AdapterError> = Effect.void
         isPrompted = true
         last = { prompt: Wire.text(content[0]?.text)?.trimStart() ?? "", answer: {} }
@@ -317,9 +326,12 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     receive: ({ id, method, params: raw }) => {
       const params = Wire.fields(raw)
       const { update } = params
-      if (method === "session/update" && Wire.isUpdate(update)) return onUpdate(profile.translate?.(update) ?? update)
+      if (method === "session/update" && Wire.isUpdate(update)) {
+        if (recorder.hasSubagent(params.sessionId)) return recorder.take(update, params.sessionId)
+        return onUpdate(profile.translate?.(update) ?? update)
+      }
       watcher?.receive?.(method, params)
-      return id !== undefined || params.sessionId === undefined || !(settings.isApplying() || replay?.to === "nobody")
+      return id !== undefined || params.sessionId === undefined || !(settings.isApplying() || recorder.isHiding())
     },
     observe: (method, params, result) => {
       if (Controls.isChange(method)) return settings.observe({ method, params }, result)

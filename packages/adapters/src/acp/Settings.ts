@@ -4,7 +4,7 @@ import * as Struct from "effect/Struct"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Settings as Values } from "@torpor/core/thread/Thread"
 import * as Controls from "./Controls.ts"
-import { type Fields, fields, list } from "./Wire.ts"
+import { type Fields, fields } from "./Wire.ts"
 
 export interface Options {
   readonly version: () => 1 | 2
@@ -35,13 +35,8 @@ export interface Settings {
 }
 
 /** What to put back after a request that opens the session again. The options that the request names take precedence. */
-export const kept = (before: Controls.Controls, { configOptions }: Fields): Wanted => {
-  const asked = new Map(list(configOptions).map(({ configId, value }) => [configId, value]))
-  const options = list(before.configOptions).map((option) => ({
-    ...option,
-    currentValue: asked.get(option.id ?? option.configId) ?? option.currentValue,
-  }))
-  const controls = { ...before, configOptions: options }
+export const kept = (before: Controls.Controls, params: Fields): Wanted => {
+  const controls = Controls.opening(before, params)
   // Another model may lack the thinking level.
   return { values: Controls.settings(controls), extras: Controls.extras(controls), optional: ["thinking"] }
 }
@@ -87,10 +82,11 @@ export const make = ({ version, request, onChange, onLost }: Options): Settings 
     // The model decides which other options there are, and a change of model may change the mode.
     yield* each("model")
     yield* each("thinking")
-    for (const [id, value] of Object.entries(extras)) {
+    for (const [id, wanted] of Object.entries(extras)) {
+      const value = Controls.like(Controls.extras(controls)[id], wanted)
       // An option that the agent no longer has, as for another model, cannot be put back.
       const differs = () => (Controls.extras(controls)[id] ?? value) !== value
-      if (differs()) yield* send(Controls.setOption(id, value, version()))
+      if (differs()) yield* Effect.ignore(send(Controls.setOption(id, value, version())))
       if (differs()) onLost(`The agent did not take back "${value}" for its option "${id}".`)
     }
     yield* each("permissionMode")

@@ -9,6 +9,14 @@ import type { Run } from "./Supervisor.ts"
 export const members = (seats: Seats, run: Run): ReadonlyArray<Live> =>
   [...seats.values()].flatMap(({ live }) => (live !== undefined && run.guests.has(live) ? [live] : []))
 
+/** How long a close that nobody can call off waits for the agent's replay. Without it, the next load starts the agent. */
+const COPY_MS = 3000
+
+export const copyHistory = ({ run, session }: Live): Effect.Effect<void> =>
+  Effect.suspend(() =>
+    run.isOpen() ? Effect.asVoid(Effect.timeoutOption(session.reload.beforeClose, COPY_MS)) : Effect.void,
+  )
+
 /** A session with processes of its own. The wrapper stops with the last one, but not for one that was refused. */
 export const alone = (live: Live, tree: ProcessTree): Connection["close"] => {
   const { run, session } = live

@@ -1,71 +1,106 @@
-/** Replays a thread's history to the editor from the store, in place of the agent. */
+/** Answers an editor's load or resume from the store, in place of the agent. */
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Stream from "effect/Stream"
-import { fields, textOf } from "@torpor/adapters/acp/Wire"
+import type { Controls } from "@torpor/adapters/acp/Controls"
+import { replaysAll } from "@torpor/adapters/acp/Opening"
+import { unwrapped } from "@torpor/adapters/acp/Updates"
 import { FRESH_START } from "@torpor/core/host/Recovery"
 import * as Follow from "@torpor/core/protocol/Follow"
-import type { Api } from "@torpor/core/protocol/Protocol"
 import type { Content, Event, Update } from "@torpor/core/thread/Event"
+import type { ThreadId } from "@torpor/core/thread/Thread"
 import type { TorporError } from "@torpor/core/TorporError"
-import type { Editor } from "./Editor.ts"
+import type { Context } from "./Context.ts"
+import type { Message } from "./Message.ts"
+import * as Playback from "./Playback.ts"
 
-/** Updates that describe the session now. Only the last of each kind is sent, after the history. */
-const STATES = new Set(["available_commands_update", "usage_update"])
+const COMMANDS = "available_commands_update"
 
-/** Updates that were true only at the time, or that the answer to the load carries. */
+/** Updates that describe the session now. Only the last of each kind is sent, after the answer. */
+const STATES = new Set([COMMANDS, "usage_update"])
+
+/** Updates that were true only at the time, or that the answer carries. */
 const PASSING = new Set(["config_option_update", "current_mode_update", "notice", "prompt_suggestions_update"])
 
-const LONGEST_CHUNK = 64 * 1024
+/** Where the states are looked for first, so that a resume need not read a long history. */
+const RECENT_TURNS = 16
 
-const withText = (update: Update, text: string): Update => ({ ...update, content: { ...fields(update.content), text } })
+const isHistory = (update: Update): boolean =>
+  !STATES.has(update.sessionUpdate) &&
+  !PASSING.has(update.sessionUpdate) &&
+  // The title may have changed since, in a place that Torpor does not read. The session list has it.
+  !(update.sessionUpdate === "session_info_update" && "title" in update)
 
-/** Whether a chunk is more text of the same message. */
-const continues = (held: Update, next: Update): boolean =>
-  held.sessionUpdate.startsWith("agent_") &&
-  fields(held.content).type === "text" &&
-  textOf(held).length < LONGEST_CHUNK &&
-  Equal.equals(withText(held, ""), withText(next, ""))
-
-/** Sends the history as fast as the editor reads it. Returns the updates that are to follow the answer to the load. */
-export const replay: (
-  host: Pick<Api, "read">,
-  editor: Editor,
-  thread: string,
-  sessionId: string,
-) => Effect.Effect<ReadonlyArray<Update>, TorporError> = Effect.fnUntraced(function* (host, editor, thread, sessionId) {
+/** Sends the copy of the agent's last replay, if there is one, and then the thread's events, as fast as the editor reads. */
+const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, sessionId: string) {
+  const { host, store, editor, agent, hello } = context
+  const isVersion1 = agent.greeting.version === 1
+  const playback = isVersion1 ? Playback.version1(editor) : Playback.version2(editor, sessionId)
+  const { replayEnd } = agent.profile
   const messages = new Map<string, ReadonlyArray<Content>>()
-  const states = new Map<string, Update>()
-  let held: Update | undefined
+  let copied = 0
 
-  const send = (update: Update | undefined) => {
-    if (held !== undefined && update !== undefined && continues(held, update)) {
-      held = withText(held, textOf(held) + textOf(update))
-      return
-    }
-    if (held !== undefined) editor.update(sessionId, held)
-    held = update
+  const send = (stored: Update) => {
+    const { update, sessionId: subagent } = unwrapped(stored)
+    const isEnd = update.sessionUpdate === replayEnd?.update.sessionUpdate && Equal.equals(update, replayEnd.update)
+    if (subagent !== undefined || (isHistory(update) && !isEnd)) playback.send(subagent ?? sessionId, update)
   }
 
   const show = (event: Event) => {
-    if (event.type === "message") messages.set(event.turn, event.content)
+    // In version 2 the agent echoes each message.
+    if (event.type === "message" && isVersion1) messages.set(event.turn, event.content)
     // A message that was refused, or cancelled in the queue, never reached the agent.
     else if (event.type === "turn" && event.state === "submitted") {
-      for (const content of messages.get(event.turn) ?? []) send({ sessionUpdate: "user_message_chunk", content })
+      const blocks = event.seq > copied ? messages.get(event.turn) : []
+      for (const content of blocks ?? []) send({ sessionUpdate: "user_message_chunk", content })
       messages.delete(event.turn)
-    } else if (event.type === "note" && event.text === FRESH_START) {
-      send({ sessionUpdate: "agent_message_chunk", content: { type: "text", text: `\n\nTorpor: ${event.text}\n\n` } })
-    } else if (event.type === "update") {
-      const kind = event.update.sessionUpdate
-      if (STATES.has(kind)) states.set(kind, event.update)
-      // The title may have changed since, in a place that Torpor does not read. The session list has it.
-      else if (!PASSING.has(kind) && !(kind === "session_info_update" && "title" in event.update)) send(event.update)
+    } else if (event.seq <= copied) return
+    else if (event.type === "update") send(event.update)
+    else if (event.type === "note" && event.text === FRESH_START) {
+      const content = { type: "text", text: `\n\nTorpor: ${event.text}\n\n` }
+      send({ sessionUpdate: "agent_message_chunk", messageId: `torpor-${event.seq}`, content })
     }
   }
 
+  yield* Stream.runForEach(store.replay(thread), ({ seq, updates }) => {
+    copied = seq
+    return Effect.map(editor.caughtUp, () => updates.forEach(send))
+  })
   yield* Stream.runForEachArray(Follow.history(host, { thread }), (events) =>
     Effect.map(editor.caughtUp, () => events.forEach(show)),
   )
-  send(undefined)
-  return [...states.values()]
+  playback.end()
+  if (replayEnd?.isWanted(hello)) editor.update(sessionId, replayEnd.update)
+})
+
+const states = Effect.fnUntraced(function* ({ host }: Context, thread: ThreadId) {
+  const found = new Map<string, Update>()
+  const note = (event: Event) => {
+    if (event.type === "update" && STATES.has(event.update.sessionUpdate))
+      found.set(event.update.sessionUpdate, event.update)
+  }
+  for (const from of [{ thread, turns: RECENT_TURNS }, { thread }]) {
+    if (found.has(COMMANDS)) break
+    yield* Stream.runForEachArray(Follow.history(host, from), (events) => Effect.sync(() => events.forEach(note)))
+  }
+  return [...found.values()]
+})
+
+/** Whether the request asks for nothing that only the agent can give, such as a replay from a cursor. */
+export const canAnswer = (request: Message): boolean => replaysAll(request) || !request.params.replayFrom
+
+export const answer: (
+  context: Context,
+  thread: ThreadId,
+  request: Message,
+  controls: Controls,
+) => Effect.Effect<void, TorporError> = Effect.fnUntraced(function* (context, thread, request, controls) {
+  const { editor, agent } = context
+  const { sessionId = "" } = request
+  const current = yield* states(context, thread)
+  if (replaysAll(request)) yield* replay(context, thread, sessionId)
+  if (agent.greeting.version === 2)
+    editor.update(sessionId, { sessionUpdate: "state_update", state: "idle", background: [] })
+  editor.respond(request, controls)
+  for (const update of current) editor.update(sessionId, update)
 })

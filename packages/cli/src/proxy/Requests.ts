@@ -13,6 +13,7 @@ import * as Follow from "@torpor/core/protocol/Follow"
 import { Content } from "@torpor/core/thread/Event"
 import type { Settings, Thread } from "@torpor/core/thread/Thread"
 import type { TorporError } from "@torpor/core/TorporError"
+import * as Close from "./Close.ts"
 import type { Context } from "./Context.ts"
 import * as Message from "./Message.ts"
 import * as Seat from "./Seat.ts"
@@ -153,7 +154,10 @@ const end = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, erra
     yield* letGo
     return editor.respond(errand.message, {})
   }
-  const ask = Effect.flatMap(Threads.wake(context, seat, errand.message), (live) => inSession(live, quiet, true))
+  const ask = Threads.wake(context, seat, errand.message).pipe(
+    Effect.tap((live) => (deletes ? Effect.void : Close.copyHistory(live))),
+    Effect.flatMap((live) => Effect.ensuring(inSession(live, quiet, true), Effect.sync(live.session.reload.stay))),
+  )
   if (!(yield* Effect.scoped(ask))) return
   // In a shared process, the thread counts as loaded until its group goes.
   if (agent.profile.separate) yield* Effect.ignore(host.unload({ thread }))

@@ -64,7 +64,9 @@ export const run: (
       const seat =
         sessionId === undefined ? undefined : Seat.find(seats, (_) => isIn(_) && _.live?.session.id() === sessionId)
       if (sessionId === undefined) for (const _ of seats.values()) if (isIn(_)) _.live?.session.receive(message)
-      if (seat?.live?.session.receive(message) === false) return
+      const isParent = (_: Seat.Seat) => isIn(_) && _.live?.session.hasSubagent(sessionId) === true
+      const reader = seat ?? (method === "session/update" ? Seat.find(seats, isParent) : undefined)
+      if (reader?.live?.session.receive(message) === false) return
       // With no threads, Torpor has asked nothing of a session, so all that names one is the editor's.
       if (method !== "session/update" && (context !== undefined || sessionId === undefined)) {
         const asked = Wire.fields((sessionId === undefined ? hello : seat?.setup)?._meta)
@@ -101,7 +103,7 @@ export const run: (
     )
 
     const manage = (agent: Recognition.Agent) => {
-      context = { agent, env: start.env, host, store, editor, supervisor, seats, scope }
+      context = { agent, env: start.env, hello, host, store, editor, supervisor, seats, scope }
       const onUnloaded = (seat: Seat.Seat) =>
         lanes.run(seat.editorId, () =>
           Effect.suspend(() => (seat.live === undefined && seat.whenUnloaded) || Effect.void),

@@ -6,6 +6,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import type { Relayed } from "@torpor/adapters/acp/Opening"
 import { unknown } from "@torpor/adapters/acp/Probe"
 import type { Start } from "@torpor/adapters/acp/Profile"
 import * as Profiles from "@torpor/adapters/acp/Profiles"
@@ -33,7 +34,7 @@ export interface Options {
 }
 
 /** Sends the editor's request where a session would send its own. Its parameters may be added to. */
-export const relay = (run: Run, request: Message.Message, onResult?: (result: unknown) => void): Session.Relayed => ({
+export const relay = (run: Run, request: Message.Message, onResult?: (result: unknown) => void): Relayed => ({
   ...request,
   call: (_, params, settle) =>
     run.forward(params === request.params ? request : Message.withParams(request, fields(params)), {
@@ -46,7 +47,7 @@ export const relay = (run: Run, request: Message.Message, onResult?: (result: un
 
 /** Sends the editor's prompt, as the editor wrote it. */
 export const relayPrompt =
-  ({ run, session }: Seat.Live, request: Message.Message): Session.Relayed["call"] =>
+  ({ run, session }: Seat.Live, request: Message.Message): Relayed["call"] =>
   (_, __, settle) =>
     run.forward(Message.about(request, session.id()), { settle })
 
@@ -77,16 +78,18 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
     const seat = seats.get(launch.session.threadId)
     if (seat?.entry === undefined) return yield* unseated
     const run = yield* seat.entry
-    const session = yield* Session.make({
+    let wasOpened = false
+    const session: Session.Session = yield* Session.make({
       ...agent,
       launch,
       peer: run.peer,
       greeting: Effect.as(run.greeted, greeting),
       setup: () => seat.setup,
+      shown: () => shown(),
     })
     const live: Seat.Live = { run, session, emit: launch.emit, terminals: new Set() }
     run.guests.add((seat.live = live)).delete(seat)
-    let wasOpened = false
+    const shown = () => (wasOpened ? session.controls() : seat.controls)
 
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
@@ -108,15 +111,24 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
     const stay = Effect.sync(() => run.setLeaving(live, false))
     const open: Connection["open"] = Effect.fnUntraced(function* (recorded) {
       const { first } = seat
-      const shown = wasOpened ? session.controls() : seat.controls
+      const before = shown()
       seat.first = undefined
       const name = (result: unknown) => (seat.editorId ??= text(fields(result).sessionId))
       const report = yield* session.open(recorded, first && relay(run, first, name))
       wasOpened = true
-      if (first === undefined) Seat.announce(editor, seat, shown, session.controls())
+      if (first === undefined) Seat.announce(editor, seat, before, session.controls())
       for (const message of seat.held.splice(0)) run.forward(Message.about(message, session.id()))
       return report
     })
+
+    const release = Effect.gen(function* () {
+      if (objections().length === 0) yield* session.reload.beforeClose
+      const found = objections()
+      if (found.length > 0 || profile.separate) return found
+      run.setLeaving(live, true)
+      return yield* session.release ?? Effect.succeed([])
+    })
+    const close = profile.separate ? Close.alone(live, launch.tree) : Close.together(live, seats)
 
     return {
       open: (recorded) => Effect.ensuring(open(recorded), stay),
@@ -130,15 +142,10 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
       answer: () => Effect.void,
       configure: session.configure,
       probe: Effect.map(session.probe, (found) => [...found, ...objections()]),
-      release: Effect.suspend(() => {
-        const found = objections()
-        if (found.length > 0 || profile.separate) return Effect.succeed(found)
-        run.setLeaving(live, true)
-        return Effect.onExit(session.release ?? Effect.succeed([]), (exit) =>
-          Effect.sync(() => run.setLeaving(live, Exit.isSuccess(exit) && exit.value.length === 0)),
-        )
-      }),
-      close: profile.separate ? Close.alone(live, launch.tree) : Close.together(live, seats),
+      release: Effect.onExit(release, (exit) =>
+        Exit.isSuccess(exit) && exit.value.length === 0 ? Effect.void : Effect.map(stay, session.reload.stay),
+      ),
+      close: { ...close, transport: Effect.andThen(Close.copyHistory(live), close.transport) },
     } satisfies Connection
   })
 

@@ -3,13 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
+import * as Struct from "effect/Struct"
 import * as Checkpoint from "@torpor/adapters/acp/Checkpoint"
 import * as Controls from "@torpor/adapters/acp/Controls"
 import * as History from "@torpor/adapters/acp/History"
 import { fields, text } from "@torpor/adapters/acp/Wire"
 import type { Store } from "@torpor/core/store/Store"
 import { explain } from "@torpor/core/thread/Verify"
-import { settingsOf, type Thread, type ThreadId } from "@torpor/core/thread/Thread"
+import { settingNames, settingsOf, type Thread, type ThreadId } from "@torpor/core/thread/Thread"
 import * as TorporError from "@torpor/core/TorporError"
 import type { Context } from "./Context.ts"
 import * as Message from "./Message.ts"
@@ -117,35 +118,33 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
   },
 )
 
-/** The session's controls, if the thread's own history can stand in for the agent's. */
+/** The session's controls, if the store can stand in for the agent. */
 const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: Thread) {
   const known = Checkpoint.from(thread.checkpoint)
-  if (thread.state !== "unloaded" || !known?.isMirror) return undefined
-  if (!thread.prompted) return known.controls
+  if (thread.state !== "unloaded" || known?.version !== agent.greeting.version) return undefined
   const place = { env, cwd: thread.cwd, sessionId: thread.nativeSessionId ?? "" }
-  const isUnchanged = yield* Effect.orElseSucceed(History.isUnchanged(agent.profile.archive, place, known), () => false)
-  return isUnchanged ? known.controls : undefined
+  const isUnchanged = Effect.orElseSucceed(History.isUnchanged(agent.profile.archive, place, known), () => false)
+  const isWhole = !thread.prompted || (known.isMirror && (yield* isUnchanged))
+  return isWhole ? Controls.showing(known.controls, settingsOf(thread)) : undefined
 })
 
 /** Opens a session that has a thread: from the store if that shows all of it, or else through the agent. */
 export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
   Effect.fnUntraced(function* (context, known, request) {
-    const { host, store, editor, seats, agent } = context
+    const { host, store, editor, seats } = context
+    const { params, sessionId } = request
     const seat = seats.get(known.id) ?? (yield* attach(context, known.id, request))
-    const sessionId = request.sessionId ?? ""
     Object.assign(seat, { editorId: sessionId, setup: Seat.setupOf(request), whenUnloaded: undefined })
 
     const [thread = known] = yield* store.find(known.id)
-    const isPlain = agent.greeting.version === 1 && request.params.configOptions === undefined
-    const controls = isPlain ? yield* mirrored(context, thread) : undefined
-    const fromStore = Effect.fnUntraced(function* (controls: Controls.Controls) {
-      const states = request.method === "session/load" ? yield* Mirror.replay(host, editor, thread.id, sessionId) : []
-      editor.respond(request, controls)
-      states.forEach((update) => editor.update(sessionId, update))
-    })
-    if (controls !== undefined) {
+    const controls = Mirror.canAnswer(request) ? yield* mirrored(context, thread) : undefined
+    if (controls !== undefined && Controls.offersAll(controls, params)) {
       seat.nativeId = thread.nativeSessionId ?? undefined
-      return yield* fromStore((seat.controls = Controls.showing(controls, settingsOf(thread))))
+      seat.controls = Controls.opening(controls, params)
+      const [before, now] = [Controls.settings(controls), Controls.settings(seat.controls)]
+      const changed = settingNames.filter((name) => now[name] !== before[name])
+      if (changed.length > 0) yield* host.set({ thread: thread.id, settings: Struct.pick(now, changed) })
+      return yield* Mirror.answer(context, thread.id, request, seat.controls)
     }
 
     seat.controls = {}
@@ -153,9 +152,11 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
       seat.live === undefined ? detach(context, seat) : Effect.void,
     )
     // A session with no history is not one that an agent can load.
-    if (!thread.prompted && isPlain) return yield* fromStore(session.controls())
+    if (!thread.prompted && params.configOptions === undefined && !session.isRunning()) {
+      return yield* Mirror.answer(context, thread.id, request, session.controls())
+    }
     let shown: Controls.Controls = {}
     const relayed = relay(run, Message.about(request, session.id()), (result) => (shown = fields(result)))
-    yield* Effect.mapError(session.reload(relayed), (error) => TorporError.make(explain(thread, error)))
+    yield* Effect.mapError(session.reload.forEditor(relayed), (error) => TorporError.make(explain(thread, error)))
     Seat.announce(editor, seat, shown, session.controls())
   })

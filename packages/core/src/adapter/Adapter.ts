@@ -62,6 +62,8 @@ export type Signal =
   | { readonly _tag: "WorkChanged" }
   /** The record must follow the agent. `prompted: false` goes with a new native session that has no history yet. */
   | ({ readonly _tag: "Changed"; readonly prompted?: boolean } & Partial<Omit<Report, "cwd" | "anew">>)
+  /** The whole conversation so far, as the agent would show it to an editor. The thread's own history stays as it is. */
+  | { readonly _tag: "Replayed"; readonly updates: ReadonlyArray<Update> }
   | { readonly _tag: "Note"; readonly text: string }
   /** The agent exited or its output ended. The host ignores this during a close. */
   | { readonly _tag: "Exited"; readonly detail: string }

@@ -34,6 +34,9 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
     // One row holds the events of one commit, as a JSON array that ends at the sequence number `last`.
     `CREATE TABLE batches (thread TEXT NOT NULL, last INTEGER NOT NULL, size INTEGER NOT NULL, events TEXT NOT NULL)`,
     `CREATE INDEX batches_in_order ON batches (thread, last, size)`,
+    // A thread's one copy of its agent's replay, in parts. It stands for the events up to `seq`.
+    `CREATE TABLE replays (thread TEXT NOT NULL, part INTEGER NOT NULL, seq INTEGER NOT NULL, updates TEXT NOT NULL)`,
+    `CREATE UNIQUE INDEX replays_in_order ON replays (thread, part)`,
     `CREATE TABLE receipts (thread TEXT NOT NULL, receipt TEXT NOT NULL)`,
     `CREATE INDEX receipts_of_thread ON receipts (thread)`,
   ],

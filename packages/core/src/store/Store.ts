@@ -1,10 +1,11 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type * as Stream from "effect/Stream"
 import { HostKind } from "../host/View.ts"
 import { Lineage } from "../process/Lineage.ts"
 import { ProcessId } from "../process/ProcessTable.ts"
-import type { Event, TurnState } from "../thread/Event.ts"
+import type { Event, TurnState, Update } from "../thread/Event.ts"
 import type { Receipt } from "../thread/Receipt.ts"
 import type { Thread, ThreadId } from "../thread/Thread.ts"
 import type { TorporError } from "../TorporError.ts"
@@ -34,12 +35,20 @@ export interface Turn {
 export const unlisted = ["checkpoint", "identity", "lineage", "leftovers", "offered"] as const
 export type Listed = Omit<Thread, (typeof unlisted)[number]>
 
+/** The conversation as its agent replayed it. For an editor, it takes the place of the events up to `seq`. */
+export interface Replay {
+  readonly seq: number
+  readonly updates: ReadonlyArray<Update>
+}
+
 export interface Commit {
   /** The row as the writer last stored it. If it has another owner or generation by now, nothing is written. */
   readonly fence: Thread
   readonly thread: Thread
   readonly events: ReadonlyArray<Event>
   readonly receipts: ReadonlyArray<Receipt>
+  /** Takes the place of the thread's last one. */
+  readonly replay?: Replay | undefined
 }
 
 type Stored<A> = Effect.Effect<A, TorporError>
@@ -77,6 +86,8 @@ export class Store extends Context.Service<
     readonly cursor: (id: ThreadId, turns: number) => Stored<number>
     /** About `bytes` of the events that follow, and at least one if there is any. */
     readonly events: (id: ThreadId, after: number, bytes: number) => Stored<ReadonlyArray<Event>>
+    /** In parts. A thread that has none gives no part. */
+    readonly replay: (id: ThreadId) => Stream.Stream<Replay, TorporError>
     readonly receipts: (id: ThreadId) => Stored<ReadonlyArray<Receipt>>
 
     readonly hosts: Stored<ReadonlyArray<HostRecord>>

@@ -103,7 +103,7 @@ export class Actor {
   emitter(generation: number): (signal: Signal) => void {
     return (signal) => {
       if (Ref.getUnsafe(this.generation) !== generation) this.runtime.onStale()
-      else this.#post({ generation, signal, quiet: signal._tag === "Changed" })
+      else this.#post({ generation, signal, quiet: signal._tag === "Changed" || signal._tag === "Replayed" })
     }
   }
 

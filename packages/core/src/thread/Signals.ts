@@ -52,6 +52,8 @@ export const handle = (actor: Actor, signal: Signal): Effect.Effect<void> => {
       return Effect.sync(() => resolve(actor, signal.requestId, null))
     case "WorkChanged":
       return Effect.sync(() => actor.touch())
+    case "Replayed":
+      return Effect.sync(() => journal.setReplay(signal.updates))
     case "Note":
       return Effect.sync(() => journal.append({ type: "note", text: signal.text }))
     case "Exited":

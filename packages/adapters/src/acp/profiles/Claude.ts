@@ -175,6 +175,18 @@ export const profile: Profile = {
     const filters = fields(asked.claudeCode).emitRawSDKMessages
     return filters !== true && !list(filters).some(matches(fields(message)))
   },
+  replayEnd: {
+    update: {
+      sessionUpdate: "session_info_update",
+      _meta: { jetbrains: { air: { version: 1, loadReplayEnd: true } } },
+    },
+    isWanted: (hello) => {
+      const { capabilities } = fields(
+        fields(fields(fields(hello.clientCapabilities ?? hello.capabilities)._meta).jetbrains).air,
+      )
+      return Array.isArray(capabilities) && capabilities.includes("loadReplayEnd")
+    },
+  },
   archive,
   timers: { create: "CronCreate", remove: "CronDelete", wake: "ScheduleWakeup", restored: true },
   watch,

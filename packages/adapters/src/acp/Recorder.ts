@@ -1,0 +1,63 @@
+/**
+ * Records a session's updates in its thread, and knows which of them are news. Where the thread's history no longer shows
+ * the conversation, as after a fork or a rewind, it keeps a copy of the agent's next replay.
+ */
+import type { Launch } from "@torpor/core/adapter/Adapter"
+import type { Update } from "@torpor/core/thread/Event"
+import type { Search } from "./Replay.ts"
+import * as Updates from "./Updates.ts"
+
+/** What an agent sends while it answers a request that opens the session is its history. */
+export interface Replay {
+  /** Who has yet to see it. */
+  readonly to: "nobody" | "editor" | "all"
+  /** Whether this connection has seen it before. */
+  readonly isRepeat: boolean
+  readonly search?: Search | undefined
+  readonly copy?: Array<Update> | undefined
+}
+
+export interface Recorder {
+  replay: Replay | undefined
+  /** Set from Torpor's own last request for the history on, since what an agent sends after its answer is no news either. */
+  isMuted: boolean
+  readonly isHiding: () => boolean
+  readonly hasSubagent: (sessionId: unknown) => sessionId is string
+  /** Takes an update of the session, or of that subagent's. Returns whether it is news to a client. */
+  readonly take: (update: Update, subagent?: string) => boolean
+}
+
+export interface Options extends Pick<Launch, "emit"> {
+  readonly version: () => 1 | 2
+  readonly isInTurn: () => boolean
+  readonly isEditors: boolean
+}
+
+export const make = ({ emit, version, isInTurn, isEditors }: Options): Recorder => {
+  const translate = Updates.fromVersion2()
+  const subagents = new Set<unknown>()
+
+  const store = (update: Update) => {
+    if (isEditors || !Updates.isAside(update)) emit({ _tag: "Update", update })
+  }
+
+  const recorder: Recorder = {
+    replay: undefined,
+    isMuted: false,
+    isHiding: () => (recorder.replay ? recorder.replay.to === "nobody" : recorder.isMuted && !isInTurn()),
+    hasSubagent: (sessionId): sessionId is string => subagents.has(sessionId),
+    take: (update, subagent) => {
+      const { replay } = recorder
+      const announced = Updates.subagentOf(update)
+      if (announced !== undefined) subagents.add(announced)
+      const whole = subagent === undefined ? update : Updates.aside(update, subagent)
+      replay?.copy?.push(whole)
+      if (recorder.isHiding()) return false
+      if (replay?.to === "editor") return true
+      if (version() === 1 || subagent !== undefined) store(whole)
+      else translate(update, replay === undefined).forEach(store)
+      return true
+    },
+  }
+  return recorder
+}
