@@ -2,7 +2,7 @@
  * Loads the command's bundle with the bytecode of earlier runs, which takes a third off a command's time. Node's own
  * compile cache is missing in Node 20, and is taken before a file runs, so it lacks every function that compiles lazily.
  */
-import { lstatSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
+import { lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
 import { basename, dirname, join } from "node:path"
@@ -35,6 +35,15 @@ const ownFolder = (): string | undefined => {
     : undefined
 }
 
+const KEPT_MS = 30 * 24 * 3600 * 1000
+
+/** Each upgrade of Torpor or of Node leaves files that nothing reads. One that is still in use is only made again. */
+const prune = (folder: string): void => {
+  for (const file of readdirSync(folder).map((name) => join(folder, name))) {
+    if (lstatSync(file).mtimeMs < Date.now() - KEPT_MS) rmSync(file)
+  }
+}
+
 /**
  * Runs a chunk of the bundle, and gives its exports. V8 compares only the length of a source with its cache, so each
  * chunk's name must hold a hash. `flags` names V8's settings, since bytecode fits only those under which it was made.
@@ -63,13 +72,14 @@ export const load = (entry: string, flags: string): ReturnType<NodeJS.Require> =
   }
 
   // A command that is new to the cache also adds the functions that it ran in the chunks that all commands share.
-  const save = () => {
+  const save = (folder: string) => {
     for (const [name, { script }] of chunks) {
       const draft = `${cacheOf(name)}.${process.pid}`
       writeFileSync(draft, sealed(script.createCachedData()), { mode: 0o600 })
       renameSync(draft, cacheOf(name))
     }
+    prune(folder)
   }
-  process.on("exit", () => isStale && folder !== undefined && attempt(save))
+  process.on("exit", () => isStale && folder !== undefined && attempt(() => save(folder)))
   return require(`./${basename(entry)}`)
 }

@@ -6,6 +6,7 @@ import {
   readdirSync,
   readFileSync,
   symlinkSync,
+  utimesSync,
   writeFileSync,
 } from "node:fs"
 import { dirname, join, resolve } from "node:path"
@@ -172,7 +173,7 @@ it.live("has help, a version and completions, and points out a mistyped command"
   }),
 )
 
-it.live("keeps its bytecode only in a private folder, and runs the same when that is damaged", () =>
+it.live("keeps its bytecode only in a private folder, runs the same when that is damaged, and drops old files", () =>
   Effect.gen(function* () {
     const { ok, sandbox } = yield* Terminal.make()
     const folder = join(sandbox.env.TMPDIR!, `torpor-code-${process.getuid!()}`)
@@ -191,7 +192,11 @@ it.live("keeps its bytecode only in a private folder, and runs the same when tha
         file,
         readFileSync(file).map((byte, at) => (at > 1000 && at < 9000 ? 0 : byte)),
       )
+    const current = files()
+    writeFileSync(join(folder, "of-an-old-release"), "")
+    utimesSync(join(folder, "of-an-old-release"), 0, 0)
     expect(yield* ok("ps")).toBe(table)
+    expect(files()).toEqual(current)
   }),
 )
 
