@@ -25,6 +25,8 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
     `CREATE INDEX threads_by_session ON threads (nativeSessionId)`,
     `CREATE INDEX threads_listed ON threads (state = 'unloaded', activeAt DESC)`,
     `CREATE INDEX threads_in_use ON threads (id) WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]'`,
+    `CREATE INDEX threads_moved ON threads (agent) WHERE editorId <> nativeSessionId`,
+    `CREATE INDEX threads_unused ON threads (id) WHERE editorId IS NOT NULL AND NOT prompted`,
     `CREATE TABLE turns (
       thread TEXT NOT NULL, id TEXT NOT NULL, seq INTEGER NOT NULL, state TEXT NOT NULL, resendable INTEGER NOT NULL,
       PRIMARY KEY (thread, id)

@@ -162,8 +162,11 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
       SELECT * FROM threads INDEXED BY threads_in_use
       WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]' ORDER BY rowid`),
     moved: (agent) =>
-      threads(sql`SELECT * FROM threads WHERE editorId > '' AND editorId <> nativeSessionId AND agent = ${agent}`),
-    unused: threads(sql`SELECT * FROM threads WHERE editorId > '' AND NOT prompted AND owner IS NULL`),
+      threads(
+        sql`SELECT * FROM threads INDEXED BY threads_moved WHERE editorId <> nativeSessionId AND agent = ${agent}`,
+      ),
+    unused: threads(sql`
+      SELECT * FROM threads INDEXED BY threads_unused WHERE editorId IS NOT NULL AND NOT prompted AND owner IS NULL`),
     count: stored(Effect.map(sql<{ n: number }>`SELECT count(*) AS n FROM threads`, ([row]) => row?.n ?? 0)),
     claim: (id, from, to) =>
       threads(
