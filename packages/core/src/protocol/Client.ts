@@ -165,15 +165,6 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
     const command = <M extends Method>(method: M, params: Params<M> & { readonly thread: string }) =>
       route({ thread: params.thread }, (api) => api[method](params))
 
-    const atDaemon = <A>(call: (api: Api) => Attempt<A>) =>
-      Effect.flatMap(
-        offline((_) => _.daemon),
-        (daemon) =>
-          daemon?.socket
-            ? Effect.scoped(Effect.flatMap(connect(daemon.socket), call))
-            : unavailable("No daemon is running."),
-      )
-
     /** A daemon whose store was removed is in no record, and still holds the socket. */
     const unrecorded = Effect.scoped(Effect.flatMap(connect(daemonSocket), (api) => api.inspect({ threads: [] }))).pipe(
       Effect.flatMap(({ host }) => offline((_) => _.recordOf(host.pid, daemonSocket))),
@@ -211,7 +202,12 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       pin: (params) => command("pin", params),
       unload: (params) => command("unload", params),
       remove: (params) => command("remove", params),
-      inspect: (params) => atDaemon((api) => api.inspect(params)),
+      inspect: (params) =>
+        Effect.flatMap(findDaemon, (daemon) =>
+          daemon?.socket
+            ? Effect.scoped(Effect.flatMap(connect(daemon.socket), (api) => api.inspect(params)))
+            : unavailable("No daemon is running."),
+        ),
       stop: Effect.fnUntraced(function* (params) {
         const daemon = yield* findDaemon
         if (daemon === undefined) return null
