@@ -327,7 +327,8 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       const params = Wire.fields(raw)
       const { update } = params
       if (method === "session/update" && Wire.isUpdate(update)) {
-        if (recorder.hasSubagent(params.sessionId)) return recorder.take(update, params.sessionId)
+        if (params.sessionId !== sessionId && recorder.hasSubagent(params.sessionId))
+          return recorder.take(update, params.sessionId)
         return onUpdate(profile.translate?.(update) ?? update)
       }
       watcher?.receive?.(method, params)
