@@ -18,8 +18,8 @@ export const claim: (tree: ProcessTree, runsCommand: () => boolean) => Effect.Ef
     const census = yield* tree.census
     const all = members(census)
     const codex = new Set(all.filter(({ group }) => group === tree.lineage().group).map(({ pid }) => pid))
-    const isHelper = (process: Process) =>
-      codex.has(process.parent) && (isRunner(process) || (process.marker === null && !ranCommand && !runsCommand()))
+    const isServer = ({ marker, isBare }: Process) => marker === null && !isBare && !ranCommand && !runsCommand()
+    const isHelper = (process: Process) => codex.has(process.parent) && (isRunner(process) || isServer(process))
     const leaders = new Set(all.filter(isHelper).map(({ pid }) => pid))
     const late = census.jobs.filter(({ group }) => leaders.has(group))
     if (late.length > 0) tree.ownHelpers(late)

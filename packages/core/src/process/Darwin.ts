@@ -48,14 +48,14 @@ export const make: (run?: System.Run) => Effect.Effect<ProcessTable["Service"], 
       const commands = (flags: string) => Effect.map(ps(flags, "pid=,command="), byPid)
       const [plain, withEnv] = yield* Effect.all([commands("-axww"), commands("-axwwE")], { concurrency: 2 })
       // `-E` prints the environment behind the arguments. Only what it adds counts, since anyone may name a marker.
-      const markerOf = (pid: number) => {
+      const shownBy = (pid: number) => {
         const [args, whole] = [plain.get(pid), withEnv.get(pid)]
         const env = args !== undefined && whole?.startsWith(args) ? whole.slice(args.length) : ""
-        return new RegExp(` ${MARKER}=(\\S*)`).exec(env)?.[1] ?? null
+        return { marker: new RegExp(` ${MARKER}=(\\S*)`).exec(env)?.[1] ?? null, isBare: env === "" }
       }
       return makeSnapshot(
         bootId,
-        all.map((row) => ({ ...row, marker: markerOf(row.pid) })),
+        all.map((row) => ({ ...row, ...shownBy(row.pid) })),
       )
     })
 

@@ -52,8 +52,8 @@ export const make = (): ProcessTable["Service"] => {
         for (const pid of pids.slice(from, from + 128)) {
           const found = stat(pid)
           if (found === undefined || found.start < since) continue
-          const marker = markerPattern.exec(readIfOurs(`/proc/${pid}/environ`) ?? "")?.[1] ?? null
-          processes.push({ ...found, marker })
+          const env = readIfOurs(`/proc/${pid}/environ`)
+          processes.push({ ...found, marker: markerPattern.exec(env ?? "")?.[1] ?? null, isBare: env === "" })
         }
       })
     }

@@ -16,6 +16,8 @@ export interface Process extends ProcessId {
   /** The executable's short name, for people. It identifies nothing, and never holds arguments. */
   readonly name: string
   readonly marker: string | null
+  /** Set if it showed no environment at all, as in the midst of an `exec`. Its lack of a marker then says nothing. */
+  readonly isBare?: boolean
 }
 
 /** Bytes, with shared pages divided among those who share them. `anonymous` is about what one more would cost. */
