@@ -23,7 +23,7 @@ export const daemon = ({ client, sandbox }: Rig): Driver => ({
 })
 
 /** An editor that starts its agent again when that has died, and loads the session that it had. */
-export const editor = ({ env, sandbox: { cwd } }: Rig, torpor: ReadonlyArray<string>): Driver => {
+export const editor = ({ client, env, sandbox: { cwd } }: Rig, torpor: ReadonlyArray<string>): Driver => {
   const open = () => {
     const [program = "", ...args] = torpor
     const child = spawn(program, [...args, "acp", "--", "claude-agent-acp"], { cwd, env })
@@ -34,15 +34,16 @@ export const editor = ({ env, sandbox: { cwd } }: Rig, torpor: ReadonlyArray<str
       Effect.promise(() => exited),
       Effect.fail({ message: "the proxy died" }),
     )
-    const client = connect(child, { "session/request_permission": allowOnce })
+    const agent = connect(child, { "session/request_permission": allowOnce })
     const call = (method: string, params: object) =>
-      Effect.flatMap(Effect.raceFirst(client.call(method, params), died), ({ result, error }) =>
+      Effect.flatMap(Effect.raceFirst(agent.call(method, params), died), ({ result, error }) =>
         error ? Effect.fail({ message: `${method}: ${JSON.stringify(error)}` }) : Effect.succeed(result),
       )
     return { child, call, isGreeted: false, hasSession: false }
   }
   let window: ReturnType<typeof open> | undefined
   let sessionId: string | undefined
+  let wasAnswered = false
 
   return {
     mayRepeat: false,
@@ -51,11 +52,15 @@ export const editor = ({ env, sandbox: { cwd } }: Rig, torpor: ReadonlyArray<str
       const now = window
       if (!now.isGreeted) yield* now.call("initialize", { protocolVersion: 1, clientCapabilities: {} })
       now.isGreeted = true
+      // A proxy that dies as it answers `session/new` leaves no record of the session, which has no message yet.
+      const isRecorded = Effect.isSuccess(client.get({ thread: sessionId ?? "" }))
+      if (!now.hasSession && !wasAnswered && !(yield* isRecorded)) sessionId = undefined
       if (sessionId === undefined) sessionId = (yield* now.call("session/new", { cwd, mcpServers: [] })).sessionId
       else if (!now.hasSession) yield* now.call("session/load", { sessionId, cwd, mcpServers: [] })
       now.hasSession = true
       // ACP has no acknowledgement but the turn's end.
       yield* now.call("session/prompt", prompt(sessionId ?? "", text))
+      wasAnswered = true
       acknowledge?.()
     }),
   }

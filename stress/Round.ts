@@ -148,13 +148,7 @@ export const play = Effect.fnUntraced(
       const [{ pid } = { pid: NaN }] = yield* eventually(having(victim), ({ length }) => length > 0)
       const at = Date.now()
       yield* Witness.kill(pid)
-      yield* eventually(
-        Effect.sync(() => existsSync(`/proc/${pid}`)),
-        (exists) => !exists,
-      ).pipe(
-        // An orphan may stay a zombie for a while.
-        Effect.timeoutOption(100),
-      )
+      yield* eventually(Witness.state(pid), (state) => state === "gone")
       yield* checkShown(rig, pid)
       return { pid, at }
     }).pipe(Effect.forkScoped)

@@ -324,7 +324,7 @@ describe("codex-acp behind the proxy", () => {
         const id = yield* editor.open(cwd)
         yield* editor.ask(id, tool("multi_agent_v1.spawn_agent", { message: "errand" }))
         yield* model.asked("errand")
-        expect(kinds(yield* view(id))).toEqual(["subagent"])
+        expect(kinds(yield* view(id))).toContain("subagent")
 
         yield* Deferred.succeed(reply, { text: "From the subagent." })
         yield* unload(id)

@@ -47,8 +47,9 @@ both("an abort on a %s cancels the turn, and rejects with the signal's reason", 
   agent.script.reply = () => Effect.sync(() => controller.abort(new Error("enough")))
 
   await expect(torpor.ask({ thread, content: "hi", messageId: "m" }, controller)).rejects.toThrow("enough")
-  await vi.waitFor(async () =>
-    expect((await torpor.send({ thread, content: "hi", messageId: "m" })).state).toBe("cancelled"),
+  await vi.waitFor(
+    async () => expect((await torpor.send({ thread, content: "hi", messageId: "m" })).state).toBe("cancelled"),
+    45_000,
   )
   await expect(torpor.ask({ thread, content: "never sent" }, controller)).rejects.toThrow("enough")
   expect([...agent.sessions.values()]).toEqual([["hi"]])

@@ -151,6 +151,7 @@ describe.concurrent("a frozen agent", () => {
       yield* ok("stop")
       expect(yield* view("work")).toMatchObject({ state: "quarantined", pids: expect.arrayContaining([agent]) })
 
+      yield* eventually(Witness.state(agent), (state) => state === "stopped")
       process.kill(agent, "SIGCONT")
       yield* until("work", ({ pids }) => pids.length === 0)
       expect(yield* ok("send", "recall")).toBe('Earlier you said: ["hello"]\n')

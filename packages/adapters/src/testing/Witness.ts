@@ -5,7 +5,7 @@ import * as Schedule from "effect/Schedule"
 import type { Sandbox } from "./Sandbox.ts"
 
 /** A process that has gone has no environment and no arguments, and neither has a zombie. */
-const entries = (pid: number, file: "environ" | "cmdline"): Effect.Effect<ReadonlyArray<string>> =>
+const entries = (pid: number, file: "environ" | "cmdline" | "status"): Effect.Effect<ReadonlyArray<string>> =>
   Effect.try(() => readFileSync(`/proc/${pid}/${file}`, "utf8")).pipe(
     Effect.match({ onSuccess: (text) => text.split("\0").filter(Boolean), onFailure: () => [] }),
   )
@@ -19,6 +19,13 @@ const having = (file: "environ" | "cmdline", entry: string): Effect.Effect<Reado
 
 export const isAlive = (pid: number): Effect.Effect<boolean> =>
   Effect.map(entries(pid, "cmdline"), ({ length }) => length > 0)
+
+/** An orphan may stay a zombie for a while. It is gone once its other threads are. */
+export const state = (pid: number): Effect.Effect<"running" | "stopped" | "gone"> =>
+  Effect.map(entries(pid, "status"), ([status]) => {
+    if (status === undefined || /^State:\s+[ZX].*^Threads:\s+[01]$/ms.test(status)) return "gone"
+    return /^State:\s+T/m.test(status) ? "stopped" : "running"
+  })
 
 /** Every live process that has the sandbox's home, which no other process can have. */
 export const pids = ({ home }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("environ", `HOME=${home}`)

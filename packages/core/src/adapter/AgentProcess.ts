@@ -129,7 +129,8 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       endWith(`the agent ${how}${words === "" ? "" : ` (${words})`}`)
     }
     // `close` comes after the exit and all output. It never comes while a survivor holds a pipe, so do not depend on it.
-    const endSoon = () => void (lingering ??= setTimeout(end, 100))
+    // After a stall, timers run before the news of an exit is read.
+    const endSoon = () => void (lingering ??= setTimeout(() => setImmediate(end), 100))
 
     const onFrame: Options["onFrame"] = (frame, line) => {
       try {
