@@ -6,6 +6,7 @@ import { Ajv2020 } from "ajv/dist/2020.js"
 import * as Effect from "effect/Effect"
 import { type Client, type Frame, prompt } from "../../cli/test/proxyClient.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
+import * as MockModel from "../src/testing/MockModel.ts"
 import { tool } from "./acp-fixture.ts"
 import { begin, deskOf, type Name, names, reopen, wrapped } from "./proxy-agents.ts"
 
@@ -175,7 +176,7 @@ describe.each(names)("%s behind the proxy", (agent) => {
 
       const later = end === "an unload" ? "You said: fourth" : ""
       expect([editor.said(from), editor.updates("user_message_chunk", from)]).toEqual([later, []])
-      expect((yield* fromStore(desk, sessionId)).said()).toBe(`You said: firstYou said: third${later}`)
+      expect((yield* fromStore(desk, sessionId, {}, AIR)).said()).toBe(`You said: firstYou said: third${later}`)
     }),
   )
 
@@ -196,6 +197,24 @@ describe.each(names)("%s behind the proxy", (agent) => {
       expect(next.updates("user_message_chunk")[1].content.text).toBe("wait: 600000")
       yield* next.ask(sessionId, "after")
       expect(yield* desk.model.asked("after")).toMatchObject(shownAs)
+    }),
+  )
+
+  it.live("opens from the store after a long reply, and after the editor left in a turn", () =>
+    Effect.gen(function* () {
+      const long = "word ".repeat(20_000)
+      const script: MockModel.Script = (_) => (_.prompt === "long" ? { text: long } : MockModel.steered(_))
+      const desk = yield* deskOf(agent, { script })
+      const editor = desk.proxy()
+      const id = yield* begin(editor, desk.cwd)
+      yield* Effect.all([editor.ask(id, "long"), editor.quit])
+
+      const next = yield* fromStore(desk, id)
+      expect(next.said()).toBe(editor.said())
+      next.send({ id: "cut off", method: "session/prompt", params: prompt(id, "wait: 600000") })
+      yield* Effect.all([desk.model.asked("wait: 600000"), next.quit])
+
+      expect((yield* fromStore(desk, id)).updates("user_message_chunk")[2].content.text).toBe("wait: 600000")
     }),
   )
 
@@ -226,10 +245,10 @@ describe.each(names)("%s behind the proxy", (agent) => {
       yield* Effect.andThen(rewindLastTurn(agent, elsewhere, sessionId), elsewhere.quit)
 
       const resuming = proxy()
-      yield* resuming.initialize()
+      yield* resuming.initialize(AIR)
       yield* Effect.andThen(resuming.request("session/resume", { sessionId, cwd }), resuming.quit)
 
-      expect(yield* reopen(proxy(), cwd, sessionId)).toBe("You said: first")
+      expect(yield* reopen(proxy(), cwd, sessionId, AIR)).toBe("You said: first")
     }),
   )
 
@@ -272,6 +291,37 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       expect(ends).toHaveLength(agent === "claude-acp" ? 1 : 0)
       yield* rewindLastTurn(agent, next, sessionId)
       expect(yield* next.ask(sessionId, "recall")).toBe(`Earlier you said: ["first"]`)
+    }),
+  )
+
+  it.live("leaves the load to the agent, once, for an editor with other capabilities", () =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const before = desk.proxy()
+      const id = yield* begin(before, desk.cwd)
+      yield* before.quit
+
+      const editor = desk.proxy()
+      yield* Effect.all([reopen(editor, desk.cwd, id, AIR), editor.quit])
+
+      expect(editor.updates("cursor_update")).not.toEqual([])
+      expect(drawn(yield* fromStore(desk, id, {}, AIR))).toEqual(drawn(editor))
+    }),
+  )
+
+  it.live("keeps a narrower mode that is set just before the close of a rewound thread", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, view } = yield* deskOf(agent)
+      const { asking, choices } = wrapped[agent]
+      const editor = proxy()
+      const sessionId = yield* twoTurns(editor, cwd)
+      yield* editor.request("session/set_mode", { sessionId, modeId: choices.mode })
+      yield* rewindLastTurn(agent, editor, sessionId)
+
+      const narrowing = editor.begin("session/set_mode", { sessionId, modeId: asking })
+      const [{ error }] = yield* Effect.all([narrowing, editor.begin("session/close", { sessionId }), editor.quit])
+
+      expect((yield* view(sessionId)).accepted.permissionMode).toBe(error ? choices.mode : asking)
     }),
   )
 
@@ -351,13 +401,36 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       yield* editor.quit
 
       const next = proxy()
-      expect(yield* reopen(next, cwd, sessionId)).toBe("You said: firstYou said: second")
+      expect(yield* reopen(next, cwd, sessionId, AIR)).toBe("You said: firstYou said: second")
       expect(next.updates("session_info_update").filter(({ title }) => title && title !== "Renamed")).toEqual([])
       expect(yield* view(sessionId)).toMatchObject({ state: "unloaded", generation: 1 })
       expect(yield* next.ask(sessionId, "recall")).toBe(`Earlier you said: ["first","second"]`)
     }),
   )
 })
+
+it.live("shows no prompt that claude-acp refused", () =>
+  Effect.gen(function* () {
+    const desk = yield* deskOf("claude-acp")
+    const editor = desk.proxy()
+    const id = yield* begin(editor, desk.cwd)
+    expect(yield* editor.call("session/prompt", prompt(id, "/clear"))).toHaveProperty("error")
+    yield* editor.quit
+
+    expect((yield* fromStore(desk, id)).updates("user_message_chunk")).toMatchObject([{ content: { text: "first" } }])
+  }),
+)
+
+it.live("shows no rewound turn after Qwen Code's /clear", () =>
+  Effect.gen(function* () {
+    const desk = yield* deskOf("qwen-code")
+    const editor = desk.proxy()
+    const id = yield* twoTurns(editor, desk.cwd)
+    yield* Effect.all([rewindLastTurn("qwen-code", editor, id), editor.ask(id, "/clear"), editor.quit])
+
+    expect((yield* fromStore(desk, id, {}, AIR)).said()).toBe("")
+  }),
+)
 
 // Codex refuses a second writer.
 describe.each(["claude-acp", "qwen-code"] as const)("%s behind the proxy", (agent) => {

@@ -48,8 +48,9 @@ const spawn = Effect.fnUntraced(function* (
     },
   })
   const { peer } = agent
-  const initialize = agent.request("initialize", hello(profile.version ?? 2), Wire.Fields)
-  const greeting = yield* Effect.cached(Effect.map(initialize, Wire.greeting))
+  const said = hello(profile.version ?? 2)
+  const initialize = agent.request("initialize", said, Wire.Fields)
+  const greeting = yield* Effect.cached(Effect.map(initialize, (answer) => Wire.greeting(answer, said)))
   const departure = Departure.make(() => profile, agent.process, tree)
 
   const bind: Adapter["launch"] = Effect.fnUntraced(function* (launch) {

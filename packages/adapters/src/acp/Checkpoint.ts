@@ -21,8 +21,8 @@ export const Checkpoint = Schema.Struct({
   prompts: Schema.Array(Schema.String),
   controls: Controls,
   timers: Schema.Array(Timer),
-  /** The version of ACP that the agent last spoke, and whether the store shows the whole conversation in it, up to the mark. */
-  version: Schema.Literals([1, 2]),
+  /** The dialect that the agent last spoke, and whether the store shows the whole conversation in it, up to the mark. */
+  dialect: Schema.String,
   isMirror: Schema.Boolean,
   /** The size of the agent's file at a clean close. */
   closedSize: Schema.NullOr(Schema.Number),
@@ -37,7 +37,7 @@ export const empty: Checkpoint = {
   prompts: [],
   controls: {},
   timers: [],
-  version: 1,
+  dialect: "",
   isMirror: false,
   closedSize: null,
 }

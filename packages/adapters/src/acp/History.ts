@@ -1,13 +1,14 @@
 /** Keeps a thread's checkpoint in step with the session that the agent holds. */
+import { statSync } from "node:fs"
 import { join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Semaphore from "effect/Semaphore"
 import { type Adapter, AdapterError, type Evidence, type Launch, type Outcome } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/thread/Thread"
+import * as Tail from "../wire/Tail.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import type { Archive } from "./Profile.ts"
-import * as Tail from "./Tail.ts"
 
 /** The check that needs no agent. A session whose file is unknown is checked by its replay. */
 export const check =
@@ -26,6 +27,18 @@ export const check =
 
 const unsaved = ({ file }: Checkpoint.Saved) => lost(`the last turn is missing from ${file}`)
 
+/** A turn that another program has only begun may show in nothing but the lines that it added. */
+const addsNothing = (archive: Archive, file: string, from: number): boolean => {
+  try {
+    for (const { line } of Tail.linesFromEnd(file, from)) {
+      if (line.length > 0 && !archive.isBookkeeping(line.toString())) return false
+    }
+    return statSync(file).size >= from
+  } catch {
+    return false
+  }
+}
+
 /** Whether the agent's file shows that the conversation has not gone on since the checkpoint. It needs no agent. */
 export const isUnchanged = (
   archive: Archive | undefined,
@@ -34,12 +47,9 @@ export const isUnchanged = (
 ): Effect.Effect<boolean, AdapterError> => {
   const { saved, closedSize } = known
   if (archive === undefined || saved === null) return Effect.succeed(closedSize === Checkpoint.size(known))
-  // A turn that another program has only begun may show in nothing but the lines that it added.
-  const isSame = (file: string) =>
-    closedSize === null || Tail.linesFrom(file, closedSize)?.every(archive.isBookkeeping) === true
   return Effect.map(
     archive.mark({ folder: archive.folder(env, cwd), cwd, sessionId }),
-    (now) => now?.last === saved.last && isSame(now.file),
+    (now) => now?.last === saved.last && (closedSize === null || addsNothing(archive, now.file, closedSize)),
   )
 }
 
@@ -73,6 +83,8 @@ export interface History {
   readonly rewritten: () => void
   /** Between turns: notices whether another process has gone on with the session. */
   readonly lookAround: Effect.Effect<void>
+  /** A close begins in a turn. What the file gains from here on is the end of that turn. */
+  readonly cutOff: () => void
   readonly turnEnded: (turn: Turn) => void
   /** Takes note of the id that the agent gave a prompt, and tells whether it has given it before. */
   readonly isRepeat: (messageId: string | undefined) => boolean
@@ -87,6 +99,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
   let checkpoint = Checkpoint.empty
   let sessionId = ""
   let rewritten = false
+  let isCutOff = false
   /** The file's size when it was last marked, and its last message before the running turn. */
   let markedSize: number | undefined
   let before: string | undefined
@@ -113,6 +126,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
 
   const lookAround = Effect.gen(function* () {
     before = checkpoint.saved?.last
+    isCutOff = false
     // A file that is gone, as into an archive, is compared again at the next load.
     if (!checkpoint.isMirror || checkpoint.saved === null || (Checkpoint.size(checkpoint) ?? markedSize) === markedSize)
       return
@@ -131,7 +145,11 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     moveTo: (id) => {
       if (id === sessionId) return
       sessionId = id ?? ""
-      checkpoint = { ...checkpoint, saved: null, isBehind: false, answered: false, reply: [] }
+      // What the store could not show is over, and the new conversation is empty.
+      const isCleared = id === undefined && !checkpoint.isMirror
+      if (isCleared) emit({ _tag: "Replayed", updates: [] })
+      const isMirror = checkpoint.isMirror || isCleared
+      checkpoint = { ...checkpoint, saved: null, isBehind: false, answered: false, reply: [], isMirror }
       emit({ _tag: "Changed", checkpoint, prompted: id !== undefined, ...(id && { nativeSessionId: id }) })
     },
     rewritten: () => {
@@ -139,6 +157,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       record({ reply: [] })
     },
     lookAround,
+    cutOff: () => void (isCutOff = true),
     turnEnded: ({ prompt, outcome, reply, spoke, usedModel }) => {
       // An agent answers its own commands, and need not save that. They, and a turn that was cut off, may also have
       // compacted the history, and left no reply to know it by.
@@ -148,7 +167,9 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       const counts = (spoke || outcome.state === "completed") && !(isCommand && archive !== undefined)
       const isOwed = usedModel && !isCommand && outcome.state === "completed" && before !== undefined
       const isBehind = checkpoint.isBehind || (isOwed && before === checkpoint.saved?.last)
-      record({ answered: checkpoint.answered || counts, reply: isKept ? reply : [], isBehind })
+      // Only the agent knows whether it has kept a prompt that failed.
+      const isMirror = checkpoint.isMirror && outcome.state !== "failed"
+      record({ answered: checkpoint.answered || counts, reply: isKept ? reply : [], isBehind, isMirror })
       before = undefined
       // A conversation may begin with no prompt, as by an editor's steering. It must be resumed all the same.
       if (spoke && counts && sessionId !== "") emit({ _tag: "Changed", prompted: true })
@@ -161,7 +182,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     },
     advance,
     confirm: Effect.gen(function* () {
-      yield* lookAround
+      if (!isCutOff) yield* lookAround
       yield* advance
       if (checkpoint.isBehind && checkpoint.saved !== null) return yield* unsaved(checkpoint.saved)
       const size = Checkpoint.size(checkpoint)

@@ -40,8 +40,8 @@ export interface Profile {
   readonly isPrivate?: (method: string, params: Fields, asked: Fields) => boolean
   /** Puts an update of the agent's own making into ACP's terms. */
   readonly translate?: (update: Update) => Update
-  /** What the agent sends after a replay, to a client that asked for it in `initialize`. */
-  readonly replayEnd?: { readonly update: Update; readonly isWanted: (hello: Fields) => boolean }
+  /** What the agent sends after a replay, to a client whose capabilities ask for it. */
+  readonly replayEnd?: { readonly update: Update; readonly isWanted: (client: Fields) => boolean }
   readonly archive?: Archive
   readonly timers?: Tools
   readonly watch?: (context: Context) => Effect.Effect<Watcher, never, Scope.Scope>

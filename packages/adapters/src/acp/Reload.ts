@@ -21,10 +21,10 @@ export interface Reload {
    * session's updates stay hidden from then on. An interruption ends only the wait.
    */
   readonly beforeClose: Effect.Effect<void>
-  /** The close is off, and updates are news again. */
-  readonly stay: () => void
-  /** The same, once no replay of Torpor's own is under way. */
+  /** Waits until no replay of Torpor's own is under way, which would undo a setting. Updates are then news again. */
   readonly finished: Effect.Effect<void>
+  /** The same without the wait, for a close that is called off. */
+  readonly stay: () => void
   /** Why the session must take no message. */
   readonly refusal: () => AdapterError | undefined
 }
@@ -75,22 +75,21 @@ export const make: (options: Options) => Effect.Effect<Reload, never, Scope.Scop
   })
 
   const copy = Effect.gen(function* () {
+    if (turns.isRunning()) return history.cutOff()
     if (!greeting().replays || refusal !== undefined || !(yield* lacksCopy)) return
     const plan = yield* Opening.plan(greeting(), history.nativeId(), false)
     recorder.isMuted = true
     yield* reopen(options.own(plan), "nobody", [])
   })
 
-  const stay = () => void (recorder.isMuted = false)
-  const finished = Effect.suspend(() => Effect.map(copying, stay))
+  const finished = Effect.suspend(() => Effect.map(copying, () => void (recorder.isMuted = false)))
 
   return {
     forEditor: Effect.fnUntraced(function* (request) {
-      yield* finished
       yield* reopen(request, "editor", Opening.replaysAll(request) && (yield* lacksCopy) ? [] : undefined)
     }),
     beforeClose: Effect.suspend(() => (copying = Effect.asVoid(Fiber.await(fork(Effect.andThen(copying, copy)))))),
-    stay,
+    stay: () => void fork(finished),
     finished,
     refusal: () => refusal,
   } satisfies Reload

@@ -101,7 +101,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   })
   const tidying = Semaphore.makeUnsafe(1)
 
-  let greeting = Wire.greeting({})
+  let greeting = Wire.greeting({}, {})
   let sessionId: string | undefined
   let isOpen = false
   let isPrompted = false
@@ -119,7 +119,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const note = (text: string) => emit({ _tag: "Note", text })
   const remember = () => history.record({ controls: settings.controls(), timers: timers?.lasting() ?? [] })
   const announce = (): void => {
-    if (recorder.replay !== undefined || !isOpen) return
+    if (recorder.replay !== undefined || !isOpen || reload.refusal()) return
     emit({ _tag: "Changed", accepted: Controls.settings(settings.controls()) })
     remember()
   }
@@ -211,7 +211,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     yield* establish(first, { to: "all", search })
     const isWhole = first.method === "session/new" || Opening.replaysAll(first)
     const answered = !isWhole || !search.isEmpty()
-    history.begin(sessionId ?? "", { ...Checkpoint.empty, answered, version: greeting.version, isMirror: isWhole })
+    history.begin(sessionId ?? "", { ...Checkpoint.empty, answered, dialect: greeting.dialect, isMirror: isWhole })
   })
 
   const restore = Effect.fnUntraced(function* ({ resume, cwd, settings: values, checkpoint }: Recorded) {
@@ -234,14 +234,14 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     if (shortfall !== undefined) return yield* History.lost(shortfall)
 
     if (kept.closedSize !== null && !isUnchanged) note("The session was used outside Torpor meanwhile.")
-    const { version } = greeting
-    const wasMirror = known === undefined || (known.isMirror && known.version === version)
+    const { version, dialect } = greeting
+    const wasMirror = known === undefined || (known.isMirror && known.dialect === dialect)
     const isMirror = isUnchanged && wasMirror && (version === 1 || isEditors)
-    history.begin(sessionId ?? "", { ...kept, answered: kept.answered || !search.isEmpty(), version, isMirror })
+    history.begin(sessionId ?? "", { ...kept, answered: kept.answered || !search.isEmpty(), dialect, isMirror })
     yield* settings.apply({ values, extras, optional: Opening.optional(known, values) })
   })
 
-  const reload = yield* Reload.make({
+  const reload: Reload.Reload = yield* Reload.make({
     ...parts,
     recorder,
     establish,

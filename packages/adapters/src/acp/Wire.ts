@@ -1,6 +1,8 @@
 /** The little that Torpor reads of ACP. Everything else is carried along unread. */
+import * as Hash from "effect/Hash"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import type { Update } from "@torpor/core/thread/Event"
 import type { Env } from "@torpor/core/thread/Thread"
 
@@ -36,19 +38,32 @@ export interface Greeting {
   readonly resumes: boolean
   readonly closes: boolean
   readonly meta: Fields
+  /** The capabilities of its client, and a name for the form that they and the version give its updates. */
+  readonly client: Fields
+  readonly dialect: string
 }
 
-export const greeting = (answer: Fields): Greeting => {
+/** Capabilities that only let the agent ask for something. */
+const SERVICES = ["fs", "terminal", "auth", "elicitation"]
+
+export const greeting = (answer: Fields, hello: Fields): Greeting => {
   const meta = fields(answer._meta)
   const name = text(fields(answer.info ?? answer.agentInfo).name)
   // Some agents that know only version 1 echo whatever number they were asked for.
-  if (answer.protocolVersion === 2 && "info" in answer) {
-    return { version: 2, name, replays: true, resumes: true, closes: true, meta }
-  }
+  const version = answer.protocolVersion === 2 && "info" in answer ? 2 : 1
+  const client = fields(version === 2 ? hello.capabilities : hello.clientCapabilities)
+  const said = {
+    version,
+    name,
+    meta,
+    client,
+    dialect: `${version} ${Hash.hash(Struct.omit(client, SERVICES))}`,
+  } as const
+  if (version === 2) return { ...said, replays: true, resumes: true, closes: true }
   const { loadSession, sessionCapabilities } = fields(answer.agentCapabilities)
   const { resume, close } = fields(sessionCapabilities)
   const [resumes, closes] = [Predicate.isObject(resume), Predicate.isObject(close)]
-  return { version: 1, name, replays: loadSession === true, resumes, closes, meta }
+  return { ...said, replays: loadSession === true, resumes, closes }
 }
 
 const strings = (value: unknown): ReadonlyArray<string> =>

@@ -3,7 +3,7 @@
  * without a word, and lets two processes write to one, so both are checked here. Every read starts at the file's end and
  * stops at the marked message, so its cost does not grow with the conversation.
  */
-import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -11,6 +11,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import { parseStat } from "@torpor/core/process/Linux"
+import { linesFromEnd } from "../wire/Tail.ts"
 import * as Files from "./Files.ts"
 
 export interface Place {
@@ -39,9 +40,6 @@ const decodeLink = Schema.decodeUnknownOption(
 )
 const decodeJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Unknown))
 
-const CHUNK = 64 * 1024
-const NEWLINE = 10
-
 /** Where Claude Code keeps the transcripts of a working folder. */
 export const projectOf = (folder: string, cwd: string): string =>
   join(folder, "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"))
@@ -51,29 +49,6 @@ export const locate = ({ folder, cwd, sessionId }: Place): string | undefined =>
   const within = (project: string) => join(project, `${sessionId}.jsonl`)
   const usual = within(projectOf(folder, cwd))
   return existsSync(usual) ? usual : Files.list(join(folder, "projects")).map(within).find(existsSync)
-}
-
-/** The lines that begin at or after `floor`, last first. The first is what follows the last newline: normally nothing. */
-function* linesFromEnd(file: string, floor = 0): Generator<{ readonly line: Buffer; readonly offset: number }> {
-  const fd = openSync(file, "r")
-  try {
-    let pieces: Array<Buffer> = []
-    for (let end = fstatSync(fd).size; end > 0 && end >= floor; end -= CHUNK) {
-      const start = Math.max(0, end - CHUNK)
-      let chunk = Buffer.alloc(end - start)
-      readSync(fd, chunk, 0, chunk.length, start)
-      for (let at = chunk.lastIndexOf(NEWLINE); at !== -1; at = chunk.lastIndexOf(NEWLINE)) {
-        if (start + at + 1 < floor) return
-        yield { line: Buffer.concat([chunk.subarray(at + 1), ...pieces]), offset: start + at + 1 }
-        pieces = []
-        chunk = chunk.subarray(0, at)
-      }
-      pieces.unshift(chunk)
-    }
-    if (floor === 0) yield { line: Buffer.concat(pieces), offset: 0 }
-  } finally {
-    closeSync(fd)
-  }
 }
 
 /** The messages whose row holds the given text, last first. Most rows are bookkeeping, and are never parsed. */

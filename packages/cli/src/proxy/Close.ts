@@ -12,9 +12,12 @@ export const members = (seats: Seats, run: Run): ReadonlyArray<Live> =>
 /** How long a close that nobody can call off waits for the agent's replay. Without it, the next load starts the agent. */
 const COPY_MS = 3000
 
+/** Not while the editor waits for an answer of an idle session's: the replay could undo what it asked for. */
 export const copyHistory = ({ run, session }: Live): Effect.Effect<void> =>
   Effect.suspend(() =>
-    run.isOpen() ? Effect.asVoid(Effect.timeoutOption(session.reload.beforeClose, COPY_MS)) : Effect.void,
+    run.isOpen() && (session.isRunning() || !run.unanswered().some(({ sessionId }) => sessionId === session.id()))
+      ? Effect.asVoid(Effect.timeoutOption(session.reload.beforeClose, COPY_MS))
+      : Effect.void,
   )
 
 /** A session with processes of its own. The wrapper stops with the last one, but not for one that was refused. */

@@ -1,6 +1,5 @@
 /** What the handlers of the editor's messages share, once the agent is known. */
 import type * as Scope from "effect/Scope"
-import type { Fields } from "@torpor/adapters/acp/Wire"
 import type { Host } from "@torpor/core/host/Host"
 import type { Store } from "@torpor/core/store/Store"
 import type { Env } from "@torpor/core/thread/Thread"
@@ -13,8 +12,6 @@ export interface Context {
   readonly agent: Agent
   /** The agent's environment. */
   readonly env: Env
-  /** The parameters of the editor's `initialize`. */
-  readonly hello: Fields
   readonly host: Host["Service"]
   readonly store: Store["Service"]
   readonly editor: Editor

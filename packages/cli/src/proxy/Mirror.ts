@@ -33,7 +33,7 @@ const isHistory = (update: Update): boolean =>
 
 /** Sends the copy of the agent's last replay, if there is one, and then the thread's events, as fast as the editor reads. */
 const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, sessionId: string) {
-  const { host, store, editor, agent, hello } = context
+  const { host, store, editor, agent } = context
   const isVersion1 = agent.greeting.version === 1
   const playback = isVersion1 ? Playback.version1(editor) : Playback.version2(editor, sessionId)
   const { replayEnd } = agent.profile
@@ -52,7 +52,7 @@ const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, 
     // A message that was refused, or cancelled in the queue, never reached the agent.
     else if (event.type === "turn" && event.state === "submitted") {
       const blocks = event.seq > copied ? messages.get(event.turn) : []
-      for (const content of blocks ?? []) send({ sessionUpdate: "user_message_chunk", content })
+      for (const content of blocks ?? []) send({ sessionUpdate: "user_message_chunk", messageId: event.turn, content })
       messages.delete(event.turn)
     } else if (event.seq <= copied) return
     else if (event.type === "update") send(event.update)
@@ -70,7 +70,7 @@ const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, 
     Effect.map(editor.caughtUp, () => events.forEach(show)),
   )
   playback.end()
-  if (replayEnd?.isWanted(hello)) editor.update(sessionId, replayEnd.update)
+  if (replayEnd?.isWanted(agent.greeting.client)) editor.update(sessionId, replayEnd.update)
 })
 
 const states = Effect.fnUntraced(function* ({ host }: Context, thread: ThreadId) {

@@ -156,9 +156,9 @@ const end = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, erra
   }
   const ask = Threads.wake(context, seat, errand.message).pipe(
     Effect.tap((live) => (deletes ? Effect.void : Close.copyHistory(live))),
-    Effect.flatMap((live) => Effect.ensuring(inSession(live, quiet, true), Effect.sync(live.session.reload.stay))),
+    Effect.flatMap((live) => inSession(live, quiet, true)),
   )
-  if (!(yield* Effect.scoped(ask))) return
+  if (!(yield* Effect.scoped(ask))) return seat.live?.session.reload.stay()
   // In a shared process, the thread counts as loaded until its group goes.
   if (agent.profile.separate) yield* Effect.ignore(host.unload({ thread }))
   if (seat.live === undefined) yield* letGo

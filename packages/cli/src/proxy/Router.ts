@@ -103,7 +103,7 @@ export const run: (
     )
 
     const manage = (agent: Recognition.Agent) => {
-      context = { agent, env: start.env, hello, host, store, editor, supervisor, seats, scope }
+      context = { agent, env: start.env, host, store, editor, supervisor, seats, scope }
       const onUnloaded = (seat: Seat.Seat) =>
         lanes.run(seat.editorId, () =>
           Effect.suspend(() => (seat.live === undefined && seat.whenUnloaded) || Effect.void),
@@ -120,7 +120,7 @@ export const run: (
           rewrite: (answer) => Wishes.removedFrom(answer, request),
           settle: (exit) => {
             if (Exit.isSuccess(exit) && context === undefined) {
-              const greeting = Wire.greeting(Wire.fields(exit.value))
+              const greeting = Wire.greeting(Wire.fields(exit.value), hello)
               const agent = Recognition.recognise(choice, settings().agents, greeting)
               supervisor.remember(extended)
               profile = agent.profile

@@ -89,7 +89,9 @@ export const wake = (
   { method }: Message.Message,
 ): Attempt<Seat.Live, Scope.Scope> =>
   Effect.flatMap(host.wake({ thread: seat.thread, cause: `the editor's ${method}` }), () =>
-    seat.live === undefined ? TorporError.gone("The agent went away. Try again.") : Effect.succeed(seat.live),
+    seat.live === undefined
+      ? TorporError.gone("The agent went away. Try again.")
+      : Effect.as(seat.live.session.reload.finished, seat.live),
   )
 
 /** Makes a thread for a session that Torpor has not seen. The agent's answer goes straight to the editor. */
@@ -121,7 +123,7 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
 /** The session's controls, if the store can stand in for the agent. */
 const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: Thread) {
   const known = Checkpoint.from(thread.checkpoint)
-  if (thread.state !== "unloaded" || known?.version !== agent.greeting.version) return undefined
+  if (thread.state !== "unloaded" || known?.dialect !== agent.greeting.dialect) return undefined
   const place = { env, cwd: thread.cwd, sessionId: thread.nativeSessionId ?? "" }
   const isUnchanged = Effect.orElseSucceed(History.isUnchanged(agent.profile.archive, place, known), () => false)
   const isWhole = !thread.prompted || (known.isMirror && (yield* isUnchanged))

@@ -180,10 +180,8 @@ export const profile: Profile = {
       sessionUpdate: "session_info_update",
       _meta: { jetbrains: { air: { version: 1, loadReplayEnd: true } } },
     },
-    isWanted: (hello) => {
-      const { capabilities } = fields(
-        fields(fields(fields(hello.clientCapabilities ?? hello.capabilities)._meta).jetbrains).air,
-      )
+    isWanted: ({ _meta }) => {
+      const { capabilities } = fields(fields(fields(_meta).jetbrains).air)
       return Array.isArray(capabilities) && capabilities.includes("loadReplayEnd")
     },
   },

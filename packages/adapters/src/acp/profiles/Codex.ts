@@ -16,7 +16,7 @@ import { startupFiles } from "../../codex/Startup.ts"
 import * as Lean from "../Lean.ts"
 import type { Archive, Profile } from "../Profile.ts"
 import { fields } from "../Wire.ts"
-import * as Tail from "../Tail.ts"
+import * as Tail from "../../wire/Tail.ts"
 
 const isMark = Schema.is(Rollout.Mark)
 

@@ -8,9 +8,9 @@ import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/thread/Thread"
 import * as Files from "../../claude-code/Files.ts"
+import * as Tail from "../../wire/Tail.ts"
 import { lost } from "../History.ts"
 import type { Archive, Marked } from "../Profile.ts"
-import * as Tail from "../Tail.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
 const isMark = Schema.is(Schema.Struct({ size: Schema.Int, digest: Schema.String }))
@@ -24,6 +24,14 @@ const chats = (env: Env, cwd: string): string =>
   resolve(cwd, env.QWEN_RUNTIME_DIR || userFolder(env, cwd), "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"), "chats")
 
 const digest = (tail: Buffer): string => createHash("sha256").update(tail).digest("hex")
+
+const lastMessage = (file: string): string => {
+  for (const { line } of Tail.linesFromEnd(file)) {
+    const row = line.toString()
+    if (MESSAGE.test(row)) return /"uuid":"([^"]+)"/.exec(row)?.[1] ?? ""
+  }
+  return ""
+}
 
 const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => lost(`Qwen Code's history cannot be read (${String(error)})`) })
@@ -41,10 +49,7 @@ export const archive: Archive = {
       const file = join(folder, `${sessionId}.jsonl`)
       if (!existsSync(file)) return undefined
       const { size } = statSync(file)
-      const tail = Tail.of(file, size)
-      const rows = tail.toString().split("\n")
-      const last = /"uuid":"([^"]+)"/.exec(rows.findLast((row) => MESSAGE.test(row)) ?? "")?.[1] ?? String(size)
-      return { file, mark: { size, digest: digest(tail) }, last }
+      return { file, mark: { size, digest: digest(Tail.of(file, size)) }, last: lastMessage(file) }
     }),
   isBookkeeping: (row) => row.includes('"subtype":"custom_title"'),
   holds,
