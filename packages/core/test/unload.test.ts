@@ -1,4 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as TestHost from "@torpor/adapters/testing/TestHost"
@@ -31,7 +32,7 @@ describe("a message that races an unload", () => {
     }),
   )
 
-  it.effect.each(["release", "transport", "output", "persistence"] as const)(
+  it.effect.each(["transport", "output", "persistence"] as const)(
     "waits if it comes at the %s step, and then runs once on a new connection",
     (step) =>
       Effect.gen(function* () {
@@ -385,6 +386,25 @@ describe("threads that share an agent", () => {
       expect([yield* a.state, yield* b.state]).toEqual(["idle", "idle"])
       expect(opened).toEqual([a.connection])
       expect(yield* a.view).toMatchObject({ activeAt: 0 })
+    }),
+  )
+
+  it.effect("all stay for a message to one that has consented, while another has yet to", () =>
+    Effect.gen(function* () {
+      const { a, b, script } = yield* sharing
+      const consent = yield* Deferred.make<[]>()
+      script.release = (connection) => (connection === b.connection ? Deferred.await(consent) : Effect.succeed([]))
+      yield* advance(TIMEOUT)
+
+      yield* a.send("wait")
+      yield* Deferred.succeed(consent, [])
+      yield* advance(0)
+
+      expect([yield* a.view, yield* b.view]).toMatchObject([
+        { state: "idle", generation: 1 },
+        { state: "idle", generation: 1 },
+      ])
+      expect((yield* a.turns).wait).toBe("completed")
     }),
   )
 

@@ -17,20 +17,24 @@ export type Outcome =
 /** The threads that must go with this one, because they share its processes. It is the first of them. */
 export type GroupOf = (actor: Actor) => ReadonlyArray<Actor>
 
-/** Gives `true` to all once each of `size` members has consented, and `false` as soon as one does not. */
-const unanimity = (size: number) => {
+const isWanted = ({ state, holds }: Actor): boolean =>
+  (state.wanted && state.queue.length > 0) || [...holds].some(({ kind }) => kind === "request")
+
+/** Gives `false` to all as soon as one member does not consent. Once all have, it gives whether none is wanted meanwhile. */
+const unanimity = (group: ReadonlyArray<Actor>) => {
   const result = Deferred.makeUnsafe<boolean>()
+  let size = group.length
   return (consent: boolean) =>
     Effect.suspend(() => {
-      if (!consent || --size === 0) Deferred.doneUnsafe(result, Effect.succeed(consent))
+      if (!consent || --size === 0) Deferred.doneUnsafe(result, Effect.succeed(consent && !group.some(isWanted)))
       return Deferred.await(result)
     })
 }
 
 /**
  * The one way to an ordinary unload, in two phases. First every member is probed. Then, in one synchronous step and only
- * if no member has had any mail since, all are told to close. So a message that comes before that step calls it off for
- * all, and one that comes after it waits behind the close.
+ * if no member has had any mail since, all are told to close. A message that comes before the last of them has
+ * consented calls it off for all, and a later one waits behind the close.
  */
 export const attempt: (
   actor: Actor,
@@ -55,7 +59,7 @@ export const attempt: (
   if (!group.every(isStill) || groupOf(actor).length !== group.length) return { _tag: "Disturbed" }
   if (!proceed()) return { _tag: "Safe" }
 
-  const plan = { reason, agree: unanimity(group.length) }
+  const plan = { reason, agree: unanimity(group) }
   const { lastReceipt } = actor
   for (const member of group) member.tell({ _tag: "Unload", plan })
   yield* Effect.forEach(group, (member) => Effect.ignore(member.until(({ phase }) => phase !== "unloading")))
