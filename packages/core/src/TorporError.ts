@@ -68,7 +68,7 @@ const describe: (reason: Reason) => string = Reason.match({
     `The message stays queued in thread "${_.thread}": ${_.detail}. It runs after ${command("recover", _.thread)}.`,
   Cancelled: (_) => `The turn in thread "${_.thread}" was cancelled.`,
   Elsewhere: (_) =>
-    `Thread "${_.thread}" belongs to the host with pid ${_.hostPid} until that host lets go of it. Use a client, such as the \`torpor\` command, which goes to that host.`,
+    `Thread "${_.thread}" belongs to the host with pid ${_.hostPid}. An editor lets go when it closes the thread, and another host after ${command("unload", _.thread)}. A client, such as the \`torpor\` command, goes to that host by itself.`,
   StoreFailed: (_) => `The store failed: ${_.detail}`,
   Unavailable: (_) => _.detail,
 })

@@ -1,7 +1,8 @@
 /** Events as people read them. */
 import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
 import { command } from "@torpor/core/idle/Blocker"
-import { type Content, type Event, replyText, type Request, type Update } from "@torpor/core/thread/Event"
+import { Content, type Event, replyText, type Request, type Update } from "@torpor/core/thread/Event"
 import * as TorporError from "@torpor/core/TorporError"
 import * as Text from "./Text.ts"
 
@@ -35,6 +36,8 @@ export const howToAnswer = ({ questions = [] }: Request, thread: string): string
 
 const contentText = ({ type, text, name }: Content) =>
   Predicate.isString(text) ? text : `[${Predicate.isString(name) ? name : type}]`
+
+const isContent = Schema.is(Content)
 
 const decisions = { allow: "allowed", always: "allowed from now on", deny: "denied" }
 
@@ -72,9 +75,16 @@ export const make = (stream: NodeJS.WriteStream, { history }: { readonly history
     return isDue ? dim(brief(`• ${name}`)) : undefined
   }
 
+  const quote = (content: ReadonlyArray<Content>): string | undefined => {
+    const quoted = Text.block(content.map(contentText).join("\n").trimEnd()).replace(/^/gm, "> ")
+    return history ? `${isFirst ? "" : "\n"}${bold(quoted)}` : undefined
+  }
+
   const aside = (event: Event): string | undefined => {
     switch (event.type) {
       case "update":
+        // A prompt that joined a turn, or one of a session that began elsewhere.
+        if (event.update.sessionUpdate === "user_message_chunk") return quote([event.update.content].filter(isContent))
         return ["tool_call", "tool_call_update"].includes(event.update.sessionUpdate) ? tool(event.update) : undefined
       case "request":
         return yellow(request(event.request).join("\n"))
@@ -83,10 +93,8 @@ export const make = (stream: NodeJS.WriteStream, { history }: { readonly history
         return dim(brief(`· ${event.answer.answers?.join("; ") || decisions[event.answer.decision]}`))
       case "note":
         return dim(`· ${Text.line(event.text)}`)
-      case "message": {
-        const quoted = Text.block(event.content.map(contentText).join("\n").trimEnd()).replace(/^/gm, "> ")
-        return history ? `${isFirst ? "" : "\n"}${bold(quoted)}` : undefined
-      }
+      case "message":
+        return quote(event.content)
       case "turn":
         return history && event.error ? red(`! ${Text.line(TorporError.make(event.error).message)}`) : undefined
       case "state":
