@@ -1,5 +1,6 @@
 /** What an editor is shown when it loads a thread, and whether that takes an agent. */
-import { readFileSync } from "node:fs"
+import { existsSync, readFileSync } from "node:fs"
+import { join } from "node:path"
 import schema from "@agentclientprotocol/sdk/schema/v2/schema.unstable.json" with { type: "json" }
 import { describe, expect, it } from "@effect/vitest"
 import { Ajv2020 } from "ajv/dist/2020.js"
@@ -96,6 +97,7 @@ describe.each(names)("%s behind the proxy", (agent) => {
       expect(yield* reopen(reading, cwd, id)).toBe("You said: firstYou said: second")
       expect(reading.updates("user_message_chunk").map(({ content }) => content.text)).toEqual(["first", "second"])
       expect(yield* view(id)).toMatchObject({ state: "unloaded", generation: 1 })
+      expect(yield* desk.ok("read", id)).toMatch(/^> first\nYou said: first\n/)
       yield* reading.quit
 
       const elsewhere = plain()
@@ -268,6 +270,7 @@ describe.each(names)("%s behind the proxy", (agent) => {
 })
 
 describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agent) => {
+  const fast = agent === "claude-acp" ? "fast" : "fast-mode"
   const delegation =
     agent === "claude-acp"
       ? tool("Agent", { description: "Errand", prompt: "errand", subagent_type: "general-purpose" })
@@ -291,6 +294,67 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       expect(ends).toHaveLength(agent === "claude-acp" ? 1 : 0)
       yield* rewindLastTurn(agent, next, sessionId)
       expect(yield* next.ask(sessionId, "recall")).toBe(`Earlier you said: ["first"]`)
+    }),
+  )
+
+  it.live("gives the first prompt after a wake a cursor to rewind to", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload } = yield* deskOf(agent)
+      const editor = proxy()
+      const id = yield* twoTurns(editor, cwd)
+      const { messageId } = editor.updates("agent_message_chunk").at(-1)!
+      yield* unload(id)
+      const from = editor.frames.length
+
+      expect(yield* editor.ask(id, "third")).toBe("You said: third")
+
+      expect(editor.updates("cursor_update", from)[0]).toMatchObject({
+        capabilities: { rewind: {} },
+        anchor: { messageId },
+      })
+    }),
+  )
+
+  it.live("never shows a deleted conversation again", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, json } = yield* deskOf(agent)
+      const editor = proxy()
+      const sessionId = yield* begin(editor, cwd)
+      const load = (editor: Client) => editor.call("session/load", { sessionId, cwd, mcpServers: [] })
+
+      yield* editor.request("session/delete", { sessionId })
+      expect(yield* load(editor)).toHaveProperty("error")
+      yield* editor.quit
+
+      expect(yield* json("ps")).toEqual([])
+      const next = proxy()
+      yield* next.initialize()
+      expect(yield* load(next)).toHaveProperty("error")
+    }),
+  )
+
+  it.live("keeps another option that a load changes, and ends a call that was cut off", () =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const { cwd } = desk
+      const before = desk.proxy()
+      const sessionId = yield* begin(before, cwd)
+      before.send({ id: "cut off", method: "session/prompt", params: prompt(sessionId, "run: touch up; sleep 2") })
+      yield* Effect.all([
+        eventually(
+          Effect.sync(() => existsSync(join(cwd, "up"))),
+          Boolean,
+        ),
+        before.quit,
+      ])
+      const reading = yield* fromStore(desk, sessionId)
+      expect(reading.updates("tool_call_update").at(-1)!.status).toMatch(/failed|completed/)
+
+      const configOptions = [{ configId: fast, value: "on" }]
+      yield* Effect.all([reading.request("session/resume", { sessionId, cwd, configOptions }), reading.quit])
+
+      const { result } = (yield* fromStore(desk, sessionId, { configOptions })).frames.find(({ id }) => id === 2)!
+      expect(result.configOptions).toContainEqual(expect.objectContaining({ id: fast, currentValue: "on" }))
     }),
   )
 
@@ -357,7 +421,7 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       const { cwd } = desk
       const before = desk.proxy()
       const sessionId = yield* begin(before, cwd)
-      const configId = agent === "claude-acp" ? "fast" : "fast-mode"
+      const configId = fast
       yield* Effect.all([
         before.request("session/set_config_option", { sessionId, configId, value: "on" }),
         before.quit,

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs"
 import { join, resolve } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -320,6 +320,19 @@ describe("the editor proxy", () => {
       expect((yield* withImage(32 * 2 ** 20)).result).toEqual({ stopReason: "end_turn" })
       expect((yield* withImage(50 * 2 ** 20)).error.message).toContain("limit of 64 MiB")
       expect(yield* editor.ask(id, "second")).toBe("Heard second")
+    }),
+  )
+
+  it.live("refuses a load in another folder, and takes it in a link to the same", () =>
+    Effect.gen(function* () {
+      const { opened, cwd, inHome, unload } = yield* small()
+      const { editor, id: sessionId } = yield* opened()
+      yield* unload(sessionId)
+      symlinkSync(cwd, inHome("link"))
+      const load = (cwd: string) => editor.call("session/load", { sessionId, cwd, mcpServers: [] })
+
+      expect((yield* load(inHome(""))).error.message).toContain("`torpor rm work`")
+      expect(yield* load(inHome("link"))).toHaveProperty("result")
     }),
   )
 

@@ -76,17 +76,14 @@ const plainFor = (controls: Controls, name: Name): Plain | undefined => {
 const plainValues = (controls: Controls, plain: Plain): ReadonlyArray<string> =>
   list(fields(controls[plain.state])[plain.available]).flatMap((entry) => text(entry[plain.id]) ?? [])
 
-const valuesOf = (option: Fields): ReadonlyArray<string> =>
-  list(option.options)
-    .flatMap((entry) => ("group" in entry ? list(entry.options) : [entry]))
-    .flatMap(({ value }) => text(value) ?? [])
-
 /** The values that the agent lists for a setting. */
 export const offered = (controls: Controls, name: Name): ReadonlyArray<string> => {
   const option = optionFor(controls, name)
   const plain = plainFor(controls, name)
   if (option === undefined) return plain === undefined ? [] : plainValues(controls, plain)
-  return valuesOf(option)
+  return list(option.options)
+    .flatMap((entry) => ("group" in entry ? list(entry.options) : [entry]))
+    .flatMap(({ value }) => text(value) ?? [])
 }
 
 export const settings = (controls: Controls): Settings => {
@@ -171,12 +168,12 @@ export const opening = (controls: Controls, { configOptions }: Fields): Controls
   return asked.size === 0 ? controls : merge(controls, { configOptions: options })
 }
 
-/** Whether the agent lists every value that such a request names. */
-export const offersAll = (controls: Controls, { configOptions }: Fields): boolean =>
-  list(configOptions).every(({ configId, value }) => {
-    const option = list(controls.configOptions).find((_) => idOf(_) === configId)
-    return option?.type === "boolean" ? Predicate.isBoolean(value) : valuesOf(option ?? {}).some((_) => _ === value)
-  })
+/** Whether such a request changes only the three settings, and to values that the agent lists. */
+export const canRecord = (controls: Controls, { configOptions }: Fields): boolean =>
+  list(configOptions).every(
+    (params) =>
+      extras(controls)[text(params.configId) ?? ""] === params.value || asked(controls, { method: SET_OPTION, params }),
+  )
 
 /** The agent's answer to a change that leaves the controls so. */
 export const answer = (controls: Controls, { method }: Change): Fields =>

@@ -35,6 +35,9 @@ export const plan = (
 ): Effect.Effect<Plan, AdapterError> => {
   if (sessionId === null) return Effect.succeed({ method: "session/new", params: {} })
   const resume = { method: "session/resume", params: { sessionId } }
+  // In version 1, an agent that has replayed nothing has nothing to anchor the next prompt's cursor to.
+  const anchors = agent.version === 1 && agent.replays && fields(agent.client.session).cursors
+  if (isChecked && anchors) return Effect.succeed({ ...resume, method: "session/load" })
   if (agent.resumes && isChecked) return Effect.succeed(resume)
   if (agent.version === 2) {
     return Effect.succeed({ ...resume, params: { sessionId, replayFrom: { type: "start" } }, proof: "replay" })

@@ -46,8 +46,8 @@ export interface Options extends Pick<Agent, "idleEvidence"> {
   readonly greeting: Effect.Effect<Wire.Greeting, AdapterError>
   /** The parameters that open the session, but for its id. They may hold credentials, and are never stored. */
   readonly setup: () => Wire.Fields
-  /** Set where an editor has the session: what it shows of the settings. Its other options are put back at a wake. */
-  readonly shown?: () => Controls.Controls
+  /** Whether an editor has the session, so that the thread also keeps what only a replay to it needs. */
+  readonly isEditors?: boolean
 }
 
 export interface Session
@@ -79,7 +79,7 @@ export interface Session
 export const make: (options: Options) => Effect.Effect<Session, never, Scope.Scope> = Effect.fnUntraced(function* (
   options: Options,
 ) {
-  const { profile, launch, peer } = options
+  const { profile, launch, peer, isEditors = false } = options
   const { emit, env } = launch
   const fork = yield* FiberSet.makeRuntime()
   const secrets = () => Wire.secrets(env, options.setup().mcpServers)
@@ -92,7 +92,6 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   )
   const restored = Checkpoint.from(launch.session.checkpoint)?.timers ?? []
   const timers = profile.timers && (yield* Timers.make(profile.timers, restored, env.TZ))
-  const isEditors = options.shown !== undefined
   const recorder = Recorder.make({
     emit,
     version: () => greeting.version,
@@ -217,7 +216,6 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const restore = Effect.fnUntraced(function* ({ resume, cwd, settings: values, checkpoint }: Recorded) {
     const known = Checkpoint.from(checkpoint)
     const kept = (resume !== null && known) || { ...Checkpoint.empty, controls: known?.controls ?? {} }
-    const extras = { ...Controls.extras(kept.controls), ...Controls.extras(options.shown?.() ?? {}) }
     const isUnchanged =
       resume === null ||
       (known !== undefined && (yield* History.isUnchanged(profile.archive, { env, cwd, sessionId: resume }, known)))
@@ -238,7 +236,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const wasMirror = known === undefined || (known.isMirror && known.dialect === dialect)
     const isMirror = isUnchanged && wasMirror && (version === 1 || isEditors)
     history.begin(sessionId ?? "", { ...kept, answered: kept.answered || !search.isEmpty(), dialect, isMirror })
-    yield* settings.apply({ values, extras, optional: Opening.optional(known, values) })
+    yield* settings.apply({ values, extras: Controls.extras(kept.controls), optional: Opening.optional(known, values) })
   })
 
   const reload: Reload.Reload = yield* Reload.make({

@@ -5,9 +5,11 @@ import * as Stream from "effect/Stream"
 import type { Controls } from "@torpor/adapters/acp/Controls"
 import { replaysAll } from "@torpor/adapters/acp/Opening"
 import { unwrapped } from "@torpor/adapters/acp/Updates"
+import { isToolCall } from "@torpor/adapters/acp/Wire"
 import { FRESH_START } from "@torpor/core/host/Recovery"
 import * as Follow from "@torpor/core/protocol/Follow"
 import type { Content, Event, Update } from "@torpor/core/thread/Event"
+import { endsTool } from "@torpor/core/thread/Signals"
 import type { ThreadId } from "@torpor/core/thread/Thread"
 import type { TorporError } from "@torpor/core/TorporError"
 import type { Context } from "./Context.ts"
@@ -38,10 +40,15 @@ const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, 
   const playback = isVersion1 ? Playback.version1(editor) : Playback.version2(editor, sessionId)
   const { replayEnd } = agent.profile
   const messages = new Map<string, ReadonlyArray<Content>>()
+  /** The tool calls that have not ended, with their sessions. */
+  const calls = new Map<unknown, string>()
   let copied = 0
 
   const send = (stored: Update) => {
     const { update, sessionId: subagent } = unwrapped(stored)
+    if (endsTool(update) || update.status === "cancelled") calls.delete(update.toolCallId)
+    else if (isToolCall(update) && (update.status ?? update.sessionUpdate === "tool_call"))
+      calls.set(update.toolCallId, subagent ?? sessionId)
     const isEnd = update.sessionUpdate === replayEnd?.update.sessionUpdate && Equal.equals(update, replayEnd.update)
     if (subagent !== undefined || (isHistory(update) && !isEnd)) playback.send(subagent ?? sessionId, update)
   }
@@ -69,6 +76,9 @@ const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, 
   yield* Stream.runForEachArray(Follow.history(host, { thread }), (events) =>
     Effect.map(editor.caughtUp, () => events.forEach(show)),
   )
+  // Agents report no end of a call that was cut off, and replay it as failed.
+  for (const [toolCallId, session] of calls)
+    playback.send(session, { sessionUpdate: "tool_call_update", toolCallId, status: "failed" })
   playback.end()
   if (replayEnd?.isWanted(agent.greeting.client)) editor.update(sessionId, replayEnd.update)
 })

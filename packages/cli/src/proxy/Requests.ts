@@ -141,16 +141,14 @@ const end = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, erra
   const { host, editor, agent } = context
   const { thread } = seat
   const deletes = errand.message.method === "session/delete"
-  const letGo = Effect.andThen(
-    deletes ? Effect.ignore(host.remove({ thread })) : Effect.void,
-    Threads.detach(context, seat),
-  )
+  const letGo = Threads.detach(context, seat)
   // The next message of this session waits for all of this.
   const quiet = { ...errand, passed: () => {} }
 
   if (seat.live === undefined) {
     const message = Message.about(errand.message, seat.nativeId)
     if (deletes && !(yield* unbound(context, { ...quiet, message }))) return
+    if (deletes) yield* Threads.bury(context, seat)
     yield* letGo
     return editor.respond(errand.message, {})
   }
@@ -159,6 +157,7 @@ const end = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, erra
     Effect.flatMap((live) => inSession(live, quiet, true)),
   )
   if (!(yield* Effect.scoped(ask))) return seat.live?.session.reload.stay()
+  if (deletes) yield* Threads.bury(context, seat)
   // In a shared process, the thread counts as loaded until its group goes.
   if (agent.profile.separate) yield* Effect.ignore(host.unload({ thread }))
   if (seat.live === undefined) yield* letGo

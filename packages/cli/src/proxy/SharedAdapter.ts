@@ -78,18 +78,17 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
     const seat = seats.get(launch.session.threadId)
     if (seat?.entry === undefined) return yield* unseated
     const run = yield* seat.entry
-    let wasOpened = false
-    const session: Session.Session = yield* Session.make({
+    const session = yield* Session.make({
       ...agent,
       launch,
       peer: run.peer,
       greeting: Effect.as(run.greeted, greeting),
       setup: () => seat.setup,
-      shown: () => shown(),
+      isEditors: true,
     })
     const live: Seat.Live = { run, session, emit: launch.emit, terminals: new Set() }
     run.guests.add((seat.live = live)).delete(seat)
-    const shown = () => (wasOpened ? session.controls() : seat.controls)
+    let wasOpened = false
 
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
@@ -111,12 +110,12 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
     const stay = Effect.sync(() => run.setLeaving(live, false))
     const open: Connection["open"] = Effect.fnUntraced(function* (recorded) {
       const { first } = seat
-      const before = shown()
+      const shown = wasOpened ? session.controls() : seat.controls
       seat.first = undefined
       const name = (result: unknown) => (seat.editorId ??= text(fields(result).sessionId))
       const report = yield* session.open(recorded, first && relay(run, first, name))
       wasOpened = true
-      if (first === undefined) Seat.announce(editor, seat, before, session.controls())
+      if (first === undefined) Seat.announce(editor, seat, shown, session.controls())
       for (const message of seat.held.splice(0)) run.forward(Message.about(message, session.id()))
       return report
     })

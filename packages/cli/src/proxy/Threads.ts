@@ -1,6 +1,8 @@
 /** Gives the editor's sessions their threads: at a start, a fork or a load, and until a close. */
+import { realpathSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import * as Struct from "effect/Struct"
@@ -8,6 +10,7 @@ import * as Checkpoint from "@torpor/adapters/acp/Checkpoint"
 import * as Controls from "@torpor/adapters/acp/Controls"
 import * as History from "@torpor/adapters/acp/History"
 import { fields, text } from "@torpor/adapters/acp/Wire"
+import { command } from "@torpor/core/idle/Blocker"
 import type { Store } from "@torpor/core/store/Store"
 import { explain } from "@torpor/core/thread/Verify"
 import { settingNames, settingsOf, type Thread, type ThreadId } from "@torpor/core/thread/Thread"
@@ -23,10 +26,21 @@ type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
 /** An editor that restarts its agent does not wait for the old one to go. */
 const HANDOVER = Schedule.spaced(100).pipe(Schedule.upTo({ duration: 5000 }))
 
+/** A thread whose session was deleted has this for its editor's id, until its connection is over and it can be removed. */
+const tombstone = (thread: ThreadId): string => `deleted-${thread}`
+
+export const bury = ({ host }: Context, seat: Seat.Seat): Attempt<void> =>
+  host.alias({ thread: seat.thread, editorId: (seat.editorId = tombstone(seat.thread)) })
+
 /** The thread of a session that the editor names. Another agent's thread may hold the same native session. */
 export const recorded = ({ store, agent }: Context, sessionId: string): Attempt<Thread | undefined> =>
   Effect.map(store.find(sessionId), (threads) =>
-    threads.find((_) => _.agent === agent.name && (_.editorId === sessionId || _.nativeSessionId === sessionId)),
+    threads.find(
+      ({ id, editorId, ..._ }) =>
+        _.agent === agent.name &&
+        editorId !== tombstone(id) &&
+        (editorId === sessionId || _.nativeSessionId === sessionId),
+    ),
   )
 
 const attach = Effect.fnUntraced(function* (
@@ -54,9 +68,10 @@ const attach = Effect.fnUntraced(function* (
   return seat
 })
 
-/** The thread's record, if it never had a message. No agent can open such a session again, so the record is of no use. */
+/** The thread's record, if it was deleted or never had a message. No agent can open such a session again. */
 const ifEmpty = Effect.fnUntraced(function* (store: Store["Service"], id: ThreadId) {
   const [thread] = yield* store.find(id)
+  if (thread?.editorId === tombstone(id)) return thread.leftovers.length === 0 ? thread : undefined
   return thread?.prompted === false && (yield* store.cursor(id, 1)) === 0 ? thread : undefined
 })
 
@@ -71,7 +86,7 @@ export const detach: (context: Context, seat: Seat.Seat) => Effect.Effect<void> 
   yield* Scope.close(scope, Exit.void)
 })
 
-/** Removes the threads that an editor opened and never used: these, once closed, and any that a killed proxy left. */
+/** Removes the threads that an editor deleted or never used: these, once closed, and any that a killed proxy left. */
 export const sweep: (store: Store["Service"], seats: Seat.Seats) => Effect.Effect<void> = Effect.fnUntraced(
   function* (store, seats) {
     for (const id of [...seats.keys(), ...(yield* store.unused).map(({ id }) => id)]) {
@@ -130,17 +145,28 @@ const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: T
   return isWhole ? Controls.showing(known.controls, settingsOf(thread)) : undefined
 })
 
+const resolved = Option.liftThrowable((folder: string) => realpathSync(folder))
+
+/** The agent would work in the one folder, and the thread be verified against the other. */
+const refuseOtherFolder = ({ name, cwd }: Thread, asked = cwd): Attempt<void> =>
+  asked === cwd || Option.contains(resolved(asked), cwd)
+    ? Effect.void
+    : TorporError.invalid(
+        `Thread "${name}" works in ${cwd}. To go on in ${asked}, run ${command("rm", name)} and open it again: the agent keeps the conversation.`,
+      )
+
 /** Opens a session that has a thread: from the store if that shows all of it, or else through the agent. */
 export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
   Effect.fnUntraced(function* (context, known, request) {
     const { host, store, editor, seats } = context
     const { params, sessionId } = request
+    yield* refuseOtherFolder(known, text(params.cwd))
     const seat = seats.get(known.id) ?? (yield* attach(context, known.id, request))
     Object.assign(seat, { editorId: sessionId, setup: Seat.setupOf(request), whenUnloaded: undefined })
 
     const [thread = known] = yield* store.find(known.id)
     const controls = Mirror.canAnswer(request) ? yield* mirrored(context, thread) : undefined
-    if (controls !== undefined && Controls.offersAll(controls, params)) {
+    if (controls !== undefined && Controls.canRecord(controls, params)) {
       seat.nativeId = thread.nativeSessionId ?? undefined
       seat.controls = Controls.opening(controls, params)
       const [before, now] = [Controls.settings(controls), Controls.settings(seat.controls)]
