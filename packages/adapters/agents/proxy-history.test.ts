@@ -1,83 +1,18 @@
 /** What an editor is shown when it loads a thread, and whether that takes an agent. */
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { join } from "node:path"
 import schema from "@agentclientprotocol/sdk/schema/v2/schema.unstable.json" with { type: "json" }
 import { describe, expect, it } from "@effect/vitest"
 import { Ajv2020 } from "ajv/dist/2020.js"
 import * as Effect from "effect/Effect"
-import { type Client, type Frame, prompt } from "../../cli/test/proxyClient.ts"
+import { type Client, prompt } from "../../cli/test/proxyClient.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as MockModel from "../src/testing/MockModel.ts"
 import { tool } from "./acp-fixture.ts"
-import { begin, deskOf, type Name, names, reopen, wrapped } from "./proxy-agents.ts"
-
-const air = { version: 1, capabilities: ["sessionIndex", "sessionRewind", "loadReplayEnd"] }
-const AIR = { clientCapabilities: { session: { cursors: {} }, _meta: { jetbrains: { air } } } }
-
-const V2 = { protocolVersion: 2, info: { name: "test", version: "1" }, capabilities: {} }
-const LOAD = ["session/load", { mcpServers: [] }] as const
-const RESUME = ["session/resume", { replayFrom: { type: "start" } }] as const
-
-type Desk = Effect.Success<ReturnType<typeof deskOf>>
+import { begin, deskOf, names, reopen, wrapped } from "./proxy-agents.ts"
+import { AIR, askInV2, drawn, fromStore, RESUME, twoTurns, V2 } from "./proxy-history-fixture.ts"
 
 const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(schema, "acp")
-
-/** What an editor draws of the updates, for each session: the text of each message, and the end of each call and subagent. */
-const drawn = ({ frames }: Client) => {
-  const sessions: Record<string, Record<string, string>> = {}
-  for (const { sessionId, update } of frames.flatMap(({ method, params }) =>
-    method === "session/update" ? params : [],
-  )) {
-    const { sessionUpdate: kind, messageId, toolCallId, content, status } = update
-    const items = (sessions[sessionId] ??= {})
-    const text = [content ?? []]
-      .flat()
-      .map(({ text }) => text)
-      .join("")
-    const message = `${kind.replace("_chunk", "")} ${messageId}`
-    if (/^(user|agent)_.*_chunk$/.test(kind)) items[message] = (items[message] ?? "") + text
-    else if (/^(user|agent)_/.test(kind) && content !== undefined) items[message] = text
-    else if (toolCallId && status) items[toolCallId] = status
-    else if (kind === "cursor_update") items[update.cursorId] = "a cursor"
-    else if (kind === "subagent_update" && update.state) items[update.sessionId] = update.state.state
-  }
-  return sessions
-}
-
-const askInV2 = Effect.fnUntraced(function* (editor: Client, sessionId: string, text: string) {
-  const from = editor.frames.length
-  yield* editor.request("session/prompt", prompt(sessionId, text))
-  const hasEnded = ({ params }: Frame) => params?.sessionId === sessionId && params.update?.stopReason
-  yield* eventually(
-    Effect.sync(() => editor.frames.slice(from).some(hasEnded)),
-    Boolean,
-  )
-})
-
-/** Begins a session of two turns, as a client that can rewind. */
-const twoTurns = Effect.fnUntraced(function* (editor: Client, cwd: string) {
-  yield* editor.initialize(AIR)
-  const id = yield* editor.open(cwd)
-  for (const text of ["first", "second"]) yield* editor.ask(id, text)
-  return id
-})
-
-const rewindLastTurn = (agent: Name, editor: Client, sessionId: string) => {
-  if (agent === "qwen-code") return editor.request("rewindSession", { sessionId, targetTurnIndex: 1 })
-  const { cursorId } = editor.updates("cursor_update").findLast(({ capabilities }) => capabilities.rewind)!
-  return editor.request("_session/rewind", { sessionId, cursorId })
-}
-
-/** Loads a thread in a new window, which must not wake it. */
-const fromStore = Effect.fnUntraced(function* (desk: Desk, sessionId: string, params = {}, hello = {}) {
-  const { generation } = yield* desk.view(sessionId)
-  const editor = desk.proxy()
-  const { protocolVersion } = yield* editor.initialize(hello)
-  const [method, how] = protocolVersion === 2 ? RESUME : LOAD
-  yield* editor.request(method, { sessionId, cwd: desk.cwd, ...how, ...params })
-  expect(yield* desk.view(sessionId)).toMatchObject({ state: "unloaded", generation })
-  return editor
-})
 
 describe.each(names)("%s behind the proxy", (agent) => {
   it.live("opens its sessions with and without Torpor, from the store unless they went on elsewhere", () =>
@@ -145,43 +80,6 @@ describe.each(names)("%s behind the proxy", (agent) => {
     }),
   )
 
-  it.live("finds the turn that follows a rewind on disk", () =>
-    Effect.gen(function* () {
-      const { proxy, cwd, json, unload } = yield* deskOf(agent)
-      const editor = proxy()
-      const id = yield* twoTurns(editor, cwd)
-      yield* rewindLastTurn(agent, editor, id)
-      yield* editor.ask(id, "third")
-
-      yield* unload(id)
-
-      const [{ evidence }] = yield* json("receipts", id)
-      expect(readFileSync(evidence.persistence.replace("the last turn is in ", ""), "utf8")).toContain(
-        "You said: third",
-      )
-      expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["first","third"]`)
-    }),
-  )
-
-  it.live.each(["an unload", "the editor's exit", "a close"])("opens a rewound thread from the store after %s", (end) =>
-    Effect.gen(function* () {
-      const desk = yield* deskOf(agent)
-      const editor = desk.proxy()
-      const sessionId = yield* twoTurns(editor, desk.cwd)
-      yield* rewindLastTurn(agent, editor, sessionId)
-      yield* editor.ask(sessionId, "third")
-      const from = editor.frames.length
-
-      if (end === "an unload") yield* Effect.andThen(desk.unload(sessionId), editor.ask(sessionId, "fourth"))
-      if (end === "a close" && agent !== "qwen-code") yield* editor.request("session/close", { sessionId })
-      yield* editor.quit
-
-      const later = end === "an unload" ? "You said: fourth" : ""
-      expect([editor.said(from), editor.updates("user_message_chunk", from)]).toEqual([later, []])
-      expect((yield* fromStore(desk, sessionId, {}, AIR)).said()).toBe(`You said: firstYou said: third${later}`)
-    }),
-  )
-
   it.live("opens a cancelled turn from the store, with the options that the load names", () =>
     Effect.gen(function* () {
       const desk = yield* deskOf(agent)
@@ -236,24 +134,6 @@ describe.each(names)("%s behind the proxy", (agent) => {
     }),
   )
 
-  it.live("shows a rewind that was made elsewhere, also after a wake", () =>
-    Effect.gen(function* () {
-      const { plain, proxy, cwd } = yield* deskOf(agent)
-      const before = proxy()
-      const sessionId = yield* twoTurns(before, cwd)
-      yield* before.quit
-      const elsewhere = plain()
-      yield* reopen(elsewhere, cwd, sessionId, AIR)
-      yield* Effect.andThen(rewindLastTurn(agent, elsewhere, sessionId), elsewhere.quit)
-
-      const resuming = proxy()
-      yield* resuming.initialize(AIR)
-      yield* Effect.andThen(resuming.request("session/resume", { sessionId, cwd }), resuming.quit)
-
-      expect(yield* reopen(proxy(), cwd, sessionId, AIR)).toBe("You said: first")
-    }),
-  )
-
   it.live("opens from the store a thread that was only looked at elsewhere", () =>
     Effect.gen(function* () {
       const { plain, proxy, cwd, view } = yield* deskOf(agent)
@@ -275,45 +155,6 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
     agent === "claude-acp"
       ? tool("Agent", { description: "Errand", prompt: "errand", subagent_type: "general-purpose" })
       : tool("multi_agent_v1.spawn_agent", { message: "errand" })
-
-  it.live("opens a fork from the store, with the cursors that the fork has", () =>
-    Effect.gen(function* () {
-      const desk = yield* deskOf(agent)
-      const { cwd } = desk
-      const editor = desk.proxy()
-      const id = yield* twoTurns(editor, cwd)
-      yield* editor.ask(id, "third")
-      const { cursorId } = editor.updates("cursor_update").findLast(({ capabilities }) => capabilities.rewind)!
-      const { sessionId } = yield* editor.request("session/fork", { sessionId: id, cwd, mcpServers: [], cursorId })
-      yield* Effect.all([desk.unload(sessionId), editor.quit])
-
-      const next = yield* fromStore(desk, sessionId, {}, AIR)
-
-      expect(next.said()).toBe("You said: firstYou said: second")
-      const ends = next.updates("session_info_update").filter(({ _meta }) => _meta?.jetbrains?.air.loadReplayEnd)
-      expect(ends).toHaveLength(agent === "claude-acp" ? 1 : 0)
-      yield* rewindLastTurn(agent, next, sessionId)
-      expect(yield* next.ask(sessionId, "recall")).toBe(`Earlier you said: ["first"]`)
-    }),
-  )
-
-  it.live("gives the first prompt after a wake a cursor to rewind to", () =>
-    Effect.gen(function* () {
-      const { proxy, cwd, unload } = yield* deskOf(agent)
-      const editor = proxy()
-      const id = yield* twoTurns(editor, cwd)
-      const { messageId } = editor.updates("agent_message_chunk").at(-1)!
-      yield* unload(id)
-      const from = editor.frames.length
-
-      expect(yield* editor.ask(id, "third")).toBe("You said: third")
-
-      expect(editor.updates("cursor_update", from)[0]).toMatchObject({
-        capabilities: { rewind: {} },
-        anchor: { messageId },
-      })
-    }),
-  )
 
   it.live("never shows a deleted conversation again", () =>
     Effect.gen(function* () {
@@ -355,37 +196,6 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
 
       const { result } = (yield* fromStore(desk, sessionId, { configOptions })).frames.find(({ id }) => id === 2)!
       expect(result.configOptions).toContainEqual(expect.objectContaining({ id: fast, currentValue: "on" }))
-    }),
-  )
-
-  it.live("leaves the load to the agent, once, for an editor with other capabilities", () =>
-    Effect.gen(function* () {
-      const desk = yield* deskOf(agent)
-      const before = desk.proxy()
-      const id = yield* begin(before, desk.cwd)
-      yield* before.quit
-
-      const editor = desk.proxy()
-      yield* Effect.all([reopen(editor, desk.cwd, id, AIR), editor.quit])
-
-      expect(editor.updates("cursor_update")).not.toEqual([])
-      expect(drawn(yield* fromStore(desk, id, {}, AIR))).toEqual(drawn(editor))
-    }),
-  )
-
-  it.live("keeps a narrower mode that is set just before the close of a rewound thread", () =>
-    Effect.gen(function* () {
-      const { proxy, cwd, view } = yield* deskOf(agent)
-      const { asking, choices } = wrapped[agent]
-      const editor = proxy()
-      const sessionId = yield* twoTurns(editor, cwd)
-      yield* editor.request("session/set_mode", { sessionId, modeId: choices.mode })
-      yield* rewindLastTurn(agent, editor, sessionId)
-
-      const narrowing = editor.begin("session/set_mode", { sessionId, modeId: asking })
-      const [{ error }] = yield* Effect.all([narrowing, editor.begin("session/close", { sessionId }), editor.quit])
-
-      expect((yield* view(sessionId)).accepted.permissionMode).toBe(error ? choices.mode : asking)
     }),
   )
 
@@ -472,29 +282,6 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
     }),
   )
 })
-
-it.live("shows no prompt that claude-acp refused", () =>
-  Effect.gen(function* () {
-    const desk = yield* deskOf("claude-acp")
-    const editor = desk.proxy()
-    const id = yield* begin(editor, desk.cwd)
-    expect(yield* editor.call("session/prompt", prompt(id, "/clear"))).toHaveProperty("error")
-    yield* editor.quit
-
-    expect((yield* fromStore(desk, id)).updates("user_message_chunk")).toMatchObject([{ content: { text: "first" } }])
-  }),
-)
-
-it.live("shows no rewound turn after Qwen Code's /clear", () =>
-  Effect.gen(function* () {
-    const desk = yield* deskOf("qwen-code")
-    const editor = desk.proxy()
-    const id = yield* twoTurns(editor, desk.cwd)
-    yield* Effect.all([rewindLastTurn("qwen-code", editor, id), editor.ask(id, "/clear"), editor.quit])
-
-    expect((yield* fromStore(desk, id, {}, AIR)).said()).toBe("")
-  }),
-)
 
 // Codex refuses a second writer.
 describe.each(["claude-acp", "qwen-code"] as const)("%s behind the proxy", (agent) => {

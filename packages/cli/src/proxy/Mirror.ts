@@ -1,4 +1,4 @@
-/** Answers an editor's load or resume from the store, in place of the agent. */
+/** Shows an editor a thread from the store, in place of the agent. */
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Stream from "effect/Stream"

@@ -15,6 +15,7 @@ import type { Settings, Thread } from "@torpor/core/thread/Thread"
 import type { TorporError } from "@torpor/core/TorporError"
 import * as Close from "./Close.ts"
 import type { Context } from "./Context.ts"
+import { load } from "./Load.ts"
 import * as Message from "./Message.ts"
 import * as Seat from "./Seat.ts"
 import { relayPrompt } from "./SharedAdapter.ts"
@@ -201,7 +202,7 @@ export const handle: (context: Context, errand: Errand) => Handling = Effect.fnU
 
   if (opens && sessionId !== undefined && method !== "session/fork") {
     const known = yield* Threads.recorded(context, sessionId)
-    return yield* known === undefined ? Threads.begin(context, message) : Threads.load(context, known, message)
+    return yield* known === undefined ? Threads.begin(context, message) : load(context, known, message)
   }
   if (seat !== undefined) return yield* seated(context, seat, errand)
   if (opens) return yield* Threads.begin(context, message)
