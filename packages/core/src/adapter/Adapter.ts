@@ -102,7 +102,7 @@ export interface Connection {
   readonly probe?: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
   /**
    * For an agent with a conditional close: asks it to let go. With a finding, the connection stays as it was. If it let
-   * go and another connection of a shared tree did not, `open` is called again.
+   * go and the close is called off, by a message or by another connection of a shared tree, `open` is called again.
    */
   readonly release?: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
   /** Run once each, in this order, also after a failed `open`. The host proves the exit before `persistence`. */
