@@ -408,6 +408,23 @@ describe("threads that share an agent", () => {
     }),
   )
 
+  it.effect("take no message on a connection that is opened again in a wider mode", () =>
+    Effect.gen(function* () {
+      const { a, b, script } = yield* sharing
+      const consent = yield* Deferred.make<[]>()
+      script.release = (connection) => (connection === b.connection ? Deferred.await(consent) : Effect.succeed([]))
+      script.open = (_, report) =>
+        Effect.succeed({ ...report, accepted: { ...report.accepted, permissionMode: "wide" } })
+      yield* advance(TIMEOUT)
+
+      yield* a.send("wait")
+      yield* Deferred.succeed(consent, [])
+      yield* advance(0)
+
+      expect([yield* a.heard, (yield* a.turns).wait]).toEqual([["hello"], "queued"])
+    }),
+  )
+
   it.effect("name the thread that blocks the others", () =>
     Effect.gen(function* () {
       const { host, a, b } = yield* sharing

@@ -37,7 +37,8 @@ export type Input =
   /** The store did not take the word that this message is being submitted. */
   | { readonly _tag: "NotSaved"; readonly id: string }
   | { readonly _tag: "Switched" }
-  | { readonly _tag: "CloseRefused" }
+  /** With `exited`, the connection has meanwhile ended, or failed to open again, and must take no message. */
+  | { readonly _tag: "CloseRefused"; readonly exited?: string | undefined }
   | { readonly _tag: "Closed" }
   /** A receipt fell short, or the actor itself failed. */
   | { readonly _tag: "Doubt"; readonly detail: string }
@@ -157,7 +158,10 @@ const react = (thread: string, state: State, input: Input): Step => {
       break
 
     case "unloading":
-      if (input._tag === "CloseRefused") return [{ ...state, phase: "loaded" }]
+      if (input._tag === "CloseRefused") {
+        const loaded: State = { ...state, phase: "loaded" }
+        return input.exited === undefined ? [loaded] : react(thread, loaded, { _tag: "Exited", detail: input.exited })
+      }
       if (input._tag === "Closed") return letGo("unloaded")
       break
 

@@ -35,14 +35,7 @@ const consent = Effect.fnUntraced(function* (actor: Actor, link: Link, plan: Clo
     yield* Effect.catch(open(actor, link), ({ message }) => Effect.sync(() => (link.exited ??= message)))
   }
   // An exit is ignored during a close, so one that happened meanwhile is told again.
-  yield* actor.call(
-    Effect.suspend(() =>
-      Effect.andThen(
-        actor.step({ _tag: "CloseRefused" }),
-        link.exited === undefined ? Effect.void : actor.step({ _tag: "Exited", detail: link.exited }),
-      ),
-    ),
-  )
+  yield* actor.call(Effect.suspend(() => actor.step({ _tag: "CloseRefused", exited: link.exited })))
   return false
 })
 
