@@ -46,7 +46,7 @@ describe("codex-acp", () => {
       const chat = yield* start()
       yield* chat.ask(tool("multi_agent_v1.spawn_agent", { message: "errand" }))
       yield* model.asked("errand")
-      expect(kinds(yield* chat.view)).toContain("subagent")
+      expect(kinds(yield* chat.until(({ blockers }) => blockers.length < 2))).toEqual(["subagent"])
 
       yield* Deferred.succeed(reply, { text: "From the subagent." })
       yield* chat.unload

@@ -25,7 +25,7 @@ describe("work that Codex does while it calls itself idle", () => {
       const chat = yield* start()
       yield* chat.ask(tool("multi_agent_v1.spawn_agent", { message: "errand" }))
       yield* model.asked("errand")
-      expect((yield* chat.view).blockers).toContainEqual(expect.objectContaining({ kind: "subagent" }))
+      expect((yield* chat.until(({ blockers }) => blockers.length < 2)).blockers).toMatchObject([{ kind: "subagent" }])
 
       yield* Deferred.succeed(reply, { text: "From the subagent." })
       yield* chat.unload
@@ -234,8 +234,10 @@ describe("processes", () => {
       addConfig(`shell_environment_policy.inherit = "core"`)
       const chat = yield* start(mode("danger-full-access"))
       yield* chat.ask("run: setsid -f sh -c 'touch up; exec sleep 600' > /dev/null 2>&1; until [ -e up ]; do :; done")
-      const { blockers } = yield* chat.until(({ processes }) => processes.some(({ name }) => name === "sleep"))
-      expect(blockers).toContainEqual(expect.objectContaining({ kind: "job" }))
+      const { blockers } = yield* chat.until(
+        ({ processes, blockers }) => blockers.length < 2 && processes.some(({ name }) => name === "sleep"),
+      )
+      expect(blockers).toMatchObject([{ kind: "job" }])
     }),
   )
 })

@@ -318,13 +318,13 @@ describe("codex-acp behind the proxy", () => {
       Effect.gen(function* () {
         const reply = yield* Deferred.make<MockModel.Reply>()
         const script: MockModel.Script = (_) => (_.prompt === "errand" ? Deferred.await(reply) : MockModel.steered(_))
-        const { proxy, cwd, model, unload, view } = yield* deskOf("codex-acp", { script })
+        const { proxy, cwd, model, unload, until } = yield* deskOf("codex-acp", { script })
         const editor = proxy()
         yield* editor.initialize({ clientCapabilities })
         const id = yield* editor.open(cwd)
         yield* editor.ask(id, tool("multi_agent_v1.spawn_agent", { message: "errand" }))
         yield* model.asked("errand")
-        expect(kinds(yield* view(id))).toContain("subagent")
+        expect(kinds(yield* until(id, ({ blockers }) => blockers.length < 2))).toEqual(["subagent"])
 
         yield* Deferred.succeed(reply, { text: "From the subagent." })
         yield* unload(id)

@@ -45,7 +45,7 @@ describe("Qwen Code", () => {
       const chat = yield* start()
       yield* chat.ask(tool("agent", { description: "Errand", prompt: "errand", subagent_type: "general-purpose" }), all)
       yield* model.asked("errand")
-      expect(kinds(yield* chat.view)).toContain("subagent")
+      expect(kinds(yield* chat.until(({ blockers }) => blockers.length < 2))).toEqual(["subagent"])
 
       yield* Deferred.succeed(reply, { text: "From the subagent." })
       yield* chat.unload
