@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { Finding } from "../idle/Blocker.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Answer, Content, Request, Update } from "../thread/Event.ts"
-import type { Env, Identity, Settings, ThreadId } from "../thread/Thread.ts"
+import type { Env, Identity, Rule, Settings, ThreadId } from "../thread/Thread.ts"
 import { invalid, type Mismatch, type TorporError } from "../TorporError.ts"
 
 /**
@@ -27,6 +27,8 @@ export interface Session {
   readonly settings: Settings
   /** What the adapter last reported as its checkpoint, or `null`. */
   readonly checkpoint: unknown
+  /** What the user has allowed with "always" and has not revoked. The agent must get these rules and no others. */
+  readonly rules: ReadonlyArray<Rule>
 }
 
 /** What the agent says that it holds. The host compares this with the record before any message is sent. */
@@ -62,6 +64,23 @@ export type Signal =
   | { readonly _tag: "WorkChanged" }
   /** The record must follow the agent. `prompted: false` goes with a new native session that has no history yet. */
   | ({ readonly _tag: "Changed"; readonly prompted?: boolean } & Partial<Omit<Report, "cwd" | "anew">>)
+  /** The user answered "always". The thread keeps these rules, and each later `Session` has them. */
+  | { readonly _tag: "Allowed"; readonly rules: ReadonlyArray<Rule> }
+  /**
+   * The agent is calling on this MCP server. What its helpers start from this turn on is a job, and after the next wake
+   * the model is told that the server was restarted. With `null`, it may have called on one that it does not name.
+   */
+  | { readonly _tag: "UsedServer"; readonly name: string | null }
+  /**
+   * The model has read or written this file, by absolute path. Only for an agent that tells its model of later changes to
+   * such a file, and forgets to after a resume: the host then tells the model in its place.
+   */
+  | { readonly _tag: "SawFile"; readonly path: string }
+  /**
+   * The model may rely on something else that ends with this connection, such as the shell's folder. `ifLost` is the
+   * sentence that it gets after the next wake. It replaces the last one for the same `subject`, and `null` withdraws that.
+   */
+  | { readonly _tag: "Relies"; readonly subject: string; readonly ifLost: string | null }
   /** The whole conversation so far, as the agent would show it to an editor. The thread's own history stays as it is. */
   | { readonly _tag: "Replayed"; readonly updates: ReadonlyArray<Update> }
   | { readonly _tag: "Note"; readonly text: string }
@@ -80,11 +99,25 @@ export interface Launch {
 export type Evidence = Effect.Effect<string, AdapterError>
 
 export interface Connection {
-  /** Starts or resumes the session with every setting, and reads back what the agent accepted. */
+  /** What the host may assume of the agent's processes. With neither, more of them count as jobs, which is safe. */
+  readonly processes?: {
+    /** Its shell commands leave its process group. A server that it starts in that group later on is then a helper too. */
+    readonly commandsLeaveGroup?: boolean
+    /**
+     * It emits `UsedServer` for every use of an MCP server, and every process that runs the user's commands has been given
+     * to `tree.ownAgent`. What a server starts during a turn that does not use any is then a helper too.
+     */
+    readonly reportsServerUse?: boolean
+  }
+  /**
+   * Starts or resumes the session with every setting, and reads back what the agent accepted. It waits for the agent's
+   * MCP servers: their tools must be there for the first message, and the workers that they have by then are helpers.
+   */
   readonly open: (session: Session) => Effect.Effect<Report, AdapterError>
   /**
    * Hands one message to the agent; `TurnEnded` follows. The host submits one message at a time, and each at most once.
-   * Fail only when the agent has certainly not seen the message, since it may then be sent again.
+   * Fail only when the agent has certainly not seen the message, since it may then be sent again. After a wake, the
+   * first block may be the host's own notice to the model.
    */
   readonly submit: (message: {
     readonly id: string
@@ -95,6 +128,11 @@ export interface Connection {
   readonly answer: (requestId: string, answer: Answer) => Effect.Effect<void, AdapterError>
   /** Changes these settings, and returns all that the agent now reports. */
   readonly configure: (settings: Settings) => Effect.Effect<Settings, AdapterError>
+  /**
+   * Read-only, and asked before each message, so it must be quick: whether another program has added to the session's
+   * history, which this agent does not know of. If so, the host unloads it and resumes.
+   */
+  readonly isBehind?: Effect.Effect<boolean>
   /**
    * Read-only: what the agent is doing besides the host's own turn and requests. No finding means idle.
    * A probe that is absent, fails or takes too long means `unknown`.
@@ -148,6 +186,14 @@ export interface Adapter {
    * keep what it needs in the checkpoint. An adapter without it verifies the history in `open`.
    */
   readonly checkHistory?: (session: Session, env?: Env) => Effect.Effect<void, AdapterError>
+  /**
+   * For `recover --accept`, with no agent running. If the session would be refused for something that the user can give
+   * up, such as the end of its history, gives the checkpoint under which it resumes and a sentence on what is given up.
+   */
+  readonly accept?: (
+    session: Session,
+    env: Env,
+  ) => Effect.Effect<{ readonly checkpoint: unknown; readonly note: string } | undefined, AdapterError>
   /**
    * The tree that the session's connection joins, if not a new one. Connections that share a tree are unloaded together
    * or not at all.

@@ -24,6 +24,8 @@ export const newThread = (fields: Pick<Thread, "name" | "agent" | "cwd" | "creat
   accepted: {},
   offered: {},
   identity: null,
+  rules: [],
+  reliance: { state: {}, files: {} },
   pinned: false,
   lineage: null,
   leftovers: [],

@@ -42,6 +42,19 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
     `CREATE TABLE receipts (thread TEXT NOT NULL, receipt TEXT NOT NULL)`,
     `CREATE INDEX receipts_of_thread ON receipts (thread)`,
   ],
+  [
+    `ALTER TABLE threads ADD COLUMN reliance TEXT NOT NULL DEFAULT '{"state":{},"files":{}}'`,
+    `ALTER TABLE threads ADD COLUMN rules TEXT NOT NULL DEFAULT '[]'`,
+    // Format 1 kept what "always" had allowed in the checkpoints of Claude Code and of Codex.
+    `UPDATE threads SET rules = (
+      SELECT json_group_array(json_object('id', id, 'label', label)) FROM (
+        SELECT value AS id, value AS label FROM json_each(checkpoint, '$.grants.allow')
+        UNION ALL SELECT 'folder:' || value, 'the folder ' || value
+          FROM json_each(checkpoint, '$.grants.additionalDirectories')
+        UNION ALL SELECT value, 'the request with the digest ' || value FROM json_each(checkpoint, '$.always')
+      )
+    ) WHERE agent IN ('claude-code', 'codex') AND json_valid(checkpoint)`,
+  ],
 ]
 
 /** Brings the store up to date. A store that is current is only read, so that opening it takes no write lock. */

@@ -30,6 +30,8 @@ const ThreadRow = Schema.Struct({
   accepted: json(Settings),
   offered: json(Settings),
   identity: Schema.NullOr(json(Identity)),
+  rules: json(Thread.fields.rules),
+  reliance: json(Thread.fields.reliance),
   lineage: Schema.NullOr(json(Lineage)),
   leftovers: json(Thread.fields.leftovers),
   quarantine: Schema.NullOr(json(Thread.fields.quarantine)),

@@ -32,7 +32,7 @@ export interface Turn {
 }
 
 /** What a list of threads leaves out. These columns are most of a row, and a list may be of very many. */
-export const unlisted = ["checkpoint", "identity", "lineage", "leftovers", "offered"] as const
+export const unlisted = ["checkpoint", "identity", "lineage", "leftovers", "offered", "reliance"] as const
 export type Listed = Omit<Thread, (typeof unlisted)[number]>
 
 /** The conversation as its agent replayed it. For an editor, it takes the place of the events up to `seq`. */

@@ -20,6 +20,8 @@ export const Request = Schema.Struct({
   title: Schema.String,
   /** For an approval, the tool's input. */
   input: Schema.optionalKey(Schema.Unknown),
+  /** For an approval, what the answer "always" would allow from then on. */
+  always: Schema.optionalKey(Schema.String),
   questions: Schema.optionalKey(
     Schema.Array(Schema.Struct({ text: Schema.String, options: Schema.Array(Schema.String) })),
   ),

@@ -1,5 +1,6 @@
 /** What a thread does with each signal of its agent. All of it runs on the actor's fiber. */
 import { randomUUID } from "node:crypto"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Signal } from "../adapter/Adapter.ts"
 import type { Actor } from "./Actor.ts"
@@ -52,6 +53,14 @@ export const handle = (actor: Actor, signal: Signal): Effect.Effect<void> => {
       return Effect.sync(() => resolve(actor, signal.requestId, null))
     case "WorkChanged":
       return Effect.sync(() => actor.touch())
+    case "Allowed":
+      return Effect.sync(() =>
+        journal.update({ rules: Arr.unionWith(thread.rules, signal.rules, (a, b) => a.id === b.id) }),
+      )
+    case "UsedServer":
+    case "SawFile":
+    case "Relies":
+      return Effect.void
     case "Replayed":
       return Effect.sync(() => journal.setReplay(signal.updates))
     case "Note":

@@ -23,7 +23,20 @@ export type Env = typeof Env.Type
 export const Identity = Schema.Record(Schema.String, Schema.String)
 export type Identity = typeof Identity.Type
 
-/** What a connection closed for. */
+/** Something that the user has allowed with "always". `id` is in the adapter's own terms, and `label` is for people. */
+export const Rule = Schema.Struct({ id: Schema.String, label: Schema.String })
+export type Rule = typeof Rule.Type
+
+/** What the model relies on that no resume brings back, each with the generation of the connection that has it. */
+export const Reliance = Schema.Struct({
+  /** By subject, the sentence that the model gets once that connection is over. */
+  state: Schema.Record(Schema.String, Schema.Struct({ generation: Schema.Int, ifLost: Schema.String })),
+  /** By path, the files that it has seen, each with its size and time of change when it last knew them. */
+  files: Schema.Record(Schema.String, Schema.Struct({ generation: Schema.Int, stamp: Schema.String })),
+})
+export type Reliance = typeof Reliance.Type
+
+/** What a connection closed for. `stale` is an agent that a message could not go to as it was, and that was resumed. */
 export const CloseReason = Schema.Literals([
   "timeout",
   "cap",
@@ -33,6 +46,7 @@ export const CloseReason = Schema.Literals([
   "refused",
   "crash",
   "recover",
+  "stale",
 ])
 export type CloseReason = typeof CloseReason.Type
 
@@ -61,6 +75,8 @@ export const Thread = Schema.Struct({
   /** The settings for which the last resume was refused. `recover --accept` adopts exactly these. */
   offered: Settings,
   identity: Schema.NullOr(Identity),
+  rules: Schema.Array(Rule),
+  reliance: Reliance,
   pinned: Schema.Boolean,
   /** The processes of the current connection, and those of earlier ones whose jobs were left running. */
   lineage: Schema.NullOr(Lineage),

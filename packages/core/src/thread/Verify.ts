@@ -12,6 +12,7 @@ export const sessionOf = (thread: Thread): Session => ({
   resume: thread.prompted ? thread.nativeSessionId : null,
   settings: settingsOf(thread),
   checkpoint: thread.checkpoint,
+  rules: thread.rules,
 })
 
 export const refusal = (thread: Thread, mismatch: Mismatch, detail: string): Reason => ({
