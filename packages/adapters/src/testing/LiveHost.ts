@@ -28,7 +28,7 @@ import * as MockModel from "./MockModel.ts"
 import * as Sandbox from "./Sandbox.ts"
 import * as Witness from "./Witness.ts"
 
-export interface Options extends Pick<Sandbox.Options, "bins" | "mcp"> {
+export interface Options extends Pick<Sandbox.Options, "bins" | "mcp" | "furnish"> {
   /** The name of a built-in agent or of one that `config` defines, or an adapter of your own. */
   readonly agent: string | Adapter
   /** How the agent's home is set up. By default, as for the built-in agent of that name. */
@@ -112,7 +112,7 @@ export const make: (options: Options) => Effect.Effect<LiveHost, never, Scope.Sc
     if (recipe === undefined) return yield* Effect.die(new Error(`The agent "${agent}" needs a \`sandbox\` recipe.`))
 
     const model = yield* MockModel.make(options.script)
-    const bare = yield* Sandbox.make({ agent: recipe, modelUrl: model.url, bins: options.bins, mcp: options.mcp })
+    const bare = yield* Sandbox.make({ ...options, agent: recipe, modelUrl: model.url })
     const sandbox = { ...bare, env: { ...bare.env, ...options.env } }
     yield* Effect.addFinalizer(() => Witness.clear(sandbox))
 

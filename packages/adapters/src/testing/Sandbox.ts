@@ -4,7 +4,9 @@ import { FileSystem } from "effect/FileSystem"
 import type { PlatformError } from "effect/PlatformError"
 import * as Rec from "effect/Record"
 import type * as Scope from "effect/Scope"
+import { createHash } from "node:crypto"
 import { delimiter, dirname, join } from "node:path"
+import * as Furnishing from "./Furnishing.ts"
 import * as McpServer from "./McpServer.ts"
 
 export type Agent = "claude-code" | "codex" | "qwen-code" | "gemini" | "opencode" | "claude-acp" | "codex-acp"
@@ -18,23 +20,26 @@ export interface Options {
   readonly bins?: ReadonlyArray<string>
   /** Adds the stdio MCP server `tiny`, with its tool `echo {text}`, to the agent's user settings. */
   readonly mcp?: boolean
+  /** Furnishes the home and the workspace with these pieces, or with all of them. */
+  readonly furnish?: true | ReadonlyArray<Furnishing.Piece>
 }
 
 export interface Sandbox {
   readonly home: string
   readonly cwd: string
-  /** The path of the MCP server's program, which exists if `mcp` was set. */
+  /** The path of the MCP server's program, which exists if there is a server. */
   readonly mcpServer: string
   /** The whole environment. Nothing in it comes from this process, so do not merge it with `process.env`. */
   readonly env: Readonly<Record<string, string>>
 }
 
-/** What a recipe is told: the mock model's URL, two folders, and the MCP servers to set up. */
-export interface Site {
+/** What a recipe is told: the mock model's URL, three folders, and what to set up. */
+export interface Site extends Furnishing.Extras {
   readonly url: string
+  readonly home: string
   readonly cwd: string
   readonly tmp: string
-  readonly mcpServers: Record<string, { readonly command: string; readonly args: ReadonlyArray<string> }>
+  readonly mcpServers: Record<string, Furnishing.McpCommand>
 }
 
 /** An agent's variables, and its files by their path under the home. An object is written as JSON. */
@@ -45,7 +50,14 @@ export type Recipe = (site: Site) => {
 
 const key = "dummy"
 
-const claude: Recipe = ({ url, tmp, mcpServers }) => ({
+/** Hooks as Claude Code takes them. The other agents have copied the shape. */
+const hookSettings = (hooks: Site["hooks"], toolEvent = "PreToolUse") =>
+  hooks && {
+    SessionStart: [{ hooks: [{ type: "command", command: hooks.sessionStart }] }],
+    [toolEvent]: [{ hooks: [{ type: "command", command: hooks.beforeTool }] }],
+  }
+
+const claude: Recipe = ({ url, tmp, mcpServers, hooks, rules, plugin }) => ({
   env: {
     ANTHROPIC_API_KEY: key,
     ANTHROPIC_BASE_URL: url,
@@ -56,12 +68,29 @@ const claude: Recipe = ({ url, tmp, mcpServers }) => ({
   },
   files: {
     // Left unset, the mode can be `auto`, in which the model judges each tool call. A script cannot.
-    ".claude/settings.json": { permissions: { defaultMode: "default" } },
+    ".claude/settings.json": {
+      permissions: {
+        defaultMode: "default",
+        ...(rules && { allow: [`Bash(${rules.allow} *)`], deny: [`Bash(${rules.deny} *)`] }),
+      },
+      hooks: hookSettings(hooks),
+    },
     ".claude.json": { mcpServers },
+    ...(plugin && {
+      [`.claude/skills/${plugin.name}/.claude-plugin/plugin.json`]: { name: plugin.name },
+      [`.claude/skills/${plugin.name}/skills/${plugin.name}/SKILL.md`]: plugin.skill,
+    }),
   },
 })
 
-const codex: Recipe = ({ url, mcpServers }) => ({
+/** Codex runs a hook only once the user has reviewed it, and records that as a hash of the hook. */
+const reviewedHook = (home: string, event: string, command: string) => {
+  const hook = { event_name: event, hooks: [{ async: false, command, timeout: 600, type: "command" }] }
+  const hash = createHash("sha256").update(JSON.stringify(hook)).digest("hex")
+  return `hooks.state."${home}/.codex/hooks.json:${event}:0:0".trusted_hash = "sha256:${hash}"`
+}
+
+const codex: Recipe = ({ url, home, mcpServers, hooks, rules, plugin }) => ({
   env: { OPENAI_API_KEY: key },
   files: {
     // Later models offer custom tools in place of plain functions.
@@ -76,8 +105,24 @@ const codex: Recipe = ({ url, mcpServers }) => ({
         ([name, { command, args }]) =>
           `mcp_servers.${name} = { command = ${JSON.stringify(command)}, args = ${JSON.stringify(args)} }`,
       ),
+      ...(hooks
+        ? [
+            reviewedHook(home, "session_start", hooks.sessionStart),
+            reviewedHook(home, "pre_tool_use", hooks.beforeTool),
+          ]
+        : []),
       "",
     ].join("\n"),
+    ...(hooks && { ".codex/hooks.json": { hooks: hookSettings(hooks) } }),
+    ...(rules && {
+      ".codex/rules/default.rules": [
+        `prefix_rule(pattern = ["${rules.allow}"], decision = "allow")`,
+        `prefix_rule(pattern = ["${rules.deny}"], decision = "forbidden")`,
+        "",
+      ].join("\n"),
+    }),
+    // With plugins on, Codex fetches their catalogue from the network.
+    ...(plugin && { [`.codex/skills/${plugin.name}/SKILL.md`]: plugin.skill }),
   },
 })
 
@@ -91,7 +136,7 @@ const quiet = {
 /** Two models, so that a test can switch. */
 const models = ["mock-a", "mock-b"] as const
 
-const qwen: Recipe = ({ url, mcpServers }) => ({
+const qwen: Recipe = ({ url, mcpServers, hooks, rules, plugin }) => ({
   env: { OPENAI_API_KEY: key, OPENAI_BASE_URL: `${url}/v1` },
   files: {
     ".qwen/settings.json": {
@@ -110,11 +155,17 @@ const qwen: Recipe = ({ url, mcpServers }) => ({
         })),
       },
       mcpServers,
+      hooks: hookSettings(hooks),
+      permissions: rules && { allow: [`Bash(${rules.allow} *)`], deny: [`Bash(${rules.deny} *)`] },
     },
+    ...(plugin && {
+      [`.qwen/extensions/${plugin.name}/qwen-extension.json`]: { name: plugin.name, version: "1.0.0" },
+      [`.qwen/extensions/${plugin.name}/skills/${plugin.name}/SKILL.md`]: plugin.skill,
+    }),
   },
 })
 
-const gemini: Recipe = ({ url, cwd, mcpServers }) => ({
+const gemini: Recipe = ({ url, cwd, mcpServers, hooks }) => ({
   env: { GEMINI_API_KEY: key, GOOGLE_GEMINI_BASE_URL: url },
   files: {
     ".gemini/trustedFolders.json": { [cwd]: "TRUST_FOLDER" },
@@ -123,6 +174,7 @@ const gemini: Recipe = ({ url, cwd, mcpServers }) => ({
       security: { auth: { selectedType: "gemini-api-key" } },
       model: { name: "gemini-2.5-pro" },
       mcpServers,
+      hooks: hookSettings(hooks, "BeforeTool"),
     },
   },
 })
@@ -170,7 +222,7 @@ export const isAgent = (name: string): name is Agent => Object.hasOwn(recipes, n
 
 /** Everything is deleted when the scope closes, so stop the agent first. */
 export const make: (options: Options) => Effect.Effect<Sandbox, PlatformError, FileSystem | Scope.Scope> =
-  Effect.fnUntraced(function* ({ agent, modelUrl, bins = [], mcp = false }) {
+  Effect.fnUntraced(function* ({ agent, modelUrl, bins = [], mcp = false, furnish = [] }) {
     const fs = yield* FileSystem
     // Not $TMPDIR, which can be too long for the unix sockets that go in here. Agents report real paths.
     const root = yield* fs.realPath(yield* fs.makeTempDirectoryScoped({ directory: "/tmp", prefix: "torpor-" }))
@@ -179,23 +231,31 @@ export const make: (options: Options) => Effect.Effect<Sandbox, PlatformError, F
     const tmp = join(root, "tmp")
     for (const folder of [home, cwd, tmp]) yield* fs.makeDirectory(folder)
 
-    const server = join(root, "mcp-server.mjs")
-    if (mcp) yield* fs.writeFileString(server, McpServer.source)
-    const mcpServers: Site["mcpServers"] = mcp ? { tiny: { command: process.execPath, args: [server] } } : {}
+    const write = Effect.fnUntraced(function* (folder: string, files: ReturnType<Recipe>["files"]) {
+      for (const [name, content] of Object.entries(files)) {
+        const file = join(folder, name)
+        yield* fs.makeDirectory(dirname(file), { recursive: true })
+        yield* fs.writeFileString(file, typeof content === "string" ? content : JSON.stringify(content, null, 2))
+      }
+    })
+
+    const pieces = furnish === true ? Furnishing.pieces : furnish
+    const mcpServer = join(root, "mcp-server.mjs")
+    const mcpServers = {
+      ...(mcp && { tiny: { command: process.execPath, args: [mcpServer] } }),
+      ...Furnishing.mcpServers(pieces, mcpServer),
+    }
+    if (Object.keys(mcpServers).length > 0) yield* fs.writeFileString(mcpServer, McpServer.source)
 
     const recipe = typeof agent === "string" ? recipes[agent] : agent
-    const { env, files } = recipe({ url: modelUrl, cwd, tmp, mcpServers })
-    for (const [name, content] of Object.entries(files)) {
-      const file = join(home, name)
-      yield* fs.makeDirectory(dirname(file), { recursive: true })
-      yield* fs.writeFileString(file, typeof content === "string" ? content : JSON.stringify(content, null, 2))
-    }
+    const setup = recipe({ url: modelUrl, home, cwd, tmp, mcpServers, ...Furnishing.extras(pieces) })
+    yield* write(home, setup.files)
 
     const PATH = [...bins, dirname(process.execPath), "/usr/bin", "/bin"].join(delimiter)
-    return {
-      home,
-      cwd,
-      mcpServer: server,
-      env: { PATH, HOME: home, TMPDIR: tmp, SHELL: "/bin/bash", NO_BROWSER: "1", ...env },
+    const env = { PATH, HOME: home, TMPDIR: tmp, SHELL: "/bin/bash", NO_BROWSER: "1", ...setup.env }
+    if (pieces.includes("repository")) {
+      yield* write(cwd, Furnishing.repositoryFiles)
+      Furnishing.commit(cwd, env)
     }
+    return { home, cwd, mcpServer, env }
   })

@@ -1,6 +1,7 @@
 export * as Conformance from "./Conformance.ts"
 export * as FakeAgent from "./FakeAgent.ts"
 export * as FakeMachine from "./FakeMachine.ts"
+export * as Furnishing from "./Furnishing.ts"
 export * as LiveHost from "./LiveHost.ts"
 export * as MockModel from "./MockModel.ts"
 export * as Sandbox from "./Sandbox.ts"

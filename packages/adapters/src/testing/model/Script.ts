@@ -11,19 +11,19 @@ const decodeInput = Schema.decodeOption(Schema.fromJsonString(Schema.JsonObject)
 
 const brief = (text: string) => (text.length > 200 ? `${text.slice(0, 200)}...` : text)
 
+const withInput = (json: string, call: { readonly server?: string; readonly tool: string }): Reply =>
+  Option.match(decodeInput(json), {
+    onSome: (input) => ({ ...call, input }),
+    onNone: () => ({ status: 400, error: `The input of ${call.tool} is not a JSON object: ${brief(json)}` }),
+  })
+
 const commands: ReadonlyArray<
   readonly [RegExp, (match: ReadonlyArray<string>, request: Request) => ReturnType<Script>]
 > = [
   [/^run: (.+)/s, ([shell = ""]) => ({ shell })],
   [/^background: (.+)/s, ([shell = ""]) => ({ shell, background: true })],
-  [
-    /^tool: (\S+)\s*(.+)?/s,
-    ([tool = "", json = "{}"]) =>
-      Option.match(decodeInput(json), {
-        onSome: (input) => ({ tool, input }),
-        onNone: () => ({ status: 400, error: `The input of ${tool} is not a JSON object: ${brief(json)}` }),
-      }),
-  ],
+  [/^tool: (\S+)\s*(.+)?/s, ([tool = "", json = "{}"]) => withInput(json, { tool })],
+  [/^mcp: (\S+) (\S+)\s*(.+)?/s, ([server = "", tool = "", json = "{}"]) => withInput(json, { server, tool })],
   [/^chunks: (\d+)$/, ([count]) => ({ text: Array.from({ length: Number(count) }, (_, index) => `${index} `) })],
   [/^think: (.+)/s, ([thinking]) => ({ thinking, text: "Thought about it." })],
   [/^wait: (\d+)$/, ([millis]) => Effect.as(Effect.sleep(Number(millis)), { text: "Waited." })],
@@ -37,17 +37,18 @@ const commands: ReadonlyArray<
 /**
  * The default script, which the user's message steers.
  *
- * | Message             | Reply                                                            |
- * | ------------------- | ---------------------------------------------------------------- |
- * | `run: CMD`          | a shell call                                                     |
- * | `background: CMD`   | a shell call in the background                                   |
- * | `tool: NAME {json}` | a call of that tool                                              |
- * | `chunks: N`         | N chunks: `0 `, `1 `, and so on                                  |
- * | `think: TEXT`       | TEXT as thinking, then `Thought about it.`                       |
- * | `wait: MILLIS`      | `Waited.`, after that long on the server's `Clock`               |
- * | `error: STATUS`     | that HTTP error                                                  |
- * | `recall`            | `Earlier you said: ` and the earlier messages, as a JSON array   |
- * | anything else       | `You said: ` and the start of the message                        |
+ * | Message                   | Reply                                                          |
+ * | ------------------------- | -------------------------------------------------------------- |
+ * | `run: CMD`                | a shell call                                                   |
+ * | `background: CMD`         | a shell call in the background                                 |
+ * | `tool: NAME {json}`       | a call of that tool                                            |
+ * | `mcp: SERVER TOOL {json}` | a call of that MCP tool, whatever the agent calls it           |
+ * | `chunks: N`               | N chunks: `0 `, `1 `, and so on                                |
+ * | `think: TEXT`             | TEXT as thinking, then `Thought about it.`                     |
+ * | `wait: MILLIS`            | `Waited.`, after that long on the server's `Clock`             |
+ * | `error: STATUS`           | that HTTP error                                                |
+ * | `recall`                  | `Earlier you said: ` and the earlier messages, as a JSON array |
+ * | anything else             | `You said: ` and the start of the message                      |
  *
  * A tool result gets `Done: ` and the start of the result. A turn that the agent began by itself gets `Noted.`
  */
