@@ -68,11 +68,13 @@ const spawn = Effect.fnUntraced(function* (
     }
 
     return {
+      processes: profile.processes,
       open: (recorded) => session.open(recorded),
       submit: (message) => session.submit(message),
       cancel: Effect.andThen(session.cancel, Effect.sync(approvals.cancel)),
       answer: (requestId, answer) => Effect.sync(() => approvals.answer(requestId, answer)),
       configure: session.configure,
+      isBehind: session.isBehind,
       probe: session.probe,
       release: session.release,
       close: {

@@ -1,7 +1,9 @@
 /** What a thread remembers of its ACP session while no agent holds it. */
 import { statSync } from "node:fs"
+import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
 import { Controls } from "./Controls.ts"
 import { Timer } from "./Timers.ts"
 
@@ -10,6 +12,8 @@ const Saved = Schema.Struct({ folder: Schema.String, file: Schema.String, mark: 
 export type Saved = typeof Saved.Type
 
 export const Checkpoint = Schema.Struct({
+  /** The first release wrote none, and none of the optional fields. */
+  version: Schema.optionalKey(Schema.Literal(1)),
   saved: Schema.NullOr(Saved),
   /** Whether a turn has ended that the file does not show yet. */
   isBehind: Schema.Boolean,
@@ -26,10 +30,15 @@ export const Checkpoint = Schema.Struct({
   isMirror: Schema.Boolean,
   /** The size of the agent's file at a clean close. */
   closedSize: Schema.NullOr(Schema.Number),
+  /** Set by `recover --accept`, until the next resume: the agent's replay may lack the last reply. */
+  mayBeShorter: Schema.optionalKey(Schema.Boolean),
+  /** What the agent's profile keeps for itself, as JSON. */
+  own: Schema.optionalKey(Schema.Unknown),
 })
 export type Checkpoint = typeof Checkpoint.Type
 
 export const empty: Checkpoint = {
+  version: 1,
   saved: null,
   isBehind: false,
   answered: false,
@@ -45,6 +54,12 @@ export const empty: Checkpoint = {
 const isCheckpoint = Schema.is(Checkpoint)
 
 export const from = (stored: unknown): Checkpoint | undefined => (isCheckpoint(stored) ? stored : undefined)
+
+export const unreadable: AdapterError = new AdapterError({ kind: "history", message: "its checkpoint cannot be read" })
+
+/** Gives nothing for a thread that has no checkpoint yet, and refuses one that does not decode. */
+export const read = (stored: unknown): Effect.Effect<Checkpoint | undefined, AdapterError> =>
+  stored === null ? Effect.undefined : isCheckpoint(stored) ? Effect.succeed(stored) : Effect.fail(unreadable)
 
 const sizeOf = Option.liftThrowable((file: string) => statSync(file).size)
 

@@ -3,29 +3,15 @@ import { statSync } from "node:fs"
 import { join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
+import * as Schedule from "effect/Schedule"
 import * as Semaphore from "effect/Semaphore"
-import { type Adapter, AdapterError, type Evidence, type Launch, type Outcome } from "@torpor/core/adapter/Adapter"
+import { AdapterError, type Evidence, type Launch, type Outcome } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/thread/Thread"
 import * as Tail from "../wire/Tail.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import type { Archive } from "./Profile.ts"
 
-/** The check that needs no agent. A session whose file is unknown is checked by its replay. */
-export const check =
-  (archive: Archive): Adapter["checkHistory"] =>
-  ({ checkpoint, cwd, resume }, env) => {
-    const known = Checkpoint.from(checkpoint)
-    if (!known?.saved || resume === null) return Effect.void
-    // The user may have moved the agent's folder, and said so with `recover --accept`.
-    const folder = env === undefined ? known.saved.folder : archive.folder(env, cwd)
-    const place = { ...movedTo(folder, known.saved), cwd, sessionId: resume }
-    if (!known.isBehind) return archive.check(place)
-    return Effect.andThen(archive.check(place), archive.mark(place)).pipe(
-      Effect.flatMap((now) => (now?.last === place.last ? unsaved(place) : Effect.void)),
-    )
-  }
-
-const unsaved = ({ file }: Checkpoint.Saved) => lost(`the last turn is missing from ${file}`)
+export const unsaved = ({ file }: Checkpoint.Saved): AdapterError => lost(`the last turn is missing from ${file}`)
 
 /** A turn that another program has only begun may show in nothing but the lines that it added. */
 const addsNothing = (archive: Archive, file: string, from: number): boolean => {
@@ -55,7 +41,9 @@ export const isUnchanged = (
 
 const PROMPTS_KEPT = 16
 
-const movedTo = (folder: string, saved: Checkpoint.Saved): Checkpoint.Saved => ({
+const WRITE_GRACE = { times: 10, schedule: Schedule.spaced(100) }
+
+export const movedTo = (folder: string, saved: Checkpoint.Saved): Checkpoint.Saved => ({
   ...saved,
   folder,
   file: join(folder, relative(saved.folder, saved.file)),
@@ -83,6 +71,10 @@ export interface History {
   readonly rewritten: () => void
   /** Between turns: notices whether another process has gone on with the session. */
   readonly lookAround: Effect.Effect<void>
+  /** Between turns: whether the file has turns that another program added, and that the agent does not know. */
+  readonly wentOnElsewhere: Effect.Effect<boolean>
+  /** Between turns: fails unless the last turn is in the file. It gives the agent a moment to write it. */
+  readonly isSaved: Effect.Effect<void, AdapterError>
   /** A close begins in a turn. What the file gains from here on is the end of that turn. */
   readonly cutOff: () => void
   readonly turnEnded: (turn: Turn) => void
@@ -124,6 +116,21 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     record({ saved: { folder: place.folder, ...found }, isBehind })
   }).pipe(Semaphore.withPermit(lock))
 
+  const wentOnElsewhere = Effect.gen(function* () {
+    const { saved, isBehind } = checkpoint
+    if (archive === undefined || saved === null) return false
+    // What the file gains now is the agent's own turn, written late.
+    if (isBehind) return yield* Effect.as(advance, false)
+    const place = { ...saved, cwd, sessionId }
+    if (archive.hasPromptAfter !== undefined) return yield* archive.hasPromptAfter(place)
+    const now = yield* archive.mark(place)
+    return now !== undefined && now.last !== saved.last
+  }).pipe(Effect.orElseSucceed(() => false))
+
+  const requireSaved = Effect.suspend(() =>
+    checkpoint.isBehind && checkpoint.saved !== null ? unsaved(checkpoint.saved) : Effect.void,
+  )
+
   const lookAround = Effect.gen(function* () {
     before = checkpoint.saved?.last
     isCutOff = false
@@ -139,7 +146,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     nativeId: () => sessionId,
     begin: (id, known) => {
       sessionId = id
-      checkpoint = { ...known, closedSize: null, isBehind: false }
+      checkpoint = { ...known, version: 1, closedSize: null, isBehind: false, mayBeShorter: false }
     },
     record,
     moveTo: (id) => {
@@ -157,6 +164,10 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       record({ reply: [] })
     },
     lookAround,
+    wentOnElsewhere,
+    isSaved: Effect.suspend(() =>
+      checkpoint.isBehind ? Effect.retry(Effect.andThen(advance, requireSaved), WRITE_GRACE) : Effect.void,
+    ),
     cutOff: () => void (isCutOff = true),
     turnEnded: ({ prompt, outcome, reply, spoke, usedModel }) => {
       // An agent answers its own commands, and need not save that. They, and a turn that was cut off, may also have
@@ -184,7 +195,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     confirm: Effect.gen(function* () {
       if (!isCutOff) yield* lookAround
       yield* advance
-      if (checkpoint.isBehind && checkpoint.saved !== null) return yield* unsaved(checkpoint.saved)
+      yield* requireSaved
       const size = Checkpoint.size(checkpoint)
       if (archive !== undefined && size !== undefined) record({ closedSize: size })
       if (checkpoint.saved !== null) return `the last turn is in ${checkpoint.saved.file}`

@@ -8,7 +8,8 @@ import { CANNOT_RESUME } from "./Opening.ts"
 import type { Context, Profile, Watcher } from "./Profile.ts"
 import type { Timers } from "./Timers.ts"
 
-export interface Sources extends Pick<Context, "launch" | "greeting" | "work">, Pick<Agent, "idleEvidence"> {
+export interface Sources
+  extends Pick<Context, "launch" | "greeting" | "work" | "turns" | "history">, Pick<Agent, "idleEvidence"> {
   readonly profile: Profile
   /** Whether this connection has sent a prompt. */
   readonly hasWorked: () => boolean
@@ -29,9 +30,11 @@ const lateStarters = (tree: ProcessTree) =>
   })
 
 export const make: (sources: Sources) => Effect.Effect<ReadonlyArray<Finding>, AdapterError> = Effect.fnUntraced(
-  function* ({ profile, launch, greeting, idleEvidence, hasWorked, work, timers, watcher }) {
+  function* ({ profile, launch, greeting, idleEvidence, hasWorked, work, turns, history, timers, watcher }) {
     const { version, replays, resumes } = greeting()
     const found = [...(yield* watcher?.probe ?? Effect.succeed([])), ...(yield* timers?.probe ?? Effect.succeed([]))]
+    const saved = Effect.andThen(watcher?.saved ?? Effect.void, turns.isRunning() ? Effect.void : history.isSaved)
+    yield* Effect.catch(saved, ({ message }) => Effect.sync(() => found.push({ kind: "unsaved", detail: message })))
     if (!replays && !resumes && hasWorked()) found.push(unknown(CANNOT_RESUME))
 
     // An agent of version 2 states nothing until it has had a prompt.
@@ -40,6 +43,10 @@ export const make: (sources: Sources) => Effect.Effect<ReadonlyArray<Finding>, A
     found.push(...work.subagents())
     if (version === 1 && profile.signals) return found
     if (idleEvidence !== "processes") return [...found, unknown("the agent gives no idle signal")]
-    return [...found, ...work.openCalls(), ...(profile.detachesJobs ? [] : yield* lateStarters(launch.tree))]
+    return [
+      ...found,
+      ...work.openCalls(),
+      ...(profile.processes?.commandsLeaveGroup ? [] : yield* lateStarters(launch.tree)),
+    ]
   },
 )

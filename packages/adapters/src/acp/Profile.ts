@@ -1,11 +1,12 @@
 /** What differs from one ACP agent to the next. Every part is optional: an agent that the user defines has none. */
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Adapter, AdapterError, Connection, Launch } from "@torpor/core/adapter/Adapter"
+import type { Adapter, AdapterError, Connection, Launch, Session } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import type { Census } from "@torpor/core/process/Lineage"
 import type { Update } from "@torpor/core/thread/Event"
 import type { Env } from "@torpor/core/thread/Thread"
+import type { Checkpoint } from "./Checkpoint.ts"
 import type { History } from "./History.ts"
 import type { Settings } from "./Settings.ts"
 import type { Tools } from "./Timers.ts"
@@ -22,8 +23,7 @@ export interface Profile {
   readonly signals?: boolean
   /** Whether each session has processes of its own, so that one can be unloaded while others stay. */
   readonly separate?: boolean
-  /** Whether its shell commands leave its process group, so that all that is in the group is its own. */
-  readonly detachesJobs?: boolean
+  readonly processes?: Connection["processes"]
   readonly identify?: Adapter["identify"]
   /** The same agent, started without its launcher. */
   readonly lean?: (start: Start) => Effect.Effect<Start>
@@ -43,6 +43,14 @@ export interface Profile {
   /** What the agent sends after a replay, to a client whose capabilities ask for it. */
   readonly replayEnd?: { readonly update: Update; readonly isWanted: (client: Fields) => boolean }
   readonly archive?: Archive
+  /** Whatever else must hold before a resume, once the archive's check has passed. A crash receipt has no `env`. */
+  readonly check?: (session: Session, checkpoint: Checkpoint, env?: Env) => Effect.Effect<void, AdapterError>
+  /** For `recover --accept`: gives up what `check` would refuse. A shorter history is accepted after this. */
+  readonly accept?: (
+    session: Session,
+    checkpoint: Checkpoint,
+    env: Env,
+  ) => Effect.Effect<Accepted | undefined, AdapterError>
   readonly timers?: Tools
   readonly watch?: (context: Context) => Effect.Effect<Watcher, never, Scope.Scope>
   /**
@@ -50,6 +58,12 @@ export interface Profile {
    * it takes as a request to exit, costs nothing.
    */
   readonly onlyLingers?: (census: Census, waitedMs: number) => boolean
+}
+
+/** The checkpoint under which a session resumes, and a sentence on what the user has given up for that. */
+export interface Accepted {
+  readonly checkpoint: Checkpoint
+  readonly note: string
 }
 
 export interface Start {
@@ -76,6 +90,11 @@ export interface Archive {
   readonly mark: (place: Place) => Effect.Effect<(Marked & { readonly last: string }) | undefined, AdapterError>
   /** Whether a line of the file is known to leave the conversation as it was, as a new title does. */
   readonly isBookkeeping: (row: string) => boolean
+  /**
+   * Whether somebody has begun a turn after the mark. Without this, any change of `last` counts, which is wrong for an
+   * agent that writes the end of its own turn late.
+   */
+  readonly hasPromptAfter?: (place: Place & Marked) => Effect.Effect<boolean, AdapterError>
   /** Fails unless all is there up to the mark. The agent may be writing meanwhile. */
   readonly holds: (place: Place & Marked) => Effect.Effect<unknown, AdapterError>
   /** The same before a resume, with whatever else can be checked then. */
@@ -104,11 +123,12 @@ export interface Watcher {
   readonly receive?: (method: string, params: Fields) => void
   /** Sees the updates that are not from a replay. */
   readonly update?: (update: Update) => void
-  readonly opened?: Effect.Effect<void>
+  /** Runs once the session is open, and again after each load. It may wait for MCP servers. A failure refuses the session. */
+  readonly opened?: Effect.Effect<void, AdapterError>
   /** Runs after each turn, before the history is marked. `answer` is the answer to its prompt, in version 1. */
   readonly afterTurn?: (prompt: string, answer: Fields) => Effect.Effect<void, AdapterError>
   readonly probe: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
   readonly release?: Connection["release"]
-  /** Fails if the agent has said that it could not save something. */
+  /** Fails if the agent has said that it could not save something. That blocks an unload, as `unsaved`. */
   readonly saved?: Effect.Effect<void, AdapterError>
 }

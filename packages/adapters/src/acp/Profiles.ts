@@ -1,6 +1,5 @@
 /** The agents that Torpor knows by name. */
 import type { Adapter } from "@torpor/core/adapter/Adapter"
-import * as History from "./History.ts"
 import * as Identity from "./Identity.ts"
 import type { Profile } from "./Profile.ts"
 import * as Claude from "./profiles/Claude.ts"
@@ -8,6 +7,7 @@ import * as Codex from "./profiles/Codex.ts"
 import * as Gemini from "./profiles/Gemini.ts"
 import * as OpenCode from "./profiles/OpenCode.ts"
 import * as Qwen from "./profiles/Qwen.ts"
+import * as Recovery from "./Recovery.ts"
 import type { Fields, Greeting } from "./Wire.ts"
 
 const profiles: ReadonlyMap<string, Profile> = new Map([
@@ -32,7 +32,8 @@ export const isPrivate = (method: string, params: Fields, asked: Fields): boolea
   [...profiles.values()].some((profile) => profile.isPrivate?.(method, params, asked))
 
 /** The parts of an adapter that need no running agent. */
-export const checks = ({ identify, archive }: Profile): Pick<Adapter, "identify" | "checkHistory"> => ({
-  identify: identify ?? Identity.of(),
-  checkHistory: archive && History.check(archive),
+export const checks = (profile: Profile): Pick<Adapter, "identify" | "checkHistory" | "accept"> => ({
+  identify: profile.identify ?? Identity.of(),
+  checkHistory: profile.archive && Recovery.check(profile),
+  accept: Recovery.accept(profile),
 })

@@ -36,7 +36,7 @@ export interface Options extends Pick<Context, "launch" | "greeting" | "sessionI
   readonly own: (plan: Opening.Plan) => Opening.Relayed
   /** Waits for what the last turn left to do, and gives whether the session is open. */
   readonly isOpen: Effect.Effect<boolean>
-  readonly onOpened: Effect.Effect<void>
+  readonly onOpened: Effect.Effect<void, AdapterError>
 }
 
 export const make: (options: Options) => Effect.Effect<Reload, never, Scope.Scope> = Effect.fnUntraced(function* (

@@ -30,6 +30,7 @@ import * as Opening from "./Opening.ts"
 import * as Probe from "./Probe.ts"
 import type { Context, Profile } from "./Profile.ts"
 import * as Recorder from "./Recorder.ts"
+import * as Recovery from "./Recovery.ts"
 import * as Reload from "./Reload.ts"
 import * as Replay from "./Replay.ts"
 import * as Settings from "./Settings.ts"
@@ -51,7 +52,7 @@ export interface Options extends Pick<Agent, "idleEvidence"> {
 }
 
 export interface Session
-  extends Pick<Connection, "cancel" | "configure" | "release">, Required<Pick<Connection, "probe">> {
+  extends Pick<Connection, "cancel" | "configure" | "release">, Required<Pick<Connection, "probe" | "isBehind">> {
   /** The id in the agent's messages. A new session has none until the agent has answered. */
   readonly id: () => string | undefined
   readonly nativeId: () => string
@@ -214,8 +215,8 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   })
 
   const restore = Effect.fnUntraced(function* ({ resume, cwd, settings: values, checkpoint }: Recorded) {
-    const known = Checkpoint.from(checkpoint)
-    const kept = (resume !== null && known) || { ...Checkpoint.empty, controls: known?.controls ?? {} }
+    const known = yield* Checkpoint.read(checkpoint)
+    let kept = (resume !== null && known) || { ...Checkpoint.empty, controls: known?.controls ?? {} }
     const isUnchanged =
       resume === null ||
       (known !== undefined && (yield* History.isUnchanged(profile.archive, { env, cwd, sessionId: resume }, known)))
@@ -229,7 +230,12 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const search = Replay.search(known)
     yield* establish(own(plan), { to: "nobody", search })
     const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
-    if (shortfall !== undefined) return yield* History.lost(shortfall)
+    if (shortfall !== undefined) {
+      if (!kept.mayBeShorter || search.isEmpty()) return yield* History.lost(shortfall)
+      const shorter = Recovery.shortened(kept, shortfall)
+      kept = shorter.checkpoint
+      note(shorter.note)
+    }
 
     if (kept.closedSize !== null && !isUnchanged) note("The session was used outside Torpor meanwhile.")
     const { version, dialect } = greeting
@@ -251,7 +257,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
     greeting = yield* options.greeting
     yield* reload.finished
-    const known = Checkpoint.from(recorded.checkpoint)
+    const known = yield* Checkpoint.read(recorded.checkpoint)
     const isBlank = recorded.resume !== null && known !== undefined && Checkpoint.size(known) === 0
     // An agent that died in the first turn may have saved nothing, and then there is no conversation to lose.
     const opened: Effect.Effect<void, AdapterError> = first === undefined ? restore(recorded) : adopt(first)
@@ -280,7 +286,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     Effect.andThen(tidying.withPermit(Effect.void), () => (isOpen ? look : Effect.succeed([])))
   const release = watcher?.release?.pipe(Effect.tap(({ length }) => Effect.sync(() => (isOpen &&= length > 0))))
   const hasWorked = () => isPrompted
-  const probe = Probe.make({ ...options, ...context, hasWorked, work, timers, watcher })
+  const probe = Probe.make({ ...options, ...parts, hasWorked, timers, watcher })
 
   return {
     id: () => sessionId,
@@ -342,6 +348,9 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
         tidy()
       }
     },
+    isBehind: Effect.suspend(() =>
+      isOpen && !turns.isRunning() ? history.wentOnElsewhere : Effect.succeed(false),
+    ).pipe(Semaphore.withPermit(tidying)),
     probe: whileOpen(probe),
     release: release && whileOpen(release),
     dismiss: Effect.suspend(() => {

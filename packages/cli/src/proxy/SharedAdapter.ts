@@ -130,6 +130,7 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
     const close = profile.separate ? Close.alone(live, launch.tree) : Close.together(live, seats)
 
     return {
+      processes: profile.processes,
       open: (recorded) => Effect.ensuring(open(recorded), stay),
       submit: (message) =>
         Effect.suspend(() => {
@@ -140,6 +141,7 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
       cancel: session.cancel,
       answer: () => Effect.void,
       configure: session.configure,
+      isBehind: session.isBehind,
       probe: Effect.map(session.probe, (found) => [...found, ...objections()]),
       release: Effect.onExit(release, (exit) =>
         Exit.isSuccess(exit) && exit.value.length === 0 ? Effect.void : Effect.map(stay, session.reload.stay),
@@ -154,6 +156,7 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
     // The agent runs in the editor's environment, whichever terminal a command came from.
     identify: (_, cwd) => checks.identify(env, cwd),
     checkHistory: checks.checkHistory && ((session) => checks.checkHistory?.(session, env) ?? Effect.void),
+    accept: (session) => checks.accept?.(session, env) ?? Effect.undefined,
     join: Effect.fnUntraced(function* ({ threadId }) {
       const seat = seats.get(threadId)
       if (seat === undefined) return undefined

@@ -151,7 +151,7 @@ export const profile: Profile = {
   version: 1,
   signals: true,
   separate: true,
-  detachesJobs: true,
+  processes: { commandsLeaveGroup: true },
   identify,
   lean: Lean.cached(PACKAGE),
   // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.

@@ -101,7 +101,7 @@ const PACKAGE = "@agentclientprotocol/codex-acp"
 export const profile: Profile = {
   knownAs: PACKAGE,
   signals: true,
-  detachesJobs: true,
+  processes: { commandsLeaveGroup: true },
   identify,
   lean: Lean.cached(PACKAGE),
   startup: { package: PACKAGE, files: startupFiles },

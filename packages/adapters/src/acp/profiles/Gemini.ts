@@ -9,7 +9,7 @@ import { textOf } from "../Wire.ts"
 export const profile: Profile = {
   knownAs: "gemini-cli",
   version: 1,
-  detachesJobs: true,
+  processes: { commandsLeaveGroup: true },
   identify: Identity.of("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT"),
   lean: (start) =>
     Effect.map(Lean.launcherOf(start, "@google/gemini-cli"), (found) =>

@@ -5,6 +5,6 @@ import type { Profile } from "../Profile.ts"
 export const profile: Profile = {
   knownAs: "OpenCode",
   version: 1,
-  detachesJobs: true,
+  processes: { commandsLeaveGroup: true },
   identify: Identity.of("XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"),
 }

@@ -124,7 +124,7 @@ export const profile: Profile = {
   knownAs: "qwen-code",
   version: 1,
   signals: true,
-  detachesJobs: true,
+  processes: { commandsLeaveGroup: true },
   identify: Identity.of("QWEN_HOME", "QWEN_RUNTIME_DIR"),
   lean,
   startup: { package: PACKAGE, files: startupFiles },

@@ -9,6 +9,7 @@ import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/thread/Thread"
 import * as Files from "../../claude-code/Files.ts"
 import * as Tail from "../../wire/Tail.ts"
+import { unreadable } from "../Checkpoint.ts"
 import { lost } from "../History.ts"
 import type { Archive, Marked } from "../Profile.ts"
 
@@ -37,10 +38,12 @@ const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => lost(`Qwen Code's history cannot be read (${String(error)})`) })
 
 const holds = ({ file, mark }: Marked) =>
-  Effect.flatMap(
-    reading(() => !isMark(mark) || digest(Tail.of(file, mark.size)) === mark.digest),
-    (isWhole) => (isWhole ? Effect.void : lost(`${file} has lost messages`)),
-  )
+  isMark(mark)
+    ? Effect.flatMap(
+        reading(() => digest(Tail.of(file, mark.size)) === mark.digest),
+        (isWhole) => (isWhole ? Effect.void : lost(`${file} has lost messages`)),
+      )
+    : Effect.fail(unreadable)
 
 export const archive: Archive = {
   folder: chats,

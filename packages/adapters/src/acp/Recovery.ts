@@ -1,0 +1,81 @@
+/** What is checked of a session before a resume, and what `recover --accept` gives up. Neither needs an agent. */
+import * as Effect from "effect/Effect"
+import type { Adapter, AdapterError, Session } from "@torpor/core/adapter/Adapter"
+import type { Env } from "@torpor/core/thread/Thread"
+import * as Checkpoint from "./Checkpoint.ts"
+import * as History from "./History.ts"
+import type { Accepted, Archive, Profile } from "./Profile.ts"
+
+/** A session whose file is unknown passes here, and is checked by its replay. */
+const checkFile = Effect.fnUntraced(function* (
+  archive: Archive | undefined,
+  { cwd, resume }: Session,
+  { saved, isBehind }: Checkpoint.Checkpoint,
+  env: Env | undefined,
+) {
+  if (archive === undefined || saved === null || resume === null) return
+  // The user may have moved the agent's folder, and said so with `recover --accept`.
+  const folder = env === undefined ? saved.folder : archive.folder(env, cwd)
+  const place = { ...History.movedTo(folder, saved), cwd, sessionId: resume }
+  yield* archive.check(place)
+  if (isBehind && (yield* archive.mark(place))?.last === place.last) return yield* History.unsaved(place)
+})
+
+export const check = (profile: Profile): Adapter["checkHistory"] =>
+  Effect.fnUntraced(function* (session, env) {
+    const known = yield* Checkpoint.read(session.checkpoint)
+    if (known === undefined) return
+    yield* checkFile(profile.archive, session, known, env)
+    yield* profile.check?.(session, known, env) ?? Effect.void
+  })
+
+/** Marks the agent's file as it is now. A file that is gone leaves nothing to accept. */
+const acceptFile: (
+  archive: Archive | undefined,
+  session: Session,
+  known: Checkpoint.Checkpoint,
+  env: Env,
+) => Effect.Effect<Accepted | undefined, AdapterError> = Effect.fnUntraced(function* (archive, session, known, env) {
+  const { cwd, resume } = session
+  const failure = yield* Effect.match(checkFile(archive, session, known, env), {
+    onSuccess: () => undefined,
+    onFailure: (error) => error,
+  })
+  if (archive === undefined || resume === null || failure?.kind !== "history") return undefined
+  const folder = archive.folder(env, cwd)
+  const found = yield* archive.mark({ folder, cwd, sessionId: resume })
+  if (found === undefined) return undefined
+  const saved = { folder, ...found }
+  return shortened({ ...known, saved, isBehind: false, closedSize: null }, failure.message)
+})
+
+export const shortened = (known: Checkpoint.Checkpoint, missing: string): Accepted => ({
+  checkpoint: { ...known, reply: [], isMirror: false },
+  note: `The thread goes on with a shorter history: ${missing}. The model does not know what is missing.`,
+})
+
+const UNREADABLE = "The thread's checkpoint could not be read, so the agent's history is taken as it is, unchecked."
+
+const ONLY_REPLAY = "The agent's history is taken as the agent replays it, even if that is shorter."
+
+export const accept = (profile: Profile): Adapter["accept"] =>
+  Effect.fnUntraced(function* (session, env) {
+    if (session.checkpoint === null) return undefined
+    const known = Checkpoint.from(session.checkpoint)
+    if (known === undefined) {
+      return { checkpoint: { ...Checkpoint.empty, answered: session.resume !== null }, note: UNREADABLE }
+    }
+    let checkpoint = known
+    const notes: Array<string> = []
+    const take = (accepted: Accepted | undefined) => {
+      if (accepted === undefined) return
+      checkpoint = accepted.checkpoint
+      notes.push(accepted.note)
+    }
+    take(yield* profile.accept?.(session, checkpoint, env) ?? Effect.undefined)
+    take(yield* acceptFile(profile.archive, session, checkpoint, env))
+    if (checkpoint.reply.length > 0 && checkpoint.saved === null) {
+      take({ checkpoint: { ...checkpoint, mayBeShorter: true }, note: ONLY_REPLAY })
+    }
+    return notes.length === 0 ? undefined : { checkpoint, note: notes.join(" ") }
+  })
