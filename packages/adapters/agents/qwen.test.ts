@@ -27,12 +27,12 @@ describe("Qwen Code", () => {
     }),
   )
 
-  it.live("runs in one process, where its launcher would start three", () =>
+  it.live("runs in one process, where its launcher would start two", () =>
     Effect.gen(function* () {
       const { start, pids } = yield* qwen()
       const chat = yield* start()
       const reply = yield* chat.ask("run: echo cache=$NODE_COMPILE_CACHE.", all)
-      expect(reply).toContain("Output: cache=.")
+      expect(reply).toContain("): cache=.")
       yield* LiveHost.eventually(pids, ({ length }) => length === 1)
     }),
   )
@@ -105,7 +105,7 @@ describe("Qwen Code", () => {
     }),
   )
 
-  it.live("stays for a monitor, a cron job and a wake-up, none of which is a hold", () =>
+  it.live("stays for a monitor and a cron job, which are no holds, and for a wake-up", () =>
     Effect.gen(function* () {
       const { start, sandbox } = yield* qwen({ config: { executionConnections: { idleUnload: { jobs: "leave" } } } })
       const chat = yield* start()
@@ -120,7 +120,8 @@ describe("Qwen Code", () => {
       yield* chat.until(({ blockers }) => blockers.length === 0)
 
       yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
-      expect(kinds(yield* chat.view)).toEqual(["timer"])
+      // Qwen Code holds the session for a wake-up, without saying what for.
+      expect(kinds(yield* chat.view)).toEqual(["tool", "timer"])
     }),
   )
 
