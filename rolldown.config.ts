@@ -50,7 +50,6 @@ export const cli: BuildOptions = {
   },
   // Effect reads `import.meta.env`, which only bundlers for browsers define.
   transform: { define: { "import.meta.env": "undefined" } },
-  external: ["libsql"],
   output: {
     dir: "dist/cli",
     entryFileNames: ({ name }) => (name === "Main" ? "[name]-[hash].js" : "[name].js"),
@@ -72,7 +71,7 @@ const library: BuildOptions = {
     testing: "packages/adapters/src/testing/index.ts",
     memory: "packages/memory/src/index.ts",
   },
-  external: ["libsql", /^effect(\/|$)/],
+  external: [/^effect(\/|$)/],
   output: { dir: "dist/lib", cleanDir: true },
   plugins: [licences],
 }

@@ -14,7 +14,7 @@ export const run = async (name, ...companions) => {
     input: [name, ...companions].map((_) => `stress/${_}.ts`),
     platform: "node",
     resolve: { mainFields: ["module", "main"] },
-    external: ["libsql", "rolldown"],
+    external: ["rolldown"],
     output: { dir, entryFileNames: "[name].mjs", chunkFileNames: "[name]-[hash].mjs" },
   })
   await import(pathToFileURL(join(dir, `${name}.mjs`)).href)

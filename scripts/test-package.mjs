@@ -69,8 +69,8 @@ const tarball = join(scratch, npm(root, "pack", "--pack-destination", scratch).t
 step("publint", () => run(root, [join(root, "node_modules/.bin/publint"), "run", "--strict", tarball]))
 step("the tarball, in a project", () => consumes(tarball))
 step("the git URL, in a project", () => consumes(gitUrl))
-step("the tarball, globally", () => {
+step("the tarball, globally, with install scripts off", () => {
   const prefix = folder("global")
-  npm(scratch, "install", "--global", "--prefix", prefix, tarball)
+  npm(scratch, "install", "--global", "--ignore-scripts", "--prefix", prefix, tarball)
   tours(join(prefix, "bin/torpor"))
 })

@@ -14,15 +14,6 @@ const args = process.argv.slice(2)
 const isHost = args[0] === "serve" || args[0] === "acp"
 if (isHost) Heap.keepSmall()
 
-// libsql asks for a diagnostic report to learn which libc this is. That would look up every open socket's name.
-Object.assign(process.report, { excludeNetwork: true })
-
-// Node 22 calls its SQLite experimental, on the stderr of every command.
-const [printWarning] = process.listeners("warning")
-process.removeAllListeners("warning").on("warning", (warning) => {
-  if (!warning.message.startsWith("SQLite is an experimental feature")) printWarning?.(warning)
-})
-
 // The demo leaves no file behind.
 const file = join(import.meta.dirname, MAIN_CHUNK)
 const { main }: typeof Main =

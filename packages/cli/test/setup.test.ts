@@ -69,7 +69,7 @@ it.live("the demo tours a bundled agent where Claude Code is not installed", () 
     const installed = join(sandbox.cwd, "installed")
     cpSync(dirname(Terminal.TORPOR), installed, { recursive: true })
     mkdirSync(join(installed, "node_modules"))
-    symlinkSync(resolve("node_modules/libsql"), join(installed, "node_modules/libsql"))
+    symlinkSync(resolve("node_modules/@photostructure"), join(installed, "node_modules/@photostructure"))
 
     const demo = launch([process.execPath, join(installed, "torpor.js"), "demo"], { env: { PATH: installed } })
     const { code, stdout, stderr } = yield* demo.ended

@@ -58,6 +58,16 @@ describe("the store", () => {
         { journal_mode: "wal" },
         { synchronous: 2 },
       ])
+      expect(yield* sql`PRAGMA fullfsync`).toEqual([{ fullfsync: 1 }])
+    }),
+  )
+
+  it.effect("runs on SQLite 3.51.3 or later, where a reset of the WAL loses no commit", () =>
+    Effect.gen(function* () {
+      const sql = yield* connect(":memory:")
+      const [row] = yield* sql<{ version: string }>`SELECT sqlite_version() AS version`
+
+      expect(row!.version.localeCompare("3.51.3", "en", { numeric: true })).toBeGreaterThanOrEqual(0)
     }),
   )
 

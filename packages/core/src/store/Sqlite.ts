@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { dirname } from "node:path"
+import type * as Driver from "@photostructure/sqlite"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Reactivity from "effect/reactivity/Reactivity"
@@ -12,17 +13,7 @@ import { classifySqliteError, SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
 
-/** What `node:sqlite` and `libsql` have in common. */
-interface Database {
-  readonly prepare: (sql: string) => { readonly all: (...params: ReadonlyArray<unknown>) => Array<object> }
-  readonly exec: (sql: string) => void
-  readonly close: () => void
-  /** One fact, under each driver's name for it. */
-  readonly isTransaction?: boolean
-  readonly inTransaction?: boolean
-}
-
-const connect = (filename: string): Database => {
+const connect = (filename: string): Driver.DatabaseSyncInstance => {
   // SQLite would make the file readable by all. An existing one is not touched: closing it would drop this process's locks.
   if (filename !== ":memory:" && !existsSync(filename)) {
     mkdirSync(dirname(filename), { recursive: true, mode: 0o700 })
@@ -31,17 +22,15 @@ const connect = (filename: string): Database => {
   // SQLite would take it for a new store, and delete the journal that holds what is left of the old one.
   const sizeOf = (file: string) => statSync(file, { throwIfNoEntry: false })?.size ?? 0
   if (sizeOf(`${filename}-wal`) > 0 && sizeOf(filename) === 0) throw new Error("file is not a database: it was emptied")
-  const require = createRequire(import.meta.url)
-  // Node 20 has no SQLite of its own.
-  const Driver: new (filename: string) => Database =
-    process.getBuiltinModule("node:sqlite") === undefined ? require("libsql") : require("node:sqlite").DatabaseSync
-  return new Driver(filename)
+  // Not `node:sqlite`: before SQLite 3.51.3, which many versions of Node lack, a reset of the WAL can lose commits.
+  const { DatabaseSync }: typeof Driver = createRequire(import.meta.url)("@photostructure/sqlite")
+  return new DatabaseSync(filename)
 }
 
 export const IF_DAMAGED =
   "With no host running, restore a backup, or move the file and its -wal away to start anew; the agents keep their own histories."
 
-/** By SQLite's own words, which are the same under both drivers. */
+/** What to do about an error, by SQLite's words for it. */
 const waysOut: ReadonlyArray<readonly [RegExp, string]> = [
   [/is locked/, "End or continue the program that holds its lock."],
   [/disk is full|disk I\/O error|ENOSPC/, "Free some space on that disk, or check it."],
@@ -54,9 +43,17 @@ const BEGIN = "BEGIN IMMEDIATE"
 /** The journal is cut back to this after a large write. It is about the size at which SQLite empties it. */
 const WAL_BYTES = 4 * 1024 * 1024
 
+const SETTINGS = [
+  "PRAGMA journal_mode = WAL",
+  `PRAGMA journal_size_limit = ${WAL_BYTES}`,
+  "PRAGMA synchronous = FULL",
+  // On macOS, a plain sync leaves the data in the drive's cache, where a power cut loses it.
+  "PRAGMA fullfsync = ON",
+]
+
 const waitForLock = <A>(effect: Effect.Effect<A, SqlError>) =>
   Effect.retry(effect, {
-    // By its words: Effect does not know the error codes of `node:sqlite`.
+    // By its words: Effect does not know this driver's error codes.
     while: ({ message }) => message.startsWith("database is locked"),
     schedule: Schedule.upTo(Schedule.spaced(5), { duration: LOCK_WAIT_MS }),
   })
@@ -77,45 +74,32 @@ const make = Effect.fnUntraced(function* (filename: string) {
   )
   // The switch to WAL does not wait for a lock, so two hosts that create one store may have to try again.
   const patient = `PRAGMA busy_timeout = ${LOCK_WAIT_MS}`
-  const durable = `PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = ${WAL_BYTES}`
-  yield* waitForLock(attempt(() => db.exec(`${patient}; ${durable}`)))
-
-  // libsql does not empty the journal when it closes, and the file alone would lack the latest commits.
-  let hasWritten = false
-  yield* Effect.addFinalizer(() =>
-    Effect.ignore(attempt(() => hasWritten && db.exec("PRAGMA wal_checkpoint(PASSIVE)"))),
-  )
+  yield* waitForLock(attempt(() => db.exec([patient, ...SETTINGS].join(";"))))
 
   // SQLite waits for a lock by blocking the process, and with it every stream. Only a write can wait long, at its start.
   const begin = waitForLock(
     attempt(() => {
       try {
         db.exec(`PRAGMA busy_timeout = 0; ${BEGIN}`)
-        hasWritten = true
       } finally {
         db.exec(patient)
       }
     }),
   )
 
-  const prepared = new Map<string, ReturnType<Database["prepare"]>>()
+  const prepared = new Map<string, Driver.StatementSyncInstance>()
   const execute = (sql: string, params: ReadonlyArray<unknown>) =>
-    attempt(() => {
+    attempt((): Array<object> => {
       const statement = prepared.get(sql) ?? db.prepare(sql)
-      // A statement that failed is prepared anew, since libsql does not reset it.
-      prepared.delete(sql)
-      // libsql aborts the process on a boolean.
-      const values = params.map((value) => (typeof value === "boolean" ? Number(value) : value))
-      const rows = statement.all(...values)
       prepared.set(sql, statement)
-      return rows
+      return statement.all(...params.map((value) => (typeof value === "boolean" ? Number(value) : value)))
     })
   const executeValues: Connection["executeValues"] = (sql, params) =>
     Effect.map(execute(sql, params), (rows) => rows.map((row) => Object.values(row)))
   const connection: Connection = {
     execute,
     executeRaw: execute,
-    // Transaction control comes this way. Prepared, a `BEGIN` that met a lock would stay in progress under libsql.
+    // Transaction control comes this way.
     executeUnprepared: (sql) => Effect.as(sql === BEGIN ? begin : attempt(() => db.exec(sql)), []),
     executeValues,
     executeValuesUnprepared: executeValues,
@@ -127,7 +111,7 @@ const make = Effect.fnUntraced(function* (filename: string) {
       connection: Effect.succeed(connection),
       semaphore: Semaphore.makeUnsafe(1),
       // SQLite ends the transaction by itself when the disk is full.
-      isTransaction: () => db.isTransaction ?? db.inTransaction ?? true,
+      isTransaction: () => db.isTransaction,
     }),
     compiler: Statement.makeCompilerSqlite(),
     // Take the write lock at once: a transaction that reads first fails, without waiting, if another host wrote meanwhile.
