@@ -1,4 +1,5 @@
-import { chmod, mkdir, rm } from "node:fs/promises"
+import { existsSync, watch } from "node:fs"
+import { chmod, lstat, mkdir, rm } from "node:fs/promises"
 import { once } from "node:events"
 import { createServer, type Socket } from "node:net"
 import { dirname } from "node:path"
@@ -97,26 +98,78 @@ const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
   yield* Effect.raceFirst(closed, answered)
 }, Effect.scoped)
 
-/** Serves the protocol on a socket that only its owner can open, until the Scope closes. The path and its folder must be the caller's. */
+/** Long enough for `rm -r` to finish. It would fail on a folder in which the socket had come back. */
+const RELISTEN_MS = 200
+
+/** Completes once there is no file at the path. */
+const removal = (path: string): Effect.Effect<void, Cause.UnknownError> =>
+  Effect.acquireUseRelease(
+    Effect.try(() => watch(dirname(path), { persistent: false })),
+    (watcher) =>
+      Effect.callback<void, Cause.UnknownError>((resume) => {
+        const check = () => existsSync(path) || resume(Effect.void)
+        watcher.on("change", check).on("error", (error) => resume(Effect.fail(new Cause.UnknownError(error))))
+        check()
+      }),
+    (watcher) => Effect.sync(() => watcher.close()),
+  ).pipe(
+    Effect.catchIf(
+      () => !existsSync(path),
+      () => Effect.void,
+    ),
+  )
+
+/** Makes the socket's folder, for its owner alone. In /tmp, another user may have made one of that name first. */
+const makeFolder = async (folder: string) => {
+  await mkdir(folder, { recursive: true, mode: 0o700 })
+  const stats = await lstat(folder)
+  if (!stats.isDirectory() || stats.uid !== process.getuid?.()) throw new Error(`${folder} is not a folder of yours`)
+  await chmod(folder, 0o700)
+}
+
+/**
+ * Serves the protocol on a socket that only its owner can open, until the Scope closes. The path and its folder must be
+ * the caller's. If either is removed, it is made again.
+ */
 export const serve: (api: Api, path: string) => Effect.Effect<void, TorporError.TorporError, Scope.Scope> =
   Effect.fnUntraced(function* (api, path) {
     const run = yield* FiberSet.makeRuntime()
     const server = createServer({ allowHalfOpen: true }, (socket) => void run(converse(api, socket)))
-    const listen = async () => {
-      const isFile = process.platform !== "win32"
-      if (isFile) {
-        await mkdir(dirname(path), { recursive: true, mode: 0o700 })
-        await chmod(dirname(path), 0o700)
-        await rm(path, { force: true })
-      }
-      await once(server.listen({ path }), "listening")
-      // With no descriptor left, one client is turned away, and the host goes on.
-      server.on("error", ({ message }) => run(Effect.logWarning(`A client was not accepted: ${message}`)))
-      if (isFile) await chmod(path, 0o600)
-    }
-    yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
-    yield* Effect.tryPromise({
-      try: listen,
+    // With no descriptor left, one client is turned away, and the host goes on.
+    server.on(
+      "error",
+      ({ message }) => server.listening && run(Effect.logWarning(`A client was not accepted: ${message}`)),
+    )
+    const isFile = process.platform !== "win32"
+    const folder = dirname(path)
+    const listen = Effect.tryPromise({
+      try: async () => {
+        if (isFile) {
+          await makeFolder(folder)
+          await rm(path, { force: true })
+        }
+        await once(server.listen({ path }), "listening")
+        if (isFile) await chmod(path, 0o600)
+      },
       catch: (error) => TorporError.unavailable(`Cannot listen on ${path}: ${String(error)}`),
+    }).pipe(Effect.uninterruptible)
+
+    const listenAgain = Effect.gen(function* () {
+      yield* removal(path)
+      yield* Effect.sleep(RELISTEN_MS)
+      // Whoever removes all of Torpor's state wants to start anew, and a new host may have taken the path already.
+      if (!existsSync(dirname(folder))) return yield* TorporError.unavailable(`${dirname(folder)} was removed.`)
+      if (existsSync(path)) return
+      // Clients that are connected stay so.
+      server.close()
+      yield* Effect.andThen(listen, Effect.logInfo("listening again, since the socket was removed"))
     })
+
+    yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
+    yield* listen
+    if (!isFile) return
+    yield* Effect.forever(listenAgain).pipe(
+      Effect.catch((error) => Effect.logWarning("The host's socket will not be made again", Cause.fail(error))),
+      Effect.forkScoped,
+    )
   })
