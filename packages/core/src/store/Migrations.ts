@@ -33,7 +33,7 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
     ) WITHOUT ROWID`,
     `CREATE INDEX turns_in_order ON turns (thread, seq)`,
     `CREATE INDEX turns_open ON turns (thread, seq) WHERE state IN ('queued', 'submitted')`,
-    // One row holds the events of one commit, as a JSON array that ends at the sequence number `last`.
+    // One row holds consecutive events, as a JSON array that ends at the sequence number `last`.
     `CREATE TABLE batches (thread TEXT NOT NULL, last INTEGER NOT NULL, size INTEGER NOT NULL, events TEXT NOT NULL)`,
     `CREATE INDEX batches_in_order ON batches (thread, last, size)`,
     // A thread's one copy of its agent's replay, in parts. It stands for the events up to `seq`.
@@ -54,6 +54,12 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
         UNION ALL SELECT value, 'the request with the digest ' || value FROM json_each(checkpoint, '$.always')
       )
     ) WHERE agent IN ('claude-code', 'codex') AND json_valid(checkpoint)`,
+    // Whether the row is the agent's list of commands.
+    `ALTER TABLE batches ADD COLUMN commands INTEGER NOT NULL DEFAULT 0`,
+    `CREATE INDEX batches_of_commands ON batches (thread) WHERE commands`,
+    // The removals whose text may still be in the files. The first row stands for all that were made under format 1.
+    `CREATE TABLE erasures (id INTEGER PRIMARY KEY AUTOINCREMENT)`,
+    `INSERT INTO erasures DEFAULT VALUES`,
   ],
 ]
 

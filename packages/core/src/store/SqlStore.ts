@@ -13,6 +13,8 @@ import { type Event, Update } from "../thread/Event.ts"
 import { Receipt } from "../thread/Receipt.ts"
 import { Identity, Settings, Thread, type ThreadId } from "../thread/Thread.ts"
 import * as TorporError from "../TorporError.ts"
+import * as Batches from "./Batches.ts"
+import * as Erasure from "./Erasure.ts"
 import { migrate } from "./Migrations.ts"
 import * as Sqlite from "./Sqlite.ts"
 import * as StoreFile from "./StoreFile.ts"
@@ -72,6 +74,7 @@ const toTurn = (row: TurnRow): Turn => ({ ...row, resendable: row.resendable ===
 export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlClient> = Effect.gen(function* () {
   const sql = yield* SqlClient
   yield* stored(migrate(sql))
+  const batches = Batches.make(sql)
 
   const threads = (rows: Effect.Effect<unknown, SqlError>) => stored(Effect.flatMap(rows, decodeThreads))
   // Every write is in a transaction, so that a lock is met at its start or not at all.
@@ -107,38 +110,20 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     const change = Record.filter(thread, (value, column) => value !== fence[column] || column === "generation")
     const row = sql.update(encodeChange(change))
     yield* passFence(yield* sql`UPDATE threads SET ${row} WHERE ${fenced(id, fence)} RETURNING 1`)
-    const last = events.at(-1)?.seq
-    if (last !== undefined) {
-      const batch = JSON.stringify(events)
-      yield* sql`INSERT INTO batches ${sql.insert({ thread: id, last, size: batch.length, events: batch })}`
-    }
     for (const event of events) if (event.type === "message" || event.type === "turn") yield* recordTurn(id, event)
     for (const receipt of receipts) {
       yield* sql`INSERT INTO receipts ${sql.insert({ thread: id, receipt: JSON.stringify(receipt) })}`
     }
     if (replay !== undefined) yield* saveReplay(id, replay)
+    yield* batches.append(id, events)
   })
 
   const remove = Effect.fnUntraced(function* (id: ThreadId, fence: Commit["fence"]) {
     yield* passFence(yield* sql`DELETE FROM threads WHERE ${fenced(id, fence)} RETURNING 1`)
+    yield* Erasure.request(sql, id)
     for (const table of ["turns", "batches", "replays", "receipts"])
       yield* sql`DELETE FROM ${sql(table)} WHERE thread = ${id}`
   })
-
-  const events = Effect.fnUntraced(function* (id: ThreadId, after: number, bytes: number) {
-    const sizes = yield* sql<{ last: number; size: number }>`
-      SELECT last, size FROM batches WHERE thread = ${id} AND last > ${after} ORDER BY last LIMIT 512`
-    const until = (sizes.find(({ size }) => (bytes -= size) <= 0) ?? sizes.at(-1))?.last
-    if (until === undefined) return []
-    const batches = yield* sql<{ events: string }>`
-      SELECT events FROM batches WHERE thread = ${id} AND last > ${after} AND last <= ${until} ORDER BY last`
-    // Events are not validated again: a history can be millions of them, and a newer host may have added kinds.
-    const parse = ({ events }: { events: string }): ReadonlyArray<Event> => JSON.parse(events)
-    return yield* Effect.try({
-      try: () => batches.flatMap(parse).filter(({ seq }) => seq > after),
-      catch: () => failed(`the history after event ${after} is damaged. ${Sqlite.IF_DAMAGED}`),
-    })
-  }, stored)
 
   return Store.of({
     create: (thread) =>
@@ -175,7 +160,9 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
         sql.withTransaction(sql`UPDATE threads SET owner = ${to} WHERE id = ${id} AND owner IS ${from} RETURNING *`),
       ).pipe(Effect.map(([thread]) => thread)),
     commit: (change) => stored(sql.withTransaction(commit(change))),
-    remove: (id, fence) => stored(sql.withTransaction(remove(id, fence))),
+    remove: (id, fence) =>
+      Effect.andThen(stored(sql.withTransaction(remove(id, fence))), Erasure.run(sql, Erasure.QUICK_BYTES)),
+    finishErasing: Erasure.run(sql, Infinity),
 
     turn: (id, turn) =>
       sql<TurnRow>`SELECT id, seq, state, resendable FROM turns WHERE thread = ${id} AND id = ${turn}`.pipe(
@@ -204,7 +191,7 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
         Effect.map(([row]) => row?.seq ?? 0),
         stored,
       ),
-    events,
+    events: (id, after, bytes) => stored(batches.read(id, after, bytes)),
     replay: (id) =>
       Stream.paginate(0, (part) =>
         sql`SELECT seq, updates FROM replays WHERE thread = ${id} AND part = ${part}`.pipe(
@@ -237,7 +224,7 @@ export const layer = (filename: string): Layer.Layer<Store, TorporError.TorporEr
     Layer.build(Sqlite.layer(filename)).pipe(
       stored,
       Effect.flatMap((client) => Effect.provideContext(make, client)),
-      Effect.map((store) => (filename === ":memory:" ? store : StoreFile.around(store, filename))),
+      Effect.flatMap((store) => (filename === ":memory:" ? Effect.succeed(store) : StoreFile.around(store, filename))),
       Effect.mapError((error) =>
         error.reason._tag === "StoreFailed" && !error.message.includes(filename)
           ? failed(`${filename}: ${error.reason.detail}`)

@@ -38,7 +38,7 @@ const waysOut: ReadonlyArray<readonly [RegExp, string]> = [
   [/readonly|unable to open|EACCES/i, "Check the permissions of the file and its folder."],
 ]
 
-const LOCK_WAIT_MS = 5000
+export const LOCK_WAIT_MS = 5000
 const BEGIN = "BEGIN IMMEDIATE"
 /** The journal is cut back to this after a large write. It is about the size at which SQLite empties it. */
 const WAL_BYTES = 4 * 1024 * 1024
@@ -49,6 +49,7 @@ const SETTINGS = [
   "PRAGMA synchronous = FULL",
   // On macOS, a plain sync leaves the data in the drive's cache, where a power cut loses it.
   "PRAGMA fullfsync = ON",
+  "PRAGMA secure_delete = ON",
 ]
 
 const waitForLock = <A>(effect: Effect.Effect<A, SqlError>) =>

@@ -75,7 +75,10 @@ export class Store extends Context.Service<
     /** Takes the thread if its owner is still `from`, and returns it as it then is. */
     readonly claim: (id: ThreadId, from: string | null, to: string) => Stored<Thread | undefined>
     readonly commit: (commit: Commit) => Stored<void>
+    /** Deletes the thread, and erases its text from the files as far as can be done at once. */
     readonly remove: (id: ThreadId, fence: Commit["fence"]) => Stored<void>
+    /** Does the erasing that `remove` had to put off, in a large store or one that was being read. It may be slow. */
+    readonly finishErasing: Effect.Effect<void>
 
     readonly turn: (id: ThreadId, turn: string) => Stored<Turn | undefined>
     /** The turns that are queued or submitted, in order. */

@@ -1,14 +1,21 @@
-/** What a store must mind because it is a file: the file may be removed, and others may see it under another path. */
+/** What a store must mind because it is a file: it may be removed, be seen under another path, or keep removed text. */
 import { statSync } from "node:fs"
 import { dirname, resolve, sep } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
 import * as TorporError from "../TorporError.ts"
 import type { HostRecord, Store } from "./Store.ts"
 
 const inodeOf = Option.liftThrowable((file: string) => statSync(file).ino)
 
-export const around = (store: Store["Service"], filename: string): Store["Service"] => {
+export const around: (
+  store: Store["Service"],
+  filename: string,
+) => Effect.Effect<Store["Service"], never, Scope.Scope> = Effect.fnUntraced(function* (
+  store: Store["Service"],
+  filename: string,
+) {
   const file = resolve(filename)
   const folder = dirname(file) + sep
   const inode = () => Option.getOrUndefined(inodeOf(file))
@@ -24,6 +31,10 @@ export const around = (store: Store["Service"], filename: string): Store["Servic
   const absolute = (host: HostRecord): HostRecord =>
     host.socket?.startsWith(".") ? { ...host, socket: resolve(folder, host.socket) } : host
 
+  // A command that only reads leaves this to the hosts.
+  let isHost = false
+  yield* Effect.addFinalizer(() => (isHost ? store.finishErasing : Effect.void))
+
   return {
     ...store,
     // SQLite would write on into a file that has no name. The rest may go there, so that the threads can still close.
@@ -32,7 +43,7 @@ export const around = (store: Store["Service"], filename: string): Store["Servic
         commit.events.some(({ type }) => type === "message") && inode() !== opened ? removed : store.commit(commit),
       ),
     hosts: Effect.map(store.hosts, (hosts) => hosts.map(absolute)),
-    addHost: (host) => store.addHost(relative(host)),
+    addHost: (host) => Effect.tap(store.addHost(relative(host)), (added) => Effect.sync(() => (isHost ||= added))),
     saveHost: (host) => store.saveHost(relative(host)),
-  }
-}
+  } satisfies Store["Service"]
+})

@@ -1,4 +1,3 @@
-import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Reason } from "../TorporError.ts"
 import { CloseReason, Settings, State } from "./Thread.ts"
@@ -85,21 +84,3 @@ const isReplyText = Schema.is(
 /** The piece of the agent's reply that an event carries, or the empty string. */
 export const replyText = (event: Event): string =>
   event.type === "update" && isReplyText(event.update) ? event.update.content.text : ""
-
-/** The text of a chunk that holds nothing else, but for the id of its message. */
-const plainText = (update: Update): string | undefined => {
-  const { sessionUpdate, content } = update
-  if (sessionUpdate !== "agent_message_chunk" && sessionUpdate !== "agent_thought_chunk") return undefined
-  if (Object.keys(update).length !== ("messageId" in update ? 3 : 2) || !Predicate.isObject(content)) return undefined
-  const { type, text } = content
-  return type === "text" && typeof text === "string" && Object.keys(content).length === 2 ? text : undefined
-}
-
-/** Two consecutive chunks of one message as a single chunk, if nothing is lost by that. */
-export const joinChunks = (first: Update, second: Update): Update | undefined => {
-  if (first.sessionUpdate !== second.sessionUpdate || first.messageId !== second.messageId) return undefined
-  const [start, end] = [plainText(first), plainText(second)]
-  return start === undefined || end === undefined
-    ? undefined
-    : { ...first, content: { type: "text", text: start + end } }
-}

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { Replay, Store } from "../store/Store.ts"
 import type { TorporError } from "../TorporError.ts"
-import { type Draft, type Event, joinChunks, type Update } from "./Event.ts"
+import * as Chunks from "./Chunks.ts"
+import type { Draft, Event, Update } from "./Event.ts"
 import type { Receipt } from "./Receipt.ts"
 import type { Thread } from "./Thread.ts"
 
@@ -50,7 +51,7 @@ export class Journal {
   append(draft: Draft): void {
     const last = this.#events.at(-1)
     if (draft.type === "update" && last?.type === "update" && last.seq > this.#shownSeq && last.turn === draft.turn) {
-      const update = joinChunks(last.update, draft.update)
+      const update = Chunks.join(last.update, draft.update)
       if (update !== undefined) return void this.#events.splice(-1, 1, { ...last, update })
     }
     this.#events.push({ ...draft, seq: ++this.#seq, at: this.#now() })

@@ -1,0 +1,119 @@
+/** A thread's events, as rows of the table `batches`. A reply takes about the room of its text, however it was streamed. */
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import * as Chunks from "../thread/Chunks.ts"
+import type { Event } from "../thread/Event.ts"
+import type { ThreadId } from "../thread/Thread.ts"
+import * as TorporError from "../TorporError.ts"
+import { IF_DAMAGED } from "./Sqlite.ts"
+
+/**
+ * Consecutive chunks are stored as one event, with the number of the last. `lengths` has the length of each one's text,
+ * so that a reader who has seen the first of them can be given only the rest.
+ */
+type Stored = Event & { lengths?: Array<number> }
+
+/** A row of this size is not added to, so that a commit rewrites little however long the reply is. */
+const FULL_ROW = 8 * 1024
+
+// Events are not validated again: a history can be millions of them, and a newer host may have added kinds.
+const parse = Option.liftThrowable((events: string): Array<Stored> => Array.from(JSON.parse(events)))
+
+const textOf = (event: Event) => (event.type === "update" ? Chunks.textOf(event.update) : undefined)
+
+/** Adds an event to the end of a row, as more text of the row's last chunk if it can be. */
+const push = (row: Array<Stored>, event: Event, replaySeq: number | undefined): void => {
+  const last = row.at(-1)
+  // An editor is shown the replay in place of the events up to its number, so no event may lie on both sides of that.
+  const follows = last?.seq === event.seq - 1 && last.seq !== replaySeq
+  if (follows && last.type === "update" && event.type === "update" && last.turn === event.turn) {
+    const update = Chunks.join(last.update, event.update)
+    if (update !== undefined) {
+      const lengths = last.lengths ?? [textOf(last)?.length ?? 0]
+      lengths.push(textOf(event)?.length ?? 0)
+      return void row.splice(-1, 1, { ...last, seq: event.seq, update, lengths })
+    }
+  }
+  row.push(event)
+}
+
+/** An event without the chunks that are numbered up to `after`. */
+const unseen = (stored: Stored, after: number): Event => {
+  if (stored.lengths === undefined || stored.type !== "update") return stored
+  const { lengths, ...event } = stored
+  const seen = lengths.slice(0, Math.max(0, lengths.length - (event.seq - after))).reduce((a, b) => a + b, 0)
+  return { ...event, update: Chunks.withText(event.update, textOf(event)?.slice(seen) ?? "") }
+}
+
+const listsCommands = (event: Event) =>
+  event.type === "update" && event.update.sessionUpdate === "available_commands_update"
+
+export interface Batches {
+  /** To be run in a transaction, after any replay of the same commit has been stored. */
+  readonly append: (thread: ThreadId, events: ReadonlyArray<Event>) => Effect.Effect<void, SqlError>
+  readonly read: (
+    thread: ThreadId,
+    after: number,
+    bytes: number,
+  ) => Effect.Effect<ReadonlyArray<Event>, SqlError | TorporError.TorporError>
+}
+
+export const make = (sql: SqlClient): Batches => {
+  const insert = (thread: ThreadId, row: ReadonlyArray<Stored>) => {
+    const events = JSON.stringify(row)
+    const columns = { thread, last: row.at(-1)?.seq, size: events.length, events, commands: row.some(listsCommands) }
+    return sql`INSERT INTO batches ${sql.insert(columns)}`
+  }
+
+  /** Takes the thread's last row out of the table if more may be added to it, and returns its events. */
+  const reopenLast = Effect.fnUntraced(function* (thread: ThreadId) {
+    const [row] = yield* sql<{ id: number; events: string }>`
+      SELECT rowid AS id, events FROM batches
+      WHERE thread = ${thread} AND last = (SELECT max(last) FROM batches WHERE thread = ${thread})
+        AND size < ${FULL_ROW} AND NOT commands`
+    // A damaged row is left as it is, and does not keep the thread from going on.
+    const events = row && Option.getOrUndefined(parse(row.events))
+    if (row === undefined || events === undefined) return []
+    yield* sql`DELETE FROM batches WHERE rowid = ${row.id}`
+    return events
+  })
+
+  const appendRow = Effect.fnUntraced(function* (thread: ThreadId, events: Arr.NonEmptyReadonlyArray<Event>) {
+    const [first] = events
+    if (listsCommands(first)) yield* sql`DELETE FROM batches WHERE thread = ${thread} AND commands`
+    if (events.every((event) => textOf(event) === undefined)) return yield* insert(thread, events)
+
+    const [replay] = yield* sql<{ seq: number }>`SELECT seq FROM replays WHERE thread = ${thread} AND part = 0`
+    const row = textOf(first) === undefined ? [] : yield* reopenLast(thread)
+    for (const event of events) push(row, event, replay?.seq)
+    return yield* insert(thread, row)
+  })
+
+  return {
+    // An agent lists its commands at every start, in up to half a megabyte. A list gets a row that the next one replaces.
+    append: (thread, events) =>
+      Effect.forEach(
+        Arr.isReadonlyArrayNonEmpty(events) ? Arr.groupWith(events, (a, b) => ![a, b].some(listsCommands)) : [],
+        (some) => appendRow(thread, some),
+        { discard: true },
+      ),
+
+    read: Effect.fnUntraced(function* (thread, after, bytes) {
+      const following = sql`FROM batches WHERE thread = ${thread} AND last > ${after} ORDER BY last`
+      const sizes = yield* sql<{ size: number }>`SELECT size ${following} LIMIT 512`
+      if (sizes.length === 0) return []
+      // By count and not by number, since another host may add to the last row between the two queries.
+      const count = sizes.findIndex(({ size }) => (bytes -= size) <= 0) + 1 || sizes.length
+      const rows = yield* sql<{ events: string }>`SELECT events ${following} LIMIT ${count}`
+      const parsed = Option.all(rows.map(({ events }) => parse(events)))
+      if (Option.isNone(parsed)) {
+        const detail = `the history after event ${after} is damaged. ${IF_DAMAGED}`
+        return yield* TorporError.make({ _tag: "StoreFailed", detail })
+      }
+      return parsed.value.flat().flatMap((event) => (event.seq > after ? [unseen(event, after)] : []))
+    }),
+  }
+}
