@@ -104,6 +104,7 @@ const face = async (layer: Layer.Layer<Backend, TorporError>): Promise<Torpor> =
     receipts: method("receipts"),
     set: method("set"),
     pin: method("pin"),
+    revoke: method("revoke"),
     unload: method("unload"),
     recover: method("recover"),
     remove: method("remove"),

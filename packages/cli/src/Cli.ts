@@ -4,6 +4,7 @@ import * as Command from "effect/cli/Command"
 import * as Completions from "effect/cli/Completions"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import { count, duration, json, killJobs, optional, repeated, settings, text, thread, toggle } from "./Flags.ts"
 import * as Output from "./terminal/Output.ts"
 
@@ -106,6 +107,19 @@ const approve = Command.make(
   }),
 )
 
+const revoke = Command.make(
+  "revoke",
+  {
+    thread,
+    rule: Argument.String("rule").pipe(
+      Argument.withDescription("A rule as `torpor why` shows it. Default: all of them"),
+      Argument.optional,
+      Argument.map(Option.getOrUndefined),
+    ),
+  },
+  lazy(async () => (await act()).revoke),
+).pipe(help('Take back what "always" has allowed', { "torpor revoke api 'Bash(npm run *)'": "Ask for it again" }))
+
 const cancel = Command.make(
   "cancel",
   { thread, messageId: text("message-id", "ID", "Only this message's turn") },
@@ -149,7 +163,7 @@ const recover = Command.make(
   {
     thread,
     force: toggle("force", "First end the agent and its helpers. Its background shells may end too"),
-    accept: toggle("accept", "Adopt changed settings and environment"),
+    accept: toggle("accept", "Adopt changed settings, a changed environment or a shorter history"),
     fresh: toggle("fresh", "Start a new native session, which remembers nothing"),
   },
   lazy(async () => (await act()).recover),
@@ -250,7 +264,7 @@ export const torpor = Command.make("torpor").pipe(
     'torpor send -t api "Why does the build fail?"': "Hold a conversation",
   }),
   Command.withSubcommands([
-    { group: "Talk", commands: [send, read, approve, cancel] },
+    { group: "Talk", commands: [send, read, approve, revoke, cancel] },
     { group: "Look", commands: [ps, top, why, receipts] },
     { group: "Manage", commands: [set, pin, unpin, unload, recover, rm] },
     { group: "Hosts", commands: [acp, serve, stop] },

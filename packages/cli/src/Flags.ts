@@ -48,7 +48,7 @@ export const thread: Argument.Argument<string> = Argument.String("thread").pipe(
 
 export const json: Flag.Flag<boolean> = toggle("json", "Print JSON")
 
-export const killJobs: Flag.Flag<boolean> = toggle("kill-jobs", "First end the thread's background jobs")
+export const killJobs: Flag.Flag<boolean> = toggle("kill-jobs", "First end the thread's jobs and detached processes")
 
 export type SettingFlags = Readonly<Record<keyof Settings, string | undefined>>
 

@@ -7,7 +7,7 @@ const detail = Schema.String
 const flag = Schema.optionalKey(Schema.Boolean)
 
 /** The part of a conversation that could not be verified. */
-export const Mismatch = Schema.Literals(["history", "settings", "environment", "cwd", "held", "agent"])
+export const Mismatch = Schema.Literals(["history", "behind", "settings", "environment", "cwd", "held", "agent"])
 export type Mismatch = typeof Mismatch.Type
 
 export const Reason = Schema.TaggedUnion({
@@ -35,7 +35,9 @@ export type Reason = typeof Reason.Type
 const wayOut = (mismatch: Mismatch, name: string): string => {
   switch (mismatch) {
     case "history":
-      return `Restore the agent's history, or start anew with ${command("recover", name, "--fresh")}.`
+      return `Restore the agent's history, go on with what is left of it with ${command("recover", name, "--accept")}, or start anew with ${command("recover", name, "--fresh")}.`
+    case "behind":
+      return `Send it again when that is over. ${command("why", name)} shows how to end it.`
     case "settings":
     case "environment":
       return `Put it back, or adopt the change with ${command("recover", name, "--accept")}.`
@@ -55,7 +57,7 @@ const describe: (reason: Reason) => string = Reason.match({
     `Thread "${_.thread}" was not ${_.mismatch === "agent" ? "loaded" : "resumed"}: ${_.detail}. ${wayOut(_.mismatch, _.thread)}`,
   Quarantined: (_) =>
     `Thread "${_.thread}" is quarantined: ${_.detail}. Run ${command("recover", _.thread)}; ` +
-    "--force ends a surviving agent, which may take its background shells with it, and --fresh gives up a damaged history.",
+    "--force ends a surviving agent, which may take its background shells with it, --accept goes on with a shorter history, and --fresh gives up a damaged history.",
   Blocked: (_) => {
     const byRemedy = groupBy(_.blockers, ({ kind, thread = _.thread }) => remedy(kind, thread))
     const parts = Object.entries(byRemedy).map(

@@ -64,7 +64,7 @@ layer(Layer.merge(NodeFileSystem.layer, Logger.layer([])), { excludeTestServices
       const { values, problem } = yield* read(text, { executionConnections: { idleUnload: { mode: "enforce" } } })
 
       expect(values).toMatchObject({
-        executionConnections: { idleUnload: { mode: "off", jobs: "block", closeTimeoutMs: 500 } },
+        executionConnections: { idleUnload: { mode: "off", jobs: "leave", closeTimeoutMs: 500 } },
         memory: { budget: "1GiB" },
       })
       expect(problem?.fatal).toBe(false)

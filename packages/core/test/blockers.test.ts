@@ -249,19 +249,18 @@ describe("jobs", () => {
     }),
   )
 
-  it.effect("are left running, listed in the receipt and still shown, with jobs set to leave", () =>
+  it.effect("change no deadline by being looked at", () =>
     Effect.gen(function* () {
-      const { host, idleThread, machine } = yield* aHost({ jobs: "leave" })
+      const { idleThread, machine } = yield* aHost()
       const chat = yield* idleThread()
-      const { pid } = chat.connection.startJob({ name: "vite" })
-      yield* advance(TIMEOUT)
+      const job = chat.connection.startJob()
+      yield* advance(5000)
+      expect(yield* chat.blockers).toEqual(["job"])
+      yield* advance(5000)
+      machine.exit(job.pid)
 
-      expect(yield* chat.receipts).toMatchObject([{ complete: true, jobsLeft: [{ pid, name: "vite" }] }])
-      expect(yield* chat.view).toMatchObject({ state: "unloaded", pids: [pid] })
-      expect((yield* reasonOf(host.remove({ thread: chat.thread })))._tag).toBe("Blocked")
-
-      yield* host.unload({ thread: chat.thread, killJobs: true })
-      expect(machine.signals).toEqual([{ pid, signal: "SIGTERM" }])
+      yield* advance(TIMEOUT - 10_000)
+      expect(yield* chat.state).toBe("unloaded")
     }),
   )
 
@@ -291,6 +290,69 @@ describe("jobs", () => {
 
       expect((yield* reasonOf(host.unload({ thread: chat.thread, killJobs: true })))._tag).toBe("Blocked")
       expect(machine.signals).toEqual([])
+    }),
+  )
+})
+
+describe("detached processes", () => {
+  it.effect("are left running, listed in the receipt and still shown, until --kill-jobs ends and names them", () =>
+    Effect.gen(function* () {
+      const { host, idleThread, machine } = yield* aHost()
+      const chat = yield* idleThread()
+      const { pid } = chat.connection.startDetached({ name: "tmux" })
+      yield* advance(TIMEOUT)
+
+      expect(yield* chat.receipts).toMatchObject([{ complete: true, jobsLeft: [{ pid, name: "tmux" }] }])
+      expect(yield* chat.view).toMatchObject({ state: "unloaded", processes: [{ pid, role: "detached" }] })
+      expect(machine.signals).toEqual([])
+
+      yield* host.unload({ thread: chat.thread, killJobs: true })
+      expect(machine.signals).toEqual([{ pid, signal: "SIGTERM" }])
+      expect((yield* chat.events).at(-1)).toMatchObject({ type: "note", text: `Ended tmux (pid ${pid}).` })
+    }),
+  )
+
+  it.effect("stay when their thread is removed", () =>
+    Effect.gen(function* () {
+      const { host, idleThread, machine } = yield* aHost()
+      const chat = yield* idleThread()
+      const { pid } = chat.connection.startDetached()
+      yield* host.remove({ thread: chat.thread })
+      expect([(yield* host.list({})).threads, machine.processes.has(pid)]).toEqual([[], true])
+    }),
+  )
+
+  it.effect("block an unload and a removal, with jobs set to block", () =>
+    Effect.gen(function* () {
+      const { host, idleThread } = yield* aHost({ jobs: "block" })
+      const chat = yield* idleThread()
+      chat.connection.startDetached()
+      yield* advance(TIMEOUT * 2)
+      expect(yield* chat.view).toMatchObject({ state: "idle", blockers: [{ kind: "job" }] })
+
+      yield* host.unload({ thread: chat.thread, force: true })
+      expect((yield* reasonOf(host.remove({ thread: chat.thread })))._tag).toBe("Blocked")
+    }),
+  )
+
+  it.effect("keep a thread loaded once a wake has started the same one again, but another one does not", () =>
+    Effect.gen(function* () {
+      const { host, idleThread } = yield* aHost()
+      const chat = yield* idleThread()
+      for (const name of ["ssh-agent", "nginx"]) {
+        chat.connection.startDetached({ name })
+        yield* advance(TIMEOUT)
+        expect(yield* chat.state).toBe("unloaded")
+        yield* chat.ask(`after ${name}`)
+      }
+
+      const { pid } = chat.connection.startDetached({ name: "ssh-agent" })
+      yield* advance(TIMEOUT * 2)
+      expect(yield* chat.view).toMatchObject({
+        state: "idle",
+        blockers: [{ kind: "pile-up", detail: expect.stringContaining(`ssh-agent (pid ${pid})`) }],
+      })
+      expect(yield* host.unload({ thread: chat.thread })).toMatchObject({ complete: true })
     }),
   )
 })

@@ -33,6 +33,19 @@ describe("the memory budget", () => {
     }),
   )
 
+  it.effect("spares the thread that was used last, for a minute", () =>
+    Effect.gen(function* () {
+      const { states, setBudget, budget } = yield* threads("a b")
+      yield* setBudget("50MiB")
+      yield* advance(55_000)
+      expect(yield* states).toEqual(["unloaded", "idle"])
+      expect((yield* budget)?.overBecause).toBe("nothing safe is left to unload: b (in use)")
+
+      yield* advance(5000)
+      expect(yield* states).toEqual(["unloaded", "unloaded"])
+    }),
+  )
+
   it.effect("may be a share of the effective limit", () =>
     Effect.gen(function* () {
       const { setBudget, budget } = yield* threads("a")
@@ -94,7 +107,7 @@ describe("the memory budget", () => {
 
       yield* reply
       all[0].connection.setWork()
-      yield* advance(1000)
+      yield* advance(61_000)
       expect([...(yield* states), yield* c.state]).toEqual(["unloaded", "idle", "unloaded"])
     }),
   )

@@ -115,7 +115,7 @@ describe("the cap", () => {
 
   it.effect("passes over an older connection that is not safe", () =>
     Effect.gen(function* () {
-      const { idleThread } = yield* aHost({ maxIdleConnections: 2 })
+      const { idleThread } = yield* aHost({ maxIdleConnections: 1 })
       const a = yield* idleThread("a")
       a.connection.setWork({ kind: "background-task", detail: "npm run dev" })
       yield* advance(1000)
@@ -125,6 +125,40 @@ describe("the cap", () => {
       yield* advance(1000)
 
       expect(yield* Effect.all([a.state, b.state, c.state])).toEqual(["idle", "unloaded", "idle"])
+    }),
+  )
+
+  it.effect.each(["first", "last"])(
+    "does not count pinned threads or those with a shell, when they were used %s",
+    (when) =>
+      Effect.gen(function* () {
+        const { host, idleThread } = yield* aHost()
+        const chat = yield* idleThread()
+        for (const name of ["a", "b", "c", "d", "e"]) {
+          const other = yield* idleThread(name)
+          if (name < "c") yield* host.pin({ thread: name, pinned: true })
+          else other.connection.work = [{ kind: "background-task", detail: "npm run dev" }]
+        }
+        if (when === "first") yield* Effect.andThen(advance(100), chat.ask("still here"))
+
+        yield* advance(TIMEOUT - 1000)
+        expect(yield* chat.view).toMatchObject({ state: "idle", generation: 1 })
+      }),
+  )
+
+  it.effect("counts a connection again once its job has ended", () =>
+    Effect.gen(function* () {
+      const { idleThread, machine } = yield* aHost({ maxIdleConnections: 1 })
+      const a = yield* idleThread("a")
+      yield* advance(1000)
+      const b = yield* idleThread("b")
+      const job = b.connection.startJob()
+      yield* advance(60_000)
+      expect(yield* Effect.all([a.state, b.state])).toEqual(["idle", "idle"])
+
+      machine.exit(job.pid)
+      yield* advance(32_000)
+      expect(yield* Effect.all([a.state, b.state])).toEqual(["unloaded", "idle"])
     }),
   )
 

@@ -1,20 +1,25 @@
 import { spawn } from "node:child_process"
+import { isDeepStrictEqual } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { FakeMachine } from "@torpor/adapters/testing/FakeMachine"
+import { eventually } from "@torpor/adapters/testing/LiveHost"
 import { AgentProcess, ProcessTable, ProcessTree } from "@torpor/core"
 import * as Darwin from "@torpor/core/process/Darwin"
 import * as Linux from "@torpor/core/process/Linux"
 import * as Windows from "@torpor/core/process/Windows"
 
+/** The names of the processes of each kind. A kind with none is left out. */
 const names = (tree: ProcessTree.ProcessTree) =>
-  Effect.map(tree.census, ({ agents, helpers, jobs }) => ({
-    agents: agents.map(({ name }) => name),
-    helpers: helpers.map(({ name }) => name).toSorted(),
-    jobs: jobs.map(({ name }) => name).toSorted(),
-  }))
+  Effect.map(tree.census, (census): Partial<Record<keyof typeof census, Array<string>>> =>
+    Object.fromEntries(
+      Object.entries(census)
+        .filter(([, found]) => found.length > 0)
+        .map(([kind, found]) => [kind, found.map(({ name }: { name: string }) => name).toSorted()]),
+    ),
+  )
 
 describe("a tree", () => {
   const aTree = Effect.gen(function* () {
@@ -27,22 +32,104 @@ describe("a tree", () => {
     return { machine, table, tree, marker, agent }
   })
 
-  it.effect("owns by group, by descent and by marker, and tells helpers from jobs", () =>
+  it.effect("owns by group, by descent and by either mark", () =>
     Effect.gen(function* () {
       const { machine, tree, marker, agent } = yield* aTree
-      machine.spawn({ name: "early", parent: agent.pid })
       yield* tree.beginWork
       machine.spawn({ name: "in its group", group: agent.pid })
       const shell = machine.spawn({ name: "shell", parent: agent.pid })
       machine.spawn({ name: "grandchild", parent: shell.pid })
       machine.spawn({ name: "marked", marker })
+      machine.spawn({ name: "limited", limitMark: ProcessTable.limitMarkOf(marker) })
       machine.spawn({ name: "agent" })
 
       expect(yield* names(tree)).toEqual({
         agents: ["agent"],
-        helpers: ["early", "in its group"],
-        jobs: ["grandchild", "marked", "shell"],
+        jobs: ["grandchild", "shell"],
+        detached: ["in its group", "limited", "marked"],
       })
+    }),
+  )
+
+  it.effect("takes nothing for a helper just because it is early or in the agent's group", () =>
+    Effect.gen(function* () {
+      const { machine, tree, marker, agent } = yield* aTree
+      const child = (name: string, stdin: string | null) =>
+        machine.spawn({ name, stdin, parent: agent.pid, group: agent.pid })
+      child("server", "a pipe")
+      child("early hook", null)
+      machine.spawn({ name: "hook's service", marker, group: agent.pid })
+      yield* tree.beginWork
+      child("late hook", null)
+      child("late server", "another pipe")
+
+      const [jobs, detached] = [["early hook", "late hook"], ["hook's service"]]
+      expect(yield* names(tree)).toMatchObject({ helpers: ["server"], jobs: [...jobs, "late server"], detached })
+      tree.trustGroup()
+      expect(yield* names(tree)).toMatchObject({ helpers: ["late server", "server"], jobs, detached })
+    }),
+  )
+
+  it.effect("counts a server's workers as helpers up to the turn of its first use, and as jobs from then on", () =>
+    Effect.gen(function* () {
+      const { machine, tree, agent } = yield* aTree
+      const server = machine.spawn({ name: "server", parent: agent.pid, stdin: "a pipe" })
+      const start = (name: string) => machine.spawn({ name, parent: server.pid, stdin: "a pipe" })
+      start("worker")
+      yield* tree.beginWork
+      start("slow worker")
+      expect((yield* names(tree)).jobs).toEqual(["slow worker"])
+      yield* tree.endWork
+
+      yield* tree.beginWork
+      start("build")
+      tree.markUse()
+      yield* tree.endWork
+      start("later build")
+      expect(yield* names(tree)).toMatchObject({
+        helpers: ["server", "slow worker", "worker"],
+        jobs: ["build", "later build"],
+      })
+    }),
+  )
+
+  it.effect("counts the launchers of a server that started in the turn of its first use", () =>
+    Effect.gen(function* () {
+      const { machine, tree, agent } = yield* aTree
+      yield* tree.beginWork
+      const npx = machine.spawn({ name: "npm exec server", parent: agent.pid, stdin: "a pipe" })
+      const shell = machine.spawn({ name: "sh", parent: npx.pid, stdin: "a pipe" })
+      const server = machine.spawn({ name: "node", parent: shell.pid, stdin: "a pipe" })
+      machine.spawn({ name: "build", parent: server.pid, stdin: "a pipe" })
+      tree.ownHelpers([npx])
+
+      expect(yield* names(tree)).toMatchObject({ helpers: ["node", "npm exec server", "sh"], jobs: ["build"] })
+    }),
+  )
+
+  it.effect("counts an orphan as a job if it holds the agent's pipe, or is in a group that the agent may end", () =>
+    Effect.gen(function* () {
+      const { machine, tree, marker, agent } = yield* aTree
+      const server = machine.spawn({ name: "server", parent: agent.pid })
+      yield* tree.beginWork
+      machine.spawn({ name: "in the server's group", marker, group: server.pid })
+      const tied = machine.spawn({ name: "tied", marker, isTied: true })
+      machine.spawn({ name: "tied's child", parent: tied.pid })
+
+      expect((yield* names(tree)).jobs).toEqual(["in the server's group", "tied", "tied's child"])
+    }),
+  )
+
+  it.effect("keeps its helpers through a close, and takes no hook of the close for one", () =>
+    Effect.gen(function* () {
+      const { machine, tree, agent } = yield* aTree
+      const server = machine.spawn({ name: "server", parent: agent.pid })
+      machine.spawn({ name: "worker", parent: server.pid })
+      yield* tree.beginClose
+      machine.exit(server.pid)
+      machine.spawn({ name: "hook", parent: agent.pid })
+
+      expect(yield* names(tree)).toEqual({ agents: ["agent"], helpers: ["worker"], jobs: ["hook"] })
     }),
   )
 
@@ -53,18 +140,19 @@ describe("a tree", () => {
       machine.spawn({ name: "server", parent: agent.pid })
       yield* tree.census
       machine.exit(agent.pid)
-      expect((yield* names(ProcessTree.inherit(table, tree.lineage()))).jobs).toEqual(["server"])
+      expect(yield* names(ProcessTree.inherit(table, tree.lineage()))).toEqual({ detached: ["server"] })
     }),
   )
 
-  it.effect("knows a job that it first saw between its fork and its setsid", () =>
+  it.effect("does not keep as a helper what it first saw between its fork and its setsid", () =>
     Effect.gen(function* () {
       const { machine, tree, agent } = yield* aTree
+      tree.trustGroup()
       yield* tree.beginWork
       const forked = machine.spawn({ name: "server", parent: agent.pid, group: agent.pid })
       yield* tree.census
       machine.processes.set(forked.pid, { ...forked, parent: 1, group: forked.pid })
-      expect(yield* names(tree)).toEqual({ agents: ["agent"], helpers: [], jobs: ["server"] })
+      expect(yield* names(tree)).toEqual({ agents: ["agent"], detached: ["server"] })
     }),
   )
 
@@ -73,16 +161,17 @@ describe("a tree", () => {
       const { machine, tree, marker } = yield* aTree
       machine.spawn({ name: "older", parent: 500 })
       machine.spawn({ name: "reused the pid", pid: 500, marker })
-      expect((yield* names(tree)).helpers).toEqual(["reused the pid"])
+      expect(yield* names(tree)).toEqual({ agents: ["agent"], detached: ["reused the pid"] })
     }),
   )
 
   it.effect("does not own a daemon that dropped the marker, or what that starts", () =>
     Effect.gen(function* () {
-      const { machine, tree, agent } = yield* aTree
-      const daemon = machine.spawn({ name: "daemon", parent: agent.pid, marker: "none" })
+      const { machine, tree, marker, agent } = yield* aTree
+      const limitMark = ProcessTable.limitMarkOf(marker)
+      const daemon = machine.spawn({ name: "daemon", parent: agent.pid, marker: "none", limitMark })
       machine.spawn({ name: "its agent", parent: daemon.pid })
-      expect(yield* names(tree)).toEqual({ agents: ["agent"], helpers: [], jobs: [] })
+      expect(yield* names(tree)).toEqual({ agents: ["agent"] })
     }),
   )
 
@@ -91,8 +180,8 @@ describe("a tree", () => {
       const { machine, table, tree, agent } = yield* aTree
       machine.spawn({ name: "unmarked", group: agent.pid })
       machine.exit(agent.pid)
-      expect((yield* names(ProcessTree.inherit(table, tree.lineage()))).helpers).toEqual([])
-      expect((yield* names(tree)).helpers).toEqual(["unmarked"])
+      expect(yield* names(ProcessTree.inherit(table, tree.lineage()))).toEqual({})
+      expect(yield* names(tree)).toEqual({ detached: ["unmarked"] })
     }),
   )
 
@@ -116,7 +205,7 @@ describe.runIf(process.platform === "linux")("on Linux", () => {
     const heard: Array<unknown> = []
     const note = (what: unknown) => void heard.push(what)
     const handlers = { onFrame: note, onBadLine: note, onEnd: note }
-    yield* Effect.addFinalizer(() => Effect.orDie(Effect.forEach(["agents", "helpers", "jobs"] as const, tree.end)))
+    yield* Effect.addFinalizer(() => Effect.orDie(tree.end("agents", "helpers", "jobs", "detached")))
     const agent = yield* AgentProcess.spawn({
       command,
       cwd: "/",
@@ -134,16 +223,27 @@ describe.runIf(process.platform === "linux")("on Linux", () => {
     }
   })
 
-  it.live("sees a job that left with setsid and nohup, and it outlives the agent's Scope", () =>
+  it.live("sees a process that left with setsid and an empty environment, and it outlives the agent", () =>
     Effect.gen(function* () {
       const { tree, agent } = yield* aShell()
       yield* tree.beginWork
-      agent.writeLine("(setsid nohup sleep 60 >/dev/null 2>&1 &)")
-      yield* until(names(tree), ({ jobs, helpers }) => jobs.join() === "sleep" && helpers.length === 0)
-
+      agent.writeLine("(env -i setsid sleep 60 >/dev/null 2>&1 &); echo 0")
       yield* agent.close.transport
       yield* tree.awaitAgents
-      expect(yield* names(tree)).toEqual({ agents: [], helpers: [], jobs: ["sleep"] })
+
+      expect(yield* until(names(tree), ({ detached }) => detached?.join() === "sleep")).toEqual({ detached: ["sleep"] })
+    }),
+  )
+
+  it.live("tells an orphan that holds a pipe or a socket of the agent's from one that holds neither", () =>
+    Effect.gen(function* () {
+      const { tree, agent } = yield* aShell()
+      yield* tree.beginWork
+      agent.writeLine("(setsid sleep 60 >/dev/null 2>&1 &); (setsid tail -f /dev/null &)")
+      agent.writeLine("piped=$(setsid timeout 60 sleep 60 2>/dev/null &)")
+
+      const found = { agents: ["sh"], jobs: ["sleep", "tail", "timeout"], detached: ["sleep"] }
+      expect(yield* eventually(names(tree), (now) => isDeepStrictEqual(now, found))).toEqual(found)
     }),
   )
 
@@ -151,18 +251,20 @@ describe.runIf(process.platform === "linux")("on Linux", () => {
     Effect.gen(function* () {
       const { tree } = yield* aShell(["/bin/sh", "-c", "env -i sleep 60 & exit"])
       yield* tree.awaitAgents
-      expect(yield* until(names(tree), ({ helpers }) => helpers.join() === "sleep")).toMatchObject({ agents: [] })
+      expect(yield* until(names(tree), ({ jobs }) => jobs?.join() === "sleep")).toEqual({ jobs: ["sleep"] })
     }),
   )
 
-  it.live("ends a helper that ignores TERM, and reports it", () =>
+  it.live("ends a helper that ignores TERM, and reports it, but not a child whose stdin is closed", () =>
     Effect.gen(function* () {
-      const { tree, agent } = yield* aShell()
-      agent.writeLine("(trap '' TERM; exec sleep 60) &")
-      yield* until(names(tree), ({ helpers }) => helpers.join() === "sleep")
+      const start = (command: string, end: string) =>
+        `require("child_process").spawn("sh", ["-c", "${command}"]).stdin.${end}()`
+      const script = `${start("trap '' TERM; exec sleep 60", "cork")}; ${start("exec tail -f /dev/null", "destroy")}`
+      const { tree } = yield* aShell([process.execPath, "-e", script])
+      yield* until(names(tree), ({ helpers, jobs }) => helpers?.join() === "sleep" && jobs?.join() === "tail")
 
       expect(yield* tree.end("helpers")).toMatchObject([{ name: "sleep" }])
-      expect(yield* names(tree)).toEqual({ agents: ["sh"], helpers: [], jobs: [] })
+      expect(yield* names(tree)).toEqual({ agents: [expect.any(String)], jobs: ["tail"] })
     }),
   )
 
@@ -220,8 +322,15 @@ describe.runIf(process.platform === "linux")("on Linux", () => {
 
   it("reads a name that holds spaces and parentheses, and skips a zombie", () => {
     const stat = (state: string, threads: number) =>
-      `42 (a) R (b) ${state} 7 8 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 ${threads} 0 1234 0 0`
-    expect(Linux.parseStat(stat("S", 1))).toEqual({ pid: 42, name: "a) R (b", parent: 7, group: 8, start: 12_340 })
+      `42 (a) R (b) ${state} 7 8 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 ${threads} 0 1234 0 0 2048`
+    expect(Linux.parseStat(stat("S", 1))).toEqual({
+      pid: 42,
+      name: "a) R (b",
+      parent: 7,
+      group: 8,
+      start: 12_340,
+      limitMark: 2048,
+    })
     expect(Linux.parseStat(stat("Z", 1))).toBeUndefined()
     expect(Linux.parseStat(stat("Z", 3))).toMatchObject({ pid: 42 })
   })
@@ -262,6 +371,7 @@ describe("on macOS, from the documented output of ps and top", () => {
         since: start,
         firstTurn: start,
         group: 501,
+        commandsLeaveGroup: true,
         helpers: [],
         others: [],
       }
@@ -269,7 +379,7 @@ describe("on macOS, from the documented output of ps and top", () => {
       expect(yield* names(ProcessTree.inherit(table, { ...lineage, agents: [{ pid: 501, start }] }))).toEqual({
         agents: ["claude"],
         helpers: ["Code Helper (Plu"],
-        jobs: ["node"],
+        detached: ["node"],
       })
     }),
   )
@@ -303,7 +413,7 @@ describe("on Windows, from the JSON of PowerShell", () => {
       const tree = yield* ProcessTree.make(table)
       yield* tree.ownAgent(40)
 
-      expect(yield* names(tree)).toEqual({ agents: ["cmd.exe"], helpers: ["claude.exe"], jobs: [] })
+      expect(yield* names(tree)).toEqual({ agents: ["cmd.exe"], helpers: ["claude.exe"] })
       expect((yield* table.memory(rows[1])).proportional).toBe(2000)
       expect(table.limitation).toContain("lost its parent")
     }),

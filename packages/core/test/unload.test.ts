@@ -198,7 +198,7 @@ describe("a close that falls short", () => {
 
   it.effect("is ended by recover --force, which spares the jobs", () =>
     Effect.gen(function* () {
-      const { host, idleThread, script, machine } = yield* aHost({ jobs: "leave" })
+      const { host, idleThread, script, machine } = yield* aHost()
       const chat = yield* idleThread()
       const [agent, helper, job] = [chat.connection.process, chat.connection.startHelper(), chat.connection.startJob()]
       script.transport = () => Effect.void

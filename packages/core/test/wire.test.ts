@@ -101,8 +101,8 @@ it.prop(
   "a process's name never shifts the fields of its stat line",
   [Schema.String],
   ([name]) => {
-    const line = `42 (${name}) S 7 8 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 5 0`
-    expect(Linux.parseStat(line)).toEqual({ pid: 42, name, parent: 7, group: 8, start: 50 })
+    const line = `42 (${name}) S 7 8 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 5 0 0 1024`
+    expect(Linux.parseStat(line)).toEqual({ pid: 42, name, parent: 7, group: 8, start: 50, limitMark: 1024 })
   },
   seeded,
 )

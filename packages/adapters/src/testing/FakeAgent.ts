@@ -68,6 +68,8 @@ export class FakeConnection {
   settings: Settings = {}
   /** The message that is being answered. */
   messageId: string | null = null
+  /** Whether another program has added to its session. */
+  isBehind = false
   /** What the probe finds. */
   work: ReadonlyArray<Finding> = []
   probes = 0
@@ -115,15 +117,23 @@ export class FakeConnection {
     this.emit({ _tag: "WorkChanged" })
   }
 
-  /** Starts a process in the agent's group, as an MCP server is. */
+  /** Starts a server in the agent's group, as an MCP server is. */
   startHelper(spec?: Spec): Process {
     const { pid, marker } = this.process
-    return this.#machine.spawn({ name: "helper", parent: pid, group: pid, marker, ...spec })
+    const helper = this.#machine.spawn({ name: "helper", parent: pid, group: pid, marker, ...spec })
+    this.launch.tree.ownHelpers([helper])
+    return helper
+  }
+
+  /** Starts a command in a group of its own, as a background shell is. */
+  startJob(spec?: Spec): Process {
+    const { pid, marker } = this.process
+    return this.#machine.spawn({ name: "job", parent: pid, marker, stdin: null, ...spec })
   }
 
   /** Starts a process that has left the agent's group and lost its parent, as `setsid` does. */
-  startJob(spec?: Spec): Process {
-    return this.#machine.spawn({ name: "job", marker: this.process.marker, ...spec })
+  startDetached(spec?: Spec): Process {
+    return this.#machine.spawn({ name: "daemon", marker: this.process.marker, ...spec })
   }
 
   exit(): void {
@@ -192,6 +202,7 @@ export const make = (
       answer: (requestId, answer) => Effect.sync(() => void fake.answers.push({ requestId, answer })),
       configure: (changes) =>
         Effect.map(script.configure(fake, { ...fake.settings, ...changes }), (settings) => (fake.settings = settings)),
+      isBehind: Effect.sync(() => fake.isBehind),
       probe: Effect.suspend(() => {
         fake.probes++
         return script.probe(fake)
@@ -231,6 +242,12 @@ export const make = (
       proven: true,
       identify: (env) => Effect.succeed({ account: env.ACCOUNT ?? "default" }),
       checkHistory,
+      accept: ({ resume, checkpoint }) =>
+        Effect.sync(() => {
+          const length = sessions.get(resume ?? "")?.length ?? Infinity
+          const missing = Number(checkpoint) - length
+          return missing > 0 ? { checkpoint: length, note: `The agent has lost ${missing} message(s).` } : undefined
+        }),
       join: shared
         ? () => Effect.sync(() => [...connections].find((_) => machine.processes.has(_.process.pid))?.launch.tree)
         : undefined,

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import {
+  type Details,
   makeSnapshot,
   type Process,
   ProcessError,
@@ -12,6 +13,10 @@ export interface Spec extends Partial<Omit<Process, "start">> {
   /** The signals that it survives. */
   readonly ignores?: ReadonlyArray<"SIGTERM" | "SIGKILL">
   readonly onExit?: () => void
+  /** Names the pipe on its stdin, or is `null` if nobody writes to that. Left out, it cannot be seen. */
+  readonly stdin?: string | null
+  /** Whether it holds a pipe or a terminal of the agent's. */
+  readonly isTied?: boolean
 }
 
 /** A process table in memory, for specs that run on `TestClock`. */
@@ -22,6 +27,11 @@ export class FakeMachine {
   /** While set, sending a signal or reading the table fails with this message. */
   signalError: string | undefined
   readError: string | undefined
+  readonly #details: Details = {
+    stdinOf: ({ pid }) => this.processes.get(pid)?.stdin,
+    isTiedTo: ({ pid }, holders) => holders.length > 0 && this.processes.get(pid)?.isTied === true,
+    commandOf: ({ name }) => name,
+  }
   #boots = 0
   #nextPid = 100
   #time = 0
@@ -64,6 +74,7 @@ export class FakeMachine {
           makeSnapshot(
             bootId,
             [...this.processes.values()].filter((_) => _.start >= since),
+            this.#details,
           ),
         ),
       memory: ({ pid }) =>

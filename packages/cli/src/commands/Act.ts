@@ -1,8 +1,11 @@
 /** The commands that are one request and one line of confirmation. */
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
+import * as Stream from "effect/Stream"
 import type { Client } from "@torpor/core/protocol/Client"
 import type { Params } from "@torpor/core/protocol/Protocol"
+import { describe as named } from "@torpor/core/process/ProcessTree"
+import * as Follow from "@torpor/core/protocol/Follow"
 import { invalid, type TorporError } from "@torpor/core/TorporError"
 import { connect, type Handler } from "../Connect.ts"
 import { given, type SettingFlags } from "../Flags.ts"
@@ -19,6 +22,20 @@ const act =
       Effect.flatMap(({ client }) => run(client, input)),
       Effect.flatMap((said) => Output.print(Text.line(said))),
     )
+
+/** Runs a command, and then shows the notes that it added to the history, such as what it ended or gave up. */
+const withNotes = Effect.fnUntraced(function* <A>(
+  client: Client["Service"],
+  thread: string,
+  command: Effect.Effect<A, TorporError>,
+) {
+  const { cursor: after } = yield* client.read({ thread, turns: 0 })
+  const outcome = yield* Effect.exit(command)
+  yield* Stream.runForEach(Follow.history(client, { thread, after }), (event) =>
+    event.type === "note" ? Output.remark(event.text) : Effect.void,
+  )
+  return yield* outcome
+})
 
 export const approve: Handler<
   Omit<Params<"answer">, "answer"> & { deny: boolean; always: boolean; answers: ReadonlyArray<string> }
@@ -55,7 +72,10 @@ export const pin = (pinned: boolean): Handler<{ thread: string }> =>
   act((client, { thread }) => Effect.as(client.pin({ thread, pinned }), `${pinned ? "Pinned" : "Unpinned"} ${thread}.`))
 
 export const unload: Handler<Params<"unload"> & { json: boolean }> = Effect.fnUntraced(function* ({ json, ...params }) {
-  const receipt = yield* (yield* connect()).client.unload(params)
+  const { client } = yield* connect()
+  const receipt = yield* params.killJobs
+    ? withNotes(client, params.thread, client.unload(params))
+    : client.unload(params)
   if (json) return yield* Output.json(receipt)
   const name = Text.line(params.thread)
   yield* Output.print(receipt === null ? `${name} is not loaded.` : `Unloaded ${name}.\n${describe(receipt)}`)
@@ -63,15 +83,29 @@ export const unload: Handler<Params<"unload"> & { json: boolean }> = Effect.fnUn
 
 export const recover: Handler<Params<"recover">> = act((client, params) =>
   Effect.as(
-    client.recover(params),
+    params.accept ? withNotes(client, params.thread, client.recover(params)) : client.recover(params),
     params.fresh
       ? `${params.thread} starts a new native session, which remembers nothing.`
       : `${params.thread} is not quarantined. Its next resume is verified as usual.`,
   ),
 )
 
-export const remove: Handler<Params<"remove">> = act((client, params) =>
-  Effect.as(client.remove(params), `Removed ${params.thread}. The agent's own history of it stays.`),
+export const revoke: Handler<Params<"revoke">> = act((client, params) =>
+  Effect.map(client.revoke(params), (rules) =>
+    rules.length === 0 ? `${params.thread} has no rules.` : `Revoked ${rules.map(({ label }) => label).join(", ")}.`,
+  ),
+)
+
+export const remove: Handler<Params<"remove">> = act(
+  Effect.fnUntraced(function* (client, params) {
+    const { thread } = params
+    // The notes go with the thread, so its jobs are ended first. Whatever refuses that also refuses the removal.
+    if (params.killJobs) yield* withNotes(client, thread, Effect.exit(client.unload(params)))
+    const left = (yield* client.get({ thread })).processes.filter(({ role }) => role === "detached")
+    yield* client.remove(params)
+    const stays = left.length === 0 ? "" : ` Left running: ${named(left)}.`
+    return `Removed ${thread}. The agent's own history of it stays.${stays}`
+  }),
 )
 
 export const stop: Handler<Params<"stop">> = act(

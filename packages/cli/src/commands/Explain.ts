@@ -57,6 +57,12 @@ export const why: Handler<Input> = Effect.fnUntraced(function* (input) {
     ]),
     blockers.length === 0 ? [Text.line(outlook(thread, idleUnload, now))] : [],
     ...thread.requests.map((request) => [...Transcript.request(request), Transcript.howToAnswer(request, thread.name)]),
+    thread.rules.length === 0
+      ? []
+      : [
+          `Always allowed, until ${Text.line(command("revoke", thread.name))}:`,
+          ...thread.rules.map(({ label }) => `  ${Text.line(label)}`),
+        ],
     Text.table(
       thread.processes.map(({ pid, role, name, memoryBytes }) => [
         role,
@@ -77,7 +83,7 @@ export const describe = (receipt: Receipt): string => {
   const rows = Text.table([
     ...parts.map((part) => [receipt[part] ? green("✓") : red("✗"), part, Text.line(evidence[part])]),
     ...processes("ended", receipt.ended),
-    ...processes("jobs left", receipt.jobsLeft),
+    ...processes("left running", receipt.jobsLeft),
     ...processes("survivors", receipt.survivors),
   ])
   const head = [bold(`Generation ${generation}`), reason, complete ? "complete" : red("incomplete"), Format.time(at)]

@@ -13,14 +13,15 @@ export interface Piece {
 }
 
 /** All that a person needs in order to answer. Nothing is cut: what is approved is what was shown. */
-export const request = ({ kind, title, input, questions = [] }: Request): ReadonlyArray<string> => {
+export const request = ({ kind, title, input, always, questions = [] }: Request): ReadonlyArray<string> => {
   const field = ([name, value]: [string, unknown]) =>
     `  ${Text.line(name)}: ${Predicate.isString(value) ? Text.block(value.replaceAll("\r", "\\r")).replaceAll("\n", "\n    ") : Text.json(value)}`
   if (kind === "approval") {
     const fields = Predicate.isObject(input)
       ? Object.entries(input)
       : Object.entries(input === undefined ? {} : { input })
-    return [`Approval needed: ${Text.line(title)}`, ...fields.map(field)]
+    const rule = always === undefined ? [] : [`"Always" would allow: ${Text.line(always)}`]
+    return [`Approval needed: ${Text.line(title)}`, ...fields.map(field), ...rule]
   }
   if (questions.length === 0) return [`Question: ${Text.line(title)}`]
   return questions.flatMap(({ text, options }) => [

@@ -25,6 +25,8 @@ export interface Session {
   /** The native session to resume, or `null` to start one. */
   readonly resume: string | null
   readonly settings: Settings
+  /** The permission mode that the thread had before its present one. */
+  readonly previousMode?: string | undefined
   /** What the adapter last reported as its checkpoint, or `null`. */
   readonly checkpoint: unknown
   /** What the user has allowed with "always" and has not revoked. The agent must get these rules and no others. */
@@ -125,6 +127,7 @@ export interface Connection {
   }) => Effect.Effect<void, AdapterError>
   /** Asks the agent to stop the running turn; `TurnEnded` follows. */
   readonly cancel: Effect.Effect<void, AdapterError>
+  /** It must not wait. If the agent offers no such answer, fail with the kind `invalid`: the request then goes on waiting. */
   readonly answer: (requestId: string, answer: Answer) => Effect.Effect<void, AdapterError>
   /** Changes these settings, and returns all that the agent now reports. */
   readonly configure: (settings: Settings) => Effect.Effect<Settings, AdapterError>

@@ -1,12 +1,18 @@
 import { once } from "node:events"
-import { existsSync } from "node:fs"
+import { accessSync, constants, existsSync } from "node:fs"
+import { resolve } from "node:path"
 import { finished, getDefaultHighWaterMark, setDefaultHighWaterMark } from "node:stream"
 import { stripVTControlCharacters } from "node:util"
 import spawnProcess from "cross-spawn"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
+import * as Inherited from "../process/Inherited.ts"
+import * as Prlimit from "../process/Prlimit.ts"
+import { limitMarkOf } from "../process/ProcessTable.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Env } from "../thread/Thread.ts"
 import * as Lines from "../wire/Lines.ts"
@@ -60,7 +66,7 @@ export const argumentsOf = ([, ...args]: ReadonlyArray<string>): Env =>
  * since it may hold a shorter one.
  */
 export const redact = (text: string, env: Env): string =>
-  Object.entries(env)
+  Object.entries(Record.remove(env, Inherited.VARIABLE))
     .flatMap(([name, value]) => partsOf(value).map((part) => [name, part] as const))
     .filter(([, value]) => value.length >= 8 && text.includes(value) && !isPath(value))
     .sort(([, a], [, b]) => b.length - a.length)
@@ -77,13 +83,28 @@ const unbuffered = <A>(start: () => A): A => {
   }
 }
 
+const isExecutable = (file: string): boolean => Option.isSome(Option.liftThrowable(accessSync)(file, constants.X_OK))
+
+/**
+ * The command behind `prlimit`, which sets the limit mark and the sender's limits, and becomes the agent under the same
+ * pid. A command that cannot be run is left as it is, so that the error is its own.
+ */
+const withLimits = ({ command, cwd, env, tree }: Options, sender: Inherited.Inherited): ReadonlyArray<string> => {
+  const [file = ""] = command
+  const prlimit = Prlimit.program()
+  const folders = file.includes("/") ? [""] : (env.PATH ?? "/usr/bin:/bin").split(":")
+  if (prlimit === undefined || !folders.some((folder) => isExecutable(resolve(cwd, folder, file)))) return command
+  const flags = Prlimit.flags(Inherited.limitsFor(sender, limitMarkOf(tree.lineage().marker)))
+  return flags.length === 0 ? command : [prlimit, ...flags, "--", ...command]
+}
+
 /**
  * Starts an agent in a process group of its own. Effect's spawner signals that group when its Scope closes, which would
  * kill the work that Torpor promises to keep. This Scope only lets go of the pipes.
  */
 export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterError, Scope.Scope> = Effect.fnUntraced(
   function* (options: Options) {
-    const [file = "", ...args] = options.command
+    const [file = ""] = options.command
     const failure = (error: unknown) =>
       Predicate.hasProperty(error, "code") && error.code === "ENOENT"
         ? new AdapterError({ kind: "missing", message: `the command "${file}" was not found` })
@@ -92,18 +113,15 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
             message: redact(`"${file}" did not start: ${String(error)}`, options.env),
           })
 
-    const env = { ...options.env, ...options.tree.env }
+    const env = { ...Record.remove(options.env, Inherited.VARIABLE), ...options.tree.env }
     const child = yield* Effect.try({
-      // Windows has no groups, and `detached` there opens a console. cross-spawn is for its `.cmd` launchers.
-      try: () =>
-        unbuffered(() =>
-          spawnProcess(file, args, {
-            cwd: options.cwd,
-            env,
-            detached: process.platform !== "win32",
-            windowsHide: true,
-          }),
-        ),
+      try: () => {
+        const sender = Inherited.of(options.env)
+        const [program = "", ...args] = withLimits(options, sender)
+        // Windows has no groups, and `detached` there opens a console. cross-spawn is for its `.cmd` launchers.
+        const settings = { cwd: options.cwd, env, detached: process.platform !== "win32", windowsHide: true }
+        return Inherited.apply(sender, () => unbuffered(() => spawnProcess(program, args, settings)))
+      },
       catch: failure,
     })
     const { pid, stdin, stdout, stderr } = child

@@ -15,7 +15,7 @@ export type Mode = typeof Mode.Type
 export const IdleUnload = Schema.Struct({
   mode: withDefault(Mode, "off", "off unloads nothing, observe reports what would go, enforce unloads."),
   idleTimeoutMs: withDefault(Millis, 600_000, "How long a connection stays after its last real activity."),
-  maxIdleConnections: withDefault(Schema.Natural, 5, "How many idle connections one host keeps."),
+  maxIdleConnections: withDefault(Schema.Natural, 5, "How many connections that could be unloaded one host keeps."),
   adapterAllowlist: Schema.optionalKey(
     Schema.Array(Schema.String).annotate({
       description: "The agents that are unloaded automatically. By default, those that pass the conformance suite.",
@@ -24,8 +24,8 @@ export const IdleUnload = Schema.Struct({
   closeTimeoutMs: withDefault(Millis, 10_000, "How long an agent has to exit before its thread is quarantined."),
   jobs: withDefault(
     Schema.Literals(["block", "leave"]),
-    "block",
-    "Whether a process that the agent does not track keeps it loaded, or is left running.",
+    "leave",
+    "Whether a detached process, which would outlive the agent, is left running or keeps it loaded. A job always blocks.",
   ),
 })
 export type IdleUnload = typeof IdleUnload.Type

@@ -31,8 +31,10 @@ import * as Inspect from "./Inspect.ts"
 import { liveHosts } from "./Lookup.ts"
 import * as Metrics from "./Metrics.ts"
 import * as Reader from "./Reader.ts"
-import { recover, refuseIfStopping } from "./Recovery.ts"
+import { refuseIfStopping } from "./Quarantine.ts"
+import { recover } from "./Recovery.ts"
 import * as Registry from "./Registry.ts"
+import { revoke } from "./Revoke.ts"
 import type { Reclaimer, Runtime } from "./Runtime.ts"
 import { start } from "./Start.ts"
 import * as Turns from "./Turns.ts"
@@ -113,6 +115,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
         Effect.match(fs.stat(path), { onSuccess: (_) => _.type === "Directory", onFailure: () => false }),
       environment: Environment.make(options.env, now, () => runtime.onChange()),
       reclaimer: () => reclaimer,
+      groupOf: (actor) => registry.groupOf(actor),
       isStopping: () => stopping,
       onEvents: followers.notify,
       onChange: () => {
@@ -183,11 +186,10 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       answer: command(Turns.answer),
       set: command((actor, { settings }) => done(Turns.set(actor, settings))),
       pin: command((actor, { pinned }) => done(actor.call(actor.save({ pinned })))),
-      unload: command((actor, params) => Closes.unload(actor, registry.groupOf, params)),
-      remove: command((actor, params) => done(Closes.remove(actor, registry.groupOf, params))),
-      recover: command((actor, params) =>
-        done(recover(actor, params, Closes.unload(actor, registry.groupOf, { force: params.force }))),
-      ),
+      unload: command((actor, params) => Closes.unload(actor, params)),
+      remove: command((actor, params) => done(Closes.remove(actor, params))),
+      recover: command((actor, params) => done(recover(actor, params))),
+      revoke: command(revoke),
     }
 
     // What a dead host held gets its crash receipt now, and not only at the next message.

@@ -40,6 +40,7 @@ const roles = [
   ["agents", "agent"],
   ["helpers", "helper"],
   ["jobs", "job"],
+  ["detached", "detached"],
 ] as const
 
 export const make = (store: Store["Service"], table: ProcessTable["Service"], local?: Local): Reader => {
@@ -70,7 +71,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
     const processesOf = (lineages: ReadonlyArray<Lineage.Lineage>) =>
       lineages.flatMap((lineage) => {
         if (snapshot === undefined) return []
-        const census = Lineage.census(lineage, snapshot, false)
+        const census = Lineage.census(lineage, snapshot)
         return roles.flatMap(([key, role]) => census[key].map((process) => ({ process, role })))
       })
     const owned = new Map(threads.map((thread) => [thread.id, processesOf(lineagesOf(thread))]))
@@ -150,6 +151,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
         candidate,
         requested,
         accepted,
+        rules: thread.rules,
         pinned,
         createdAt,
         activeAt,

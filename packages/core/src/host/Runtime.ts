@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { MemoryScope } from "@torpor/memory/MemoryScope"
 import type { Adapters, Spare } from "../adapter/Adapter.ts"
 import type { Values } from "../config/Config.ts"
+import type { GroupOf } from "../idle/Attempt.ts"
 import type { ProcessTable } from "../process/ProcessTable.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Store } from "../store/Store.ts"
@@ -62,6 +63,7 @@ export interface Runtime {
   readonly isDirectory: (path: string) => Effect.Effect<boolean>
   readonly environment: Environment
   readonly reclaimer: () => Reclaimer
+  readonly groupOf: GroupOf
   readonly isStopping: () => boolean
   /** A thread has new events. */
   readonly onEvents: (id: ThreadId) => void

@@ -3,6 +3,7 @@ import { basename, isAbsolute } from "node:path"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { Params, Result } from "../protocol/Protocol.ts"
+import * as Reminder from "../thread/Reminder.ts"
 import { type Thread, ThreadId } from "../thread/Thread.ts"
 import { invalid, type TorporError } from "../TorporError.ts"
 import type { Runtime } from "./Runtime.ts"
@@ -23,9 +24,10 @@ export const newThread = (fields: Pick<Thread, "name" | "agent" | "cwd" | "creat
   requested: {},
   accepted: {},
   offered: {},
+  previousMode: null,
   identity: null,
   rules: [],
-  reliance: { state: {}, files: {} },
+  reliance: Reminder.nothing,
   pinned: false,
   lineage: null,
   leftovers: [],

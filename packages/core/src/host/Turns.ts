@@ -6,14 +6,14 @@ import { checkSize, type Params, type Result } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import { configure } from "../thread/Configure.ts"
 import * as Event from "../thread/Event.ts"
-import { admit } from "../thread/Load.ts"
-import { isSettled, type State, transition } from "../thread/Machine.ts"
+import { admit, explained } from "../thread/Load.ts"
+import { isSettled, type State } from "../thread/Machine.ts"
 import * as Signals from "../thread/Signals.ts"
 import type { Env, Settings } from "../thread/Thread.ts"
 import * as Verify from "../thread/Verify.ts"
 import * as TorporError from "../TorporError.ts"
 import { messageOf } from "./Lookup.ts"
-import { checkAfterCrash, refuseIfQuarantined, refuseUnlessOpen } from "./Recovery.ts"
+import { checkAfterCrash, refuseIfQuarantined, refuseUnlessOpen } from "./Quarantine.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 
@@ -60,12 +60,6 @@ const repeatOf = Effect.fnUntraced(function* (actor: Actor, message: Event.Messa
   return turn.resendable ? undefined : { state: turn.state, after: turn.seq - 1, seq: actor.journal.seq }
 })
 
-/** Not for a connection's first turn, whose commit must also hold the time that tells helpers from jobs. */
-const goesStraightThrough = ({ link, state, thread }: Actor, id: string): boolean => {
-  const [, first] = transition(thread.name, state, { _tag: "Message", id })
-  return first?._tag === "Submit" && first.id === id && thread.prompted && link?.tree.lineage().firstTurn !== null
-}
-
 export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"send">> = Effect.fn("Host.send")(
   function* (actor, { env, settings = {}, messageId, approve = "ask", ...params }) {
     const content = typeof params.content === "string" ? Event.text(params.content) : params.content
@@ -96,18 +90,16 @@ export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"sen
         if (known !== undefined && known.state !== "queued") return { ...ids, ...known }
         yield* refuseUnlessOpen(actor)
         actor.env = env
-        if (known !== undefined) return yield* Effect.as(actor.step({ _tag: "Wake" }), { ...ids, ...known })
+        if (known !== undefined) {
+          actor.senders.set(message.turn, env)
+          return yield* Effect.as(actor.step({ _tag: "Wake" }), { ...ids, ...known })
+        }
 
         // Never lost: the message is on disk before it is acknowledged, and before anything acts on it.
         const seq = actor.journal.seq + 1
         actor.touch()
-        if (goesStraightThrough(actor, message.turn)) {
-          // One sync then holds all that the next step would record.
-          const busy = { type: "state", state: "busy", generation: actor.thread.generation } as const
-          yield* actor.save({ identity, state: busy.state }, message, busy, Event.submitted(message.turn))
-          actor.savedAsSubmitted = message.turn
-          actor.stateSince = actor.runtime.now()
-        } else yield* actor.save({ identity }, message)
+        yield* actor.save({ identity }, message)
+        actor.senders.set(message.turn, env)
         actor.messages.set(message.turn, message)
         yield* actor.step({ _tag: "Message", id: message.turn })
         return { ...ids, state: "queued" as const, after: seq - 1, seq }
@@ -162,7 +154,7 @@ export const answer = (actor: Actor, { requestId, answer }: Params<"answer">): A
       if (answer.decision !== "deny" && (answer.answers?.length ?? 0) !== wanted) {
         return yield* TorporError.invalid(`"${request.title}" in thread "${name}" takes ${wanted} answer(s).`)
       }
-      yield* Signals.answer(actor, request.id, answer)
+      yield* explained(actor, Signals.answer(actor, request.id, answer))
       return request.id
     }),
   )

@@ -30,6 +30,7 @@ export const ThreadView = Schema.Struct({
     "cwd",
     "requested",
     "accepted",
+    "rules",
     "pinned",
     "createdAt",
     "activeAt",
@@ -39,13 +40,13 @@ export const ThreadView = Schema.Struct({
   unverified: Schema.Array(Schema.String),
   hostPid: Schema.NullOr(Schema.Int),
   hostKind: Schema.NullOr(HostKind),
-  /** Every live process, jobs that an earlier connection left running included. */
+  /** Every live process, those that an earlier connection left running included. */
   pids: Schema.Array(Schema.Int),
   processes: Schema.Array(
     Schema.Struct({
       pid: Schema.Int,
       name: Schema.String,
-      role: Schema.Literals(["agent", "helper", "job"]),
+      role: Schema.Literals(["agent", "helper", "job", "detached"]),
       memoryBytes: Schema.Number,
     }),
   ),

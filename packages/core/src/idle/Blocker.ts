@@ -18,6 +18,7 @@ export const Kind = Schema.Literals([
   "close-refused",
   "quarantine",
   "pinned",
+  "pile-up",
   "not-allowlisted",
   "unknown",
 ])
@@ -40,7 +41,7 @@ export const isWork = (finding: Finding): boolean => Work.literals.some((kind) =
 
 /** Whether closing the connection now would cut something short. The other kinds are choices and doubts. */
 export const isUnfinished = ({ kind }: Finding): boolean =>
-  kind !== "pinned" && kind !== "not-allowlisted" && kind !== "unknown" && kind !== "quarantine"
+  !["pinned", "pile-up", "not-allowlisted", "unknown", "quarantine"].includes(kind)
 
 const quote = (word: string): string => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)
 
@@ -69,13 +70,15 @@ export const remedy = (kind: Kind, thread: string): string => {
       return `wait for it, ask the agent to stop it, or give it up with ${command("unload", thread, "--force")}`
     case "pinned":
       return `run ${command("unpin", thread)}`
+    case "pile-up":
+      return `have the shell profile or hook that starts it reuse the one that runs; ${command("unload", thread)} unloads it all the same`
     case "not-allowlisted":
       return `add the agent to executionConnections.idleUnload.adapterAllowlist, or run ${command("unload", thread)}`
     case "unknown":
     case "close-refused":
       return `if you know that it is idle, run ${command("unload", thread, "--force")}`
     case "unsaved":
-      return "make the store writable again; the host keeps trying"
+      return `make room on the disk, and the host writes its store again; ${command("recover", thread, "--accept")} gives up what the agent could not save`
     case "quarantine":
       return `run ${command("recover", thread)}`
     case "hook":

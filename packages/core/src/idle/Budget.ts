@@ -24,6 +24,8 @@ export interface Budget {
 
 /** The longest that a load waits for room. The unloads go on without it. */
 const ROOM_WAIT_MS = 1000
+/** For how long the thread that was used last is spared. Its user is probably typing the next message. */
+const IN_USE_MS = 60_000
 
 /** `ByteSize` throws on some sizes that the config takes, such as `512KB` and `0.1GiB`. */
 export const toBytes = (budget: string, effectiveLimit: number): number => {
@@ -66,10 +68,18 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
     return sizes.length === 0 ? 0 : sizes.reduce((a, b) => Math.min(a, b))
   }
 
+  /** For how many more milliseconds it is the thread in use. */
+  const sparedFor = ({ watch }: Actor): number => {
+    const isLater = (other: Actor) => other.state.phase !== "unloaded" && other.watch.activeAt > watch.activeAt
+    const left = watch.activeAt + IN_USE_MS - runtime.elapsed()
+    return left <= 0 || roster.all().some(isLater) ? 0 : left
+  }
+
   const explain = (): string => {
     const reasons = roster.all().flatMap((actor) => {
-      const kinds = new Set([...Verdict.known(actor), ...actor.watch.blockers].map(({ kind }) => kind))
+      const kinds = new Set<string>([...Verdict.known(actor), ...actor.watch.blockers].map(({ kind }) => kind))
       if (!Verdict.isAllowlisted(actor)) kinds.add("not-allowlisted")
+      if (kinds.size === 0 && sparedFor(actor) > 0) kinds.add("in use")
       return actor.link === undefined || kinds.size === 0 ? [] : [`${actor.thread.name} (${[...kinds].join(", ")})`]
     })
     return `nothing safe is left to unload: ${reasons.join(", ")}`
@@ -79,7 +89,6 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
   const relieve = Effect.fnUntraced(function* (limitBytes: number, agent?: string) {
     let weights = yield* measure
     const wanted = limitBytes - estimate(weights, agent)
-    const visited = new Set<Actor>()
     /** In `observe` mode: what would have been freed. */
     let spared = 0
     const fits = () => sum(weights.values(), "proportional") - spared <= wanted
@@ -91,16 +100,19 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
     }
     const { mode } = Nominee.settingsOf(runtime)
     if (mode === "off") return fits() ? null : "the mode is off"
-    for (const actor of Nominee.idle(roster)) {
-      visited.add(actor)
+    for (const group of Nominee.idle(roster)) {
+      const [actor] = group
       const { link, watch } = actor
-      const group = roster.groupOf(actor)
-      if (link === undefined || !group.every((member) => visited.has(member))) continue
+      if (link === undefined) continue
       if (fits()) {
         for (const member of group) if (member.watch.candidate === "budget") member.watch.forget()
         continue
       }
 
+      if (sparedFor(actor) > 0) {
+        alarm.ringIn(sparedFor(actor))
+        continue
+      }
       if (Nominee.standing(group, runtime)._tag === "Ready") {
         // Shared pages shift to the survivors, so what was freed can only be known by measuring again.
         if ((yield* Nominee.nominate(actor, roster, "budget"))._tag === "Closed") weights = yield* measure

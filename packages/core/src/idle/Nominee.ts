@@ -18,12 +18,24 @@ export const settingsOf = (runtime: Runtime): IdleUnload => runtime.config().exe
 /** Agents look idle for a moment between two tasks, so nothing is unloaded until it has been silent for this long. */
 export const quietMs = (runtime: Runtime): number => Math.min(settingsOf(runtime).idleTimeoutMs, 500)
 
-/** The idle connections, the one with the oldest real activity first. */
-export const idle = (roster: Roster): ReadonlyArray<Actor> =>
-  roster
+export type Group = readonly [Actor, ...ReadonlyArray<Actor>]
+
+/**
+ * The idle connections, with those that share an agent as one group. A group is as old as its youngest member, which leads
+ * it. The one with the oldest real activity comes first.
+ */
+export const idle = (roster: Roster): ReadonlyArray<Group> => {
+  const actors = roster
     .all()
     .filter(({ state }) => state.phase === "loaded" && state.turn === null)
     .sort((a, b) => a.watch.activeAt - b.watch.activeAt)
+  const passed = new Set<Actor>()
+  return actors.flatMap((actor): ReadonlyArray<Group> => {
+    passed.add(actor)
+    const others = roster.groupOf(actor).slice(1)
+    return others.every((member) => passed.has(member)) ? [[actor, ...others]] : []
+  })
+}
 
 export type Standing =
   | { readonly _tag: "Ready" }
@@ -46,25 +58,27 @@ export const standing = (group: ReadonlyArray<Actor>, runtime: Runtime): Standin
 }
 
 /**
- * Probes a connection and, in `enforce` mode, unloads it if it is safe. It counts as under way from this call on, so
+ * Probes a connection and, in `enforce` mode, unloads it if it is safe. With no trigger, it only learns whether it is. It counts as under way from this call on, so
  * run the effect. What stays is asked again after a pause that doubles up to the timeout, within 2 to 30 seconds.
  */
-export const nominate = (actor: Actor, roster: Roster, trigger: Trigger): Effect.Effect<Outcome> => {
+export const nominate = (actor: Actor, roster: Roster, trigger: Trigger | null): Effect.Effect<Outcome> => {
   const { runtime } = actor
   const group = roster.groupOf(actor)
   for (const { watch } of group) watch.attempting = true
-  const proceed = () => settingsOf(runtime).mode === "enforce" && group.every(Verdict.isAllowlisted)
+  const proceed = () => trigger !== null && settingsOf(runtime).mode === "enforce" && group.every(Verdict.isAllowlisted)
 
   const remember = (outcome: Outcome) => {
     const longest = Math.min(Math.max(settingsOf(runtime).idleTimeoutMs, 2000), 30_000)
     for (const { watch } of group) {
       watch.candidate = outcome._tag === "Safe" ? trigger : null
+      watch.isSafe = outcome._tag === "Safe"
+      if (watch.isSafe && trigger === null) continue
       if (outcome._tag === "Closed") watch.forget()
       else if (outcome._tag === "Disturbed") watch.stirredAt = runtime.elapsed()
       else watch.retryAt = runtime.elapsed() + Math.min(quietMs(runtime) * 2 ** ++watch.failures, longest)
     }
   }
-  return attempt(actor, roster.groupOf, trigger, proceed).pipe(
+  return attempt(actor, roster.groupOf, trigger ?? "cap", proceed).pipe(
     Effect.tap((outcome) => Effect.sync(() => remember(outcome))),
     Effect.ensuring(Effect.sync(() => group.forEach(({ watch }) => (watch.attempting = false)))),
   )

@@ -45,7 +45,7 @@ export const make = (
   }
 
   const end = ({ spare, tree, scope }: Parked) =>
-    Effect.ignore(tree.census).pipe(
+    tree.beginClose.pipe(
       Effect.andThen(Effect.timeoutOption(Effect.andThen(spare.dismiss, tree.awaitAgents), LEAVE_MS)),
       Effect.andThen(Effect.andThen(tree.end("agents"), tree.end("helpers"))),
       Effect.ignore({ log: "Warn", message: "A spare agent could not be ended" }),

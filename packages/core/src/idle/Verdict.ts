@@ -1,9 +1,12 @@
 /** Finds what keeps a connection loaded. Nothing here wakes a thread or disturbs it. */
 import * as Effect from "effect/Effect"
+import type { Census } from "../process/Lineage.ts"
+import type { Process } from "../process/ProcessTable.ts"
 import { describe } from "../process/ProcessTree.ts"
 import type { Actor, Link } from "../thread/Actor.ts"
 import { within } from "../thread/Load.ts"
 import { type Blocker, type Finding, isWork, type Kind } from "./Blocker.ts"
+import * as PileUp from "./PileUp.ts"
 
 const PROBE_TIMEOUT_S = 5
 
@@ -43,12 +46,18 @@ const askAgent = ({ connection }: Link) =>
         Effect.catchDefect((defect) => unknown(`the probe failed: ${String(defect)}`)),
       )
 
+/** The processes that keep a thread loaded. */
+export const blocking = ({ runtime }: Actor, { jobs, detached }: Census): ReadonlyArray<Process> =>
+  runtime.config().executionConnections.idleUnload.jobs === "block" ? [...jobs, ...detached] : jobs
+
 const findJobs = Effect.fnUntraced(
-  function* ({ runtime }: Actor, { tree }: Link) {
-    const { jobs } = yield* tree.census
-    if (runtime.table.limitation !== undefined) return yield* unknown(runtime.table.limitation)
-    if (jobs.length === 0 || runtime.config().executionConnections.idleUnload.jobs === "leave") return []
-    const offset = runtime.now() - (yield* runtime.table.now)
+  function* (actor: Actor, { tree }: Link) {
+    const { table, now } = actor.runtime
+    const census = yield* tree.census
+    if (table.limitation !== undefined) return yield* unknown(table.limitation)
+    const jobs = blocking(actor, census)
+    if (jobs.length === 0) return yield* PileUp.find(table, census.detached, actor.thread.leftovers)
+    const offset = now() - (yield* table.now)
     return jobs.map((job): Finding => ({ kind: "job", detail: describe([job]), since: job.start + offset }))
   },
   Effect.catch(({ message }) => unknown(`its processes cannot be told from others: ${message}`)),
@@ -64,23 +73,15 @@ export const dated = (actor: Actor, findings: ReadonlyArray<Finding>): ReadonlyA
   }))
 }
 
-/** A fresh verdict: the host's own blockers, the agent's answer to the probe, and the process table. */
+/** A fresh verdict: the host's own blockers, the agent's answer to the probe, and the process table. It moves no deadline. */
 export const inspect: (actor: Actor) => Effect.Effect<ReadonlyArray<Blocker>> = Effect.fnUntraced(function* (actor) {
   const { link, watch } = actor
   const isLoaded = () => actor.link === link && actor.state.phase === "loaded"
   let probed: ReadonlyArray<Finding> = []
   if (link !== undefined && isLoaded()) {
-    const { activeAt } = watch
     const found = (yield* Effect.all([askAgent(link), findJobs(actor, link)], { concurrency: 2 })).flat()
     if (isLoaded()) probed = found
-
-    // A job ends without a word from the agent. A probe that fails says nothing about its end.
-    if (activeAt === watch.activeAt && found.every(({ kind }) => kind !== "unknown")) {
-      const working = found.some(isWork)
-      if (watch.sawWork && !working) watch.touch(actor.runtime.elapsed())
-      watch.sawWork = working
-    }
-    if (link.tree.lineage() !== actor.thread.lineage || activeAt !== watch.activeAt) actor.nudge()
+    if (link.tree.lineage() !== actor.thread.lineage) actor.nudge()
   }
   const standing: Array<Finding> = []
   if (watch.objection !== undefined) standing.push({ kind: "close-refused", detail: watch.objection })
@@ -88,6 +89,28 @@ export const inspect: (actor: Actor) => Effect.Effect<ReadonlyArray<Blocker>> = 
     standing.push({ kind: "not-allowlisted", detail: `${actor.thread.agent} is not on the allowlist` })
   }
   return (watch.blockers = dated(actor, [...known(actor), ...probed, ...standing]))
+})
+
+/** The verdict for an unload. A job ends without a word from the agent, so here its end counts as activity. */
+export const judge: (actor: Actor) => Effect.Effect<ReadonlyArray<Blocker>> = Effect.fnUntraced(function* (actor) {
+  const { watch } = actor
+  const { activeAt } = watch
+  const blockers = yield* inspect(actor)
+  // A probe that fails says nothing about the end of a job.
+  if (
+    activeAt !== watch.activeAt ||
+    actor.state.phase !== "loaded" ||
+    blockers.some(({ kind }) => kind === "unknown")
+  ) {
+    return blockers
+  }
+  const isWorking = blockers.some(isWork)
+  if (watch.sawWork && !isWorking) {
+    watch.touch(actor.runtime.elapsed())
+    actor.nudge()
+  }
+  watch.sawWork = isWorking
+  return blockers
 })
 
 /** A member's blockers, as they concern another thread of its group. */

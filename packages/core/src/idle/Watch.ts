@@ -14,6 +14,8 @@ export class Watch {
   failures = 0
   attempting = false
   candidate: Trigger | null = null
+  /** Whether the latest probe found no blocker, with no mail since. */
+  isSafe = false
   /** The latest verdict. A blocker that is found again keeps its time. */
   blockers: ReadonlyArray<Blocker> = []
   /** Whether work was seen after the last activity, so that its end is activity too. */
@@ -38,6 +40,7 @@ export class Watch {
     if (mail === this.#mail) return
     this.#mail = mail
     this.stirredAt = now
+    this.isSafe = false
     // A refused close is mail too, and must not end its own back-off.
     if (this.objection === undefined) this.retryAt = -Infinity
   }
@@ -47,5 +50,6 @@ export class Watch {
     this.retryAt = -Infinity
     this.failures = 0
     this.candidate = null
+    this.isSafe = false
   }
 }

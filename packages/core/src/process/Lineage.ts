@@ -1,21 +1,26 @@
 import * as Schema from "effect/Schema"
-import { type Process, ProcessId, type Snapshot } from "./ProcessTable.ts"
+import * as Kinds from "./Kinds.ts"
+import { limitMarkOf, type Process, ProcessId, type ProcessTable, type Snapshot } from "./ProcessTable.ts"
 
 /** What is stored so that any host, even after a crash, can tell which processes belong to a connection. */
 export const Lineage = Schema.Struct({
   marker: Schema.String,
   bootId: Schema.String,
+  machine: Schema.optionalKey(Schema.String),
   /** Nothing that started before this time is ours. Times are on the process table's clock. */
   since: Schema.Number,
-  /** When the first turn began. What had started by then, the agent started for itself. */
+  /** When the first turn began. */
   firstTurn: Schema.NullOr(Schema.Number),
+  /** The spans of time in which a server may have been used, in order. Without it, all the time since the first turn. */
+  uses: Schema.optionalKey(Schema.Array(Schema.Struct({ from: Schema.Number, to: Schema.NullOr(Schema.Number) }))),
+  /** Whether the agent's shell commands leave its process group. */
+  commandsLeaveGroup: Schema.optionalKey(Schema.Boolean),
   /** The agent's process group, and the processes that are the agent itself. */
   group: Schema.NullOr(Schema.Int),
   agents: Schema.Array(ProcessId),
-  /**
-   * Processes seen earlier, which stay owned when they lose their parent and have no marker: those that are helpers for
-   * good, and all others.
-   */
+  /** The servers that the adapter has named. */
+  servers: Schema.optionalKey(Schema.Array(ProcessId)),
+  /** What the last census found. These stay owned when they lose their parent and have no mark. */
   helpers: Schema.Array(ProcessId),
   others: Schema.Array(ProcessId),
 })
@@ -23,21 +28,51 @@ export type Lineage = typeof Lineage.Type
 
 export interface Census {
   readonly agents: ReadonlyArray<Process>
+  /** The servers that the agent runs for itself, with their launchers and workers. They end with it. */
   readonly helpers: ReadonlyArray<Process>
+  /** Whatever else the agent's exit could harm. */
   readonly jobs: ReadonlyArray<Process>
+  /** What outlives the agent, such as a daemon. */
+  readonly detached: ReadonlyArray<Process>
 }
 
-export const nobody: Census = { agents: [], helpers: [], jobs: [] }
+export const nobody: Census = { agents: [], helpers: [], jobs: [], detached: [] }
 
-export const members = (census: Census): ReadonlyArray<Process> => [...census.agents, ...census.helpers, ...census.jobs]
+export const members = ({ agents, helpers, jobs, detached }: Census): ReadonlyArray<Process> => [
+  ...agents,
+  ...helpers,
+  ...jobs,
+  ...detached,
+]
 
 /**
- * The live processes of a lineage: the union of its marker, its process group, and descent.
- *
- * A group id can be reused once the group is empty. So a group with no known member counts only for the host that has
- * `attended` the agent all along, and never for one that finds the lineage in the store.
+ * Where the lineage's processes are, if they cannot be seen from here. Only a reboot of this machine proves that
+ * processes are gone without a look at them.
  */
-export const census = (lineage: Lineage, snapshot: Snapshot, attended: boolean): Census => {
+export const hiddenIn = (
+  { bootId, machine }: Lineage,
+  here: Pick<ProcessTable["Service"], "bootId" | "machine">,
+): string | undefined => {
+  if (bootId === here.bootId) return undefined
+  if (bootId.split(" ")[0] === here.bootId.split(" ")[0]) return "another container"
+  return (machine ?? here.machine) === here.machine ? undefined : "another machine or container"
+}
+
+export interface Circumstances {
+  /** Whether this host has watched the agent from its start. */
+  readonly isAttended?: boolean
+  /** Whether the agent has been asked to leave, so that its helpers may have lost their parents. */
+  readonly isClosing?: boolean
+}
+
+/**
+ * The live processes of a lineage: the union of its two marks, its process group, and descent.
+ *
+ * A group id can be reused once the group is empty. So a group with no known member counts only for a host that has
+ * attended the agent all along, and never for one that finds the lineage in the store.
+ */
+export const census = (lineage: Lineage, snapshot: Snapshot, circumstances: Circumstances = {}): Census => {
+  const { isAttended = false, isClosing = false } = circumstances
   if (lineage.bootId !== snapshot.bootId) return nobody
   const alive = (ids: ReadonlyArray<ProcessId>): Set<Process> =>
     new Set(ids.flatMap(({ pid, start }) => snapshot.byPid(pid).filter((process) => process.start === start)))
@@ -47,18 +82,18 @@ export const census = (lineage: Lineage, snapshot: Snapshot, attended: boolean):
 
   // A host can die between starting an agent and storing its pid. The oldest marked leader of a group is that agent.
   const marked = snapshot.byMarker(lineage.marker).filter(unclaimed)
-  const unstored = !attended && lineage.agents.length === 0
+  const unstored = !isAttended && lineage.agents.length === 0
   const leaders = marked.filter(({ pid, group }) => pid === group).sort((a, b) => a.start - b.start)
   const agents = alive(unstored ? leaders.slice(0, 1) : lineage.agents)
   const helpers = alive(lineage.helpers)
-  const seen = [...helpers, ...alive(lineage.others), ...marked]
+  const seen = [...helpers, ...alive(lineage.others), ...marked, ...snapshot.byLimitMark(limitMarkOf(lineage.marker))]
   const owned = new Set([...agents, ...seen.filter(unclaimed)])
 
   const { group } = lineage
   if (group !== null && lineage.agents.some(({ pid }) => pid === group)) {
     const witnessed = [...owned].some((process) => process.group === group)
     const usurped = snapshot.byPid(group).some((leader) => !agents.has(leader))
-    if (!usurped && (witnessed || attended)) {
+    if (!usurped && (witnessed || isAttended)) {
       for (const process of snapshot.byGroup(group)) if (unclaimed(process)) owned.add(process)
     }
   }
@@ -68,8 +103,6 @@ export const census = (lineage: Lineage, snapshot: Snapshot, attended: boolean):
     }
   }
 
-  const others = [...owned].filter((process) => !agents.has(process))
-  const isHelper = (process: Process): boolean =>
-    process.group === group || helpers.has(process) || lineage.firstTurn === null || process.start <= lineage.firstTurn
-  return { agents: [...agents], helpers: others.filter(isHelper), jobs: others.filter((process) => !isHelper(process)) }
+  const keptHelpers = isClosing || agents.size === 0 ? helpers : undefined
+  return Kinds.sort(lineage, snapshot, { owned, agents, servers: alive(lineage.servers ?? []), keptHelpers })
 }

@@ -1,7 +1,10 @@
 import { readdirSync, readFile, readFileSync, statSync } from "node:fs"
+import { hostname } from "node:os"
 import * as Effect from "effect/Effect"
+import * as LinuxDetails from "./LinuxDetails.ts"
+import * as Prlimit from "./Prlimit.ts"
 import { makeSnapshot, MARKER, type Process, type ProcessTable } from "./ProcessTable.ts"
-import { attempt, hasCode, shared, signalWith } from "./System.ts"
+import { attempt, hasCode, run, shared, signalWith } from "./System.ts"
 
 /** Reads a file of a process that may have gone, or may be another user's. Any other failure proves nothing. */
 const readIfOurs = (path: string): string | undefined => {
@@ -16,7 +19,7 @@ const readIfOurs = (path: string): string | undefined => {
 /** Parses `/proc/<pid>/stat`. The name may hold spaces and parentheses, so fields count from the last `)`. */
 export const parseStat = (line: string): Omit<Process, "marker"> | undefined => {
   const end = line.lastIndexOf(")")
-  const fields = line.slice(end + 2).split(" ", 20)
+  const fields = line.slice(end + 2).split(" ", 23)
   // A process whose main thread has exited shows as a zombie while its other threads run on.
   const dead = (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1
   if (fields.length < 20 || dead) return undefined
@@ -27,6 +30,7 @@ export const parseStat = (line: string): Omit<Process, "marker"> | undefined => 
     parent: Number(fields[1]),
     group: Number(fields[2]),
     start: Number(fields[19]) * 10,
+    limitMark: Number(fields[22]),
   }
 }
 
@@ -34,6 +38,9 @@ const markerPattern = new RegExp(`(?:^|\0)${MARKER}=([^\0]*)`)
 
 const bytes = (rollup: string, field: string): number =>
   Number(new RegExp(`^${field}:\\s+(\\d+) kB`, "m").exec(rollup)?.[1] ?? 0) * 1024
+
+/** A machine's id is not to be shown to others, so only its start is used. Most containers have none. */
+const machineName = (): string => readIfOurs("/etc/machine-id")?.trim().slice(0, 8) || hostname()
 
 /** The process table of Linux. Its clock is the time since boot, in steps of 10 ms. */
 export const make = (): ProcessTable["Service"] => {
@@ -57,11 +64,12 @@ export const make = (): ProcessTable["Service"] => {
         }
       })
     }
-    return makeSnapshot(bootId, processes)
+    return makeSnapshot(bootId, processes, LinuxDetails.make())
   })
 
   return {
     bootId,
+    machine: machineName(),
     self: { pid: process.pid, start: stat(process.pid)?.start ?? 0 },
     // Start times are rounded down, so only the step before this one is certainly over.
     now: Effect.sync(() => Math.round(parseFloat(readFileSync("/proc/uptime", "utf8")) * 1000) - 1),
@@ -75,6 +83,12 @@ export const make = (): ProcessTable["Service"] => {
           resume(Effect.succeed({ proportional: bytes(text, "Pss"), anonymous: bytes(text, "Anonymous") }))
         }),
       ),
+    setLimitMark: ({ pid, start }, limit) =>
+      Effect.flatMap(find(pid), (found) => {
+        const program = Prlimit.program()
+        if (program === undefined || found?.start !== start) return Effect.void
+        return Effect.asVoid(run(program, [`--pid=${pid}`, ...Prlimit.flags({ rss: limit })]))
+      }),
     signal: signalWith(find),
   }
 }

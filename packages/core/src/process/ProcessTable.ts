@@ -6,6 +6,13 @@ import * as Schema from "effect/Schema"
 /** The environment variable that marks every process of one connection. `MARKER=none` disowns a process. */
 export const MARKER = "TORPOR_CONNECTION"
 
+/**
+ * A second mark, for a process that drops or overwrites its environment, as nginx and ssh-agent do: a soft limit on
+ * resident memory, in bytes, which Linux does not enforce and every child inherits. It is exact in a double.
+ */
+export const limitMarkOf = (marker: string): number =>
+  (2 ** 50 + parseInt(marker.replaceAll("-", "").slice(0, 12), 16)) * 1024
+
 /** A pid alone can be reused; with its start time it names one process. */
 export const ProcessId = Schema.Struct({ pid: Schema.Int, start: Schema.Number })
 export type ProcessId = typeof ProcessId.Type
@@ -18,6 +25,8 @@ export interface Process extends ProcessId {
   readonly marker: string | null
   /** Set if it showed no environment at all, as in the midst of an `exec`. Its lack of a marker then says nothing. */
   readonly isBare?: boolean
+  /** Its soft limit on resident memory, where the system shows it. See `limitMarkOf`. */
+  readonly limitMark?: number
 }
 
 /** Bytes, with shared pages divided among those who share them. `anonymous` is about what one more would cost. */
@@ -32,8 +41,10 @@ export class ProcessError extends Data.TaggedError("ProcessError")<{ readonly me
 export class ProcessTable extends Context.Service<
   ProcessTable,
   {
-    /** Names this boot and, where there are several, this space of pids. */
+    /** Names this boot and, after a space where there are several, this space of pids. */
     readonly bootId: string
+    /** Names this machine across its boots. */
+    readonly machine?: string
     /** Set where a snapshot can miss a connection's process. Every verdict is then `unknown`. */
     readonly limitation?: string
     readonly self: ProcessId
@@ -45,20 +56,39 @@ export class ProcessTable extends Context.Service<
     readonly snapshot: (since: number) => Effect.Effect<Snapshot, ProcessError>
     /** Zero for a process that has gone. */
     readonly memory: (process: ProcessId) => Effect.Effect<Memory>
+    /** Gives a running process the limit mark, for its later children. Absent where the system has no such mark. */
+    readonly setLimitMark?: (process: ProcessId, limit: number) => Effect.Effect<void, ProcessError>
     /** Signals the process only if pid and start time both still match. */
     readonly signal: (process: ProcessId, signal: "SIGTERM" | "SIGKILL") => Effect.Effect<void, ProcessError>
   }
 >()("torpor/ProcessTable") {}
 
-export interface Snapshot {
+/** What costs more to read, and is read only for the processes that it is asked of. */
+export interface Details {
+  /** Names the pipe on its stdin. It is `null` if nobody can write to that any more, and `undefined` if it cannot be seen. */
+  readonly stdinOf: (process: Process) => string | null | undefined
+  /** Whether its stdio is a pipe or a terminal whose other end one of `holders` may have. */
+  readonly isTiedTo: (process: Process, holders: ReadonlyArray<Process>) => boolean
+  /** Its program and arguments. They may hold secrets, so they are only ever compared. */
+  readonly commandOf: (process: Process) => string
+}
+
+export interface Snapshot extends Details {
   readonly bootId: string
   readonly byPid: (pid: number) => ReadonlyArray<Process>
   readonly byParent: (pid: number) => ReadonlyArray<Process>
   readonly byGroup: (group: number) => ReadonlyArray<Process>
   readonly byMarker: (marker: string) => ReadonlyArray<Process>
+  readonly byLimitMark: (limit: number) => ReadonlyArray<Process>
 }
 
-export const makeSnapshot = (bootId: string, processes: ReadonlyArray<Process>): Snapshot => {
+const noDetails: Details = { stdinOf: () => undefined, isTiedTo: () => false, commandOf: ({ name }) => name }
+
+export const makeSnapshot = (
+  bootId: string,
+  processes: ReadonlyArray<Process>,
+  details: Details = noDetails,
+): Snapshot => {
   const index = <K extends keyof Process>(field: K) => {
     const groups = new Map<Process[K], Array<Process>>()
     for (const process of processes) {
@@ -68,5 +98,13 @@ export const makeSnapshot = (bootId: string, processes: ReadonlyArray<Process>):
     }
     return (key: Process[K]): ReadonlyArray<Process> => groups.get(key) ?? []
   }
-  return { bootId, byPid: index("pid"), byParent: index("parent"), byGroup: index("group"), byMarker: index("marker") }
+  return {
+    bootId,
+    byPid: index("pid"),
+    byParent: index("parent"),
+    byGroup: index("group"),
+    byMarker: index("marker"),
+    byLimitMark: index("limitMark"),
+    ...details,
+  }
 }

@@ -9,6 +9,7 @@ import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Home from "../config/Home.ts"
+import * as Inherited from "../process/Inherited.ts"
 import { MARKER } from "../process/ProcessTable.ts"
 import type { Event } from "../thread/Event.ts"
 import * as TorporError from "../TorporError.ts"
@@ -190,16 +191,17 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
         Effect.andThen(
           checkSize(params.content),
           route({ thread: params.thread }, (api, socket) =>
-            Effect.tap(api.send({ ...params, messageId, env: params.env ?? env() }), (sent) =>
+            Effect.tap(api.send({ ...params, messageId, env: Inherited.addTo(params.env ?? env()) }), (sent) =>
               Effect.sync(() => takenAt.set(sent, socket)),
             ),
           ),
         ),
-      recover: (params) => command("recover", { ...params, env: params.env ?? env() }),
+      recover: (params) => command("recover", { ...params, env: Inherited.addTo(params.env ?? env()) }),
       cancel: (params) => command("cancel", params),
       answer: (params) => command("answer", params),
       set: (params) => command("set", params),
       pin: (params) => command("pin", params),
+      revoke: (params) => command("revoke", params),
       unload: (params) => command("unload", params),
       remove: (params) => command("remove", params),
       inspect: (params) =>

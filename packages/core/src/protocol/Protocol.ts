@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { HostView, Inspection, ThreadView, Totals } from "../host/View.ts"
 import { Answer, Approve, Content, Event, TurnState } from "../thread/Event.ts"
 import { Receipt } from "../thread/Receipt.ts"
-import { Env, Settings, ThreadId } from "../thread/Thread.ts"
+import { Env, Rule, Settings, ThreadId } from "../thread/Thread.ts"
 import { invalid, type TorporError } from "../TorporError.ts"
 
 export const VERSION = 1
@@ -97,14 +97,16 @@ const table = {
   /** Changes settings: at once if the thread is loaded, or else at its next wake. */
   set: method("thread/set", { thread, settings: Settings }, Schema.Null),
   pin: method("thread/pin", { thread, pinned: Schema.Boolean }, Schema.Null),
+  /** Unloads the thread, and takes back one "always" rule, by its label or id, or else all. Returns those that it took. */
+  revoke: method("thread/revoke", { thread, rule: optional(Schema.String) }, Schema.Array(Rule)),
   /**
-   * Unloads in any mode, if a fresh probe finds no blocker. `killJobs` first ends the thread's jobs. `force` skips the
+   * Unloads in any mode, if a fresh probe finds no blocker. `killJobs` first ends its jobs and detached processes. `force` skips the
    * probe, cancels the turn, and ends an agent that does not leave. The result is `null` if it was not loaded.
    */
   unload: method("thread/unload", { thread, killJobs: flag, force: flag }, Schema.NullOr(Receipt)),
   /**
    * Gathers the evidence again, then runs what is queued. `force` first ends the agent and its helpers, `accept` adopts
-   * changed settings and environment, and `fresh` starts a new native session.
+   * changed settings, a changed environment or a shorter history, and `fresh` starts a new native session.
    */
   recover: method("thread/recover", { thread, force: flag, accept: flag, fresh: flag, env }, Schema.Null),
   /** Unloads the thread as `unload` does, then deletes Torpor's record. The agent's own history stays. */
@@ -153,6 +155,7 @@ export const makeApi = (
     receipts: bind("receipts"),
     set: bind("set"),
     pin: bind("pin"),
+    revoke: bind("revoke"),
     unload: bind("unload"),
     recover: bind("recover"),
     remove: bind("remove"),

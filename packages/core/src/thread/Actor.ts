@@ -17,7 +17,7 @@ import type { Journal } from "./Journal.ts"
 import * as Machine from "./Machine.ts"
 import type { Receipt } from "./Receipt.ts"
 import * as Signals from "./Signals.ts"
-import type { Env, Thread } from "./Thread.ts"
+import type { Env, Identity, Thread } from "./Thread.ts"
 
 /** What a loaded thread holds. It stays referenced until a receipt is complete. */
 export interface Link {
@@ -25,8 +25,15 @@ export interface Link {
   readonly connection: Connection
   readonly tree: ProcessTree
   readonly env: Env
+  readonly identity: Identity
+  /** The message that woke the thread, if one did. */
+  readonly startedFor: string | undefined
   readonly scope: Scope.Closeable
   readonly afterTool: Effect.Effect<void>
+  /** Whether its tree has been told that a turn is running. */
+  isWorking?: boolean
+  /** Whether the close has left an approval or a question with nobody to answer it. */
+  hasLostRequest?: boolean
   /** Set once its close has begun. */
   closing?: Closing
   /** How the agent went away, once it has. */
@@ -60,12 +67,11 @@ export class Actor {
   readonly requests = new Map<string, { readonly request: Request; readonly since: number }>()
   readonly holds = new Set<Blocker>()
   readonly watch: Watch
-  /** The environment of the latest sender. It is never stored. */
+  /** The environment that each of those messages came with, and that of the latest sender. They are never stored. */
+  readonly senders = new Map<string, Env | undefined>()
   env: Env | undefined
   /** When the shown state began. */
   stateSince: number
-  /** The message whose `submitted` went to disk in the commit that stored it. */
-  savedAsSubmitted: string | undefined
   turnsEnded = 0
   lastReceipt: Receipt | undefined
   lastRefusal: TorporError.Reason | undefined
@@ -95,6 +101,12 @@ export class Actor {
   /** Changes with all mail, and is NaN while any waits. Two equal readings prove that nothing happened between them. */
   get epoch(): number {
     return this.#posted === this.#handled ? this.#posted : NaN
+  }
+
+  /** The environment in which a message is to run. One that a dead host had queued gets the latest sender's. */
+  envOf(messageId: string | undefined): Env {
+    const env = messageId !== undefined && this.senders.has(messageId) ? this.senders.get(messageId) : this.env
+    return env ?? this.runtime.environment.current()
   }
 
   // From any fiber

@@ -31,6 +31,8 @@ export interface Request {
   readonly generation: number
   readonly scope: Scope.Closeable
   readonly tree: ProcessTree
+  /** Where the tree's processes are, if they cannot be seen from here. */
+  readonly hiddenIn: string | undefined
   readonly closers: Omit<Connection["close"], "persistence"> & { readonly persistence: Evidence }
   readonly timeoutMs: number
   /** Asked when the deadline passes: while it says yes, the deadline starts again. */
@@ -54,6 +56,14 @@ const FORCE_AFTER_MS = 1000
 const SECOND_LOOK_MS = 250
 
 const named = (processes: ReadonlyArray<Process>) => processes.map(({ pid, name }) => ({ pid, name }))
+
+/** "Cannot see" is never "gone". Only the user can say that, and the receipt then claims no more than their word. */
+const unseen = (place: string, { force = false }: Plan) => ({
+  confirmed: force,
+  evidence: force
+    ? `not seen: they were in ${place}, and the user declared them gone with --force`
+    : `they are in ${place} and cannot be seen from here, so recover it there, or declare them gone with --force`,
+})
 
 const forEachPart = <A>(value: (part: Part) => A): Record<Part, A> => ({
   transport: value("transport"),
@@ -101,8 +111,7 @@ export const begin: (request: Request) => Effect.Effect<Closing> = Effect.fnUntr
   }
 
   if (plan.reason === "refused") closers.refused?.()
-  // Parents and groups vanish with the agent, so look while they can still tell who is who.
-  yield* Effect.ignore(tree.census)
+  if (!leaves()) yield* tree.beginClose
   // A timeout around `Scope.close` does not shorten it. So it is forked, and the deadline is on the wait.
   const closed = Fiber.await(yield* Effect.forkDetach(Scope.close(scope, Exit.void), { startImmediately: true }))
   const closesWithin = (ms: number) => Effect.map(Effect.timeoutOption(closed, ms), Option.isSome)
@@ -123,9 +132,10 @@ export const begin: (request: Request) => Effect.Effect<Closing> = Effect.fnUntr
     yield* wait
     // The last word on processes is the process table's.
     const census = yield* Effect.exit(tree.census)
-    const { agents, helpers, jobs } = Exit.isSuccess(census) && !leaves() ? census.value : nobody
+    const { agents, helpers, jobs, detached } = Exit.isSuccess(census) && !leaves() ? census.value : nobody
     const survivors = [...agents, ...helpers]
-    if (survivors.length === 0) note("processes", Exit.map(census, gone))
+    if (request.hiddenIn !== undefined) found.set("processes", unseen(request.hiddenIn, plan))
+    else if (survivors.length === 0) note("processes", Exit.map(census, gone))
     else if (found.get("processes")?.confirmed !== false) {
       found.set("processes", { confirmed: false, evidence: `still running: ${describe(survivors)}` })
     }
@@ -139,7 +149,7 @@ export const begin: (request: Request) => Effect.Effect<Closing> = Effect.fnUntr
       ...forEachPart(confirmed),
       evidence: forEachPart((part) => found.get(part)?.evidence ?? "not confirmed in time"),
       ended: named(ended),
-      jobsLeft: named(jobs),
+      jobsLeft: named([...jobs, ...detached]),
       survivors: named(survivors),
       at,
       durationMs: at - startedAt,

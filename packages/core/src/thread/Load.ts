@@ -6,6 +6,7 @@ import * as Scope from "effect/Scope"
 import { PressureMonitor } from "@torpor/memory/PressureMonitor"
 import { AdapterError } from "../adapter/Adapter.ts"
 import * as Metrics from "../host/Metrics.ts"
+import * as Inherited from "../process/Inherited.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import * as TorporError from "../TorporError.ts"
 import type { Actor, Link } from "./Actor.ts"
@@ -77,7 +78,8 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
 
   const { thread } = actor
   const session = Verify.sessionOf(thread)
-  const env = actor.env ?? runtime.environment.current()
+  const [startedFor] = actor.state.queue
+  const env = actor.envOf(startedFor)
   if (!(yield* runtime.isDirectory(thread.cwd))) {
     return yield* TorporError.make(Verify.refusal(thread, "cwd", `its folder ${thread.cwd} is gone`))
   }
@@ -100,7 +102,8 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
     const afterTool = yield* watchMemory(actor)
     const start = parked?.spare.bind ?? adapter.launch
     const connection = yield* explained(actor, start({ session, env, tree, emit: actor.emitter(generation) }))
-    return (actor.link = { adapter, connection, tree, env, scope, afterTool })
+    if (connection.processes?.commandsLeaveGroup) tree.trustGroup()
+    return (actor.link = { adapter, connection, tree, env, identity, startedFor, scope, afterTool })
   })
   const undo = parked === undefined ? Scope.close(scope, Exit.void) : spares.end(parked)
   return yield* link.pipe(
@@ -109,9 +112,18 @@ const launch = Effect.fnUntraced(function* (actor: Actor) {
   )
 })
 
+const noteShortfalls = (actor: Actor, { env, tree }: Link): void => {
+  const [agent] = tree.lineage().agents
+  const shortfalls = agent === undefined ? [] : Inherited.shortfalls(env, agent.pid)
+  if (shortfalls.length === 0) return
+  const fix = "After `torpor stop`, the next `send` starts a daemon with what its own shell has."
+  actor.journal.append({ type: "note", text: `The agent has from its host ${shortfalls.join(", and ")}. ${fix}` })
+}
+
 /** Opens the session, and records the agent's report only if it shows the same conversation. */
 export const open: (actor: Actor, link: Link) => Attempt<void> = Effect.fnUntraced(function* (actor, link) {
   const report = yield* explained(actor, within(OPEN_TIMEOUT_S)(link.connection.open(Verify.sessionOf(actor.thread))))
+  yield* Effect.ignore(link.tree.settle, { log: "Debug" })
   yield* actor.call(
     Effect.suspend(() => {
       const checked = Verify.checkReport(actor.thread, report)
@@ -122,6 +134,7 @@ export const open: (actor: Actor, link: Link) => Attempt<void> = Effect.fnUntrac
       if (link.exited !== undefined) return TorporError.make(Verify.refusal(actor.thread, "agent", link.exited))
       actor.journal.update(checked.success)
       if (report.anew) actor.journal.append({ type: "note", text: ANEW })
+      noteShortfalls(actor, link)
       return actor.step({ _tag: "Opened" })
     }),
   )

@@ -11,6 +11,8 @@ export interface State {
   readonly turn: { readonly id: string; readonly byAgent: boolean } | null
   /** Stored messages that the agent has not seen, in order. */
   readonly queue: ReadonlyArray<string>
+  /** The queued message that the connection is being made ready for, or is ready for. */
+  readonly next: { readonly id: string; readonly isReady: boolean } | null
   /** Whether somebody has asked for the agent since the last crash. Nothing loads or is submitted without it. */
   readonly wanted: boolean
   /** A refused resume, and the turns that fail with it once its connection is closed again. */
@@ -33,6 +35,8 @@ export type Input =
   // From slow work that was forked
   | { readonly _tag: "Opened" }
   | { readonly _tag: "NotOpened"; readonly error: Reason; readonly launched: boolean }
+  /** With `error`, the connection could not be made ready for that message. */
+  | { readonly _tag: "Prepared"; readonly id: string; readonly error?: Reason | undefined }
   | { readonly _tag: "NotSubmitted"; readonly id: string; readonly error: Reason }
   /** The store did not take the word that this message is being submitted. */
   | { readonly _tag: "NotSaved"; readonly id: string }
@@ -45,6 +49,7 @@ export type Input =
 
 export type Action =
   | { readonly _tag: "Open" }
+  | { readonly _tag: "Prepare"; readonly id: string }
   | { readonly _tag: "Submit"; readonly id: string }
   | { readonly _tag: "Interrupt" }
   | { readonly _tag: "Close"; readonly plan: Plan }
@@ -62,6 +67,7 @@ export const initial = (phase: State["phase"], queue: ReadonlyArray<string> = []
   phase,
   turn: null,
   queue,
+  next: null,
   wanted: false,
   refusal: null,
 })
@@ -93,7 +99,7 @@ const react = (thread: string, state: State, input: Input): Step => {
   const letGo = (phase: State["phase"], refusal = state.refusal): Step => {
     const refused = queue.filter((id) => refusal?.turns.includes(id))
     return [
-      { ...state, phase, turn: null, refusal: null, queue: queue.filter((id) => !refused.includes(id)) },
+      { ...state, phase, turn: null, next: null, refusal: null, queue: queue.filter((id) => !refused.includes(id)) },
       ...(turn === null ? [] : [record(turn.id, "unknown", { _tag: "TurnFailed", thread, detail: LOST })]),
       ...refused.map((id) => record(id, "failed", refusal?.error)),
     ]
@@ -123,6 +129,17 @@ const react = (thread: string, state: State, input: Input): Step => {
     case "TurnEnded":
       if (turn === null || input.messageId !== (turn.byAgent ? null : turn.id)) return [state]
       return [{ ...state, turn: null }, ended(thread, turn.id, input.outcome)]
+    case "Prepared": {
+      const { id, error } = input
+      if (state.next?.id !== id) return [state]
+      if (!queue.includes(id)) return [{ ...state, next: null }]
+      if (error === undefined) return [{ ...state, next: { id, isReady: true } }]
+      const kept = queue.filter((other) => other !== id)
+      return [
+        { ...state, next: null, queue: kept, wanted: state.wanted && kept.length > 0 },
+        record(id, "failed", error),
+      ]
+    }
     case "NotSubmitted":
       return turn?.id === input.id ? [{ ...state, turn: null }, record(input.id, "failed", input.error)] : [state]
     case "NotSaved":
@@ -176,16 +193,21 @@ const react = (thread: string, state: State, input: Input): Step => {
   return [state]
 }
 
-/** What a wanted thread does next by itself: load, or submit its oldest message. */
+/** What a wanted thread does next by itself: load, get ready for its oldest message, or submit that. */
 const advance = (state: State): Step => {
   if (!state.wanted) return [state]
   if (state.phase === "unloaded") return [{ ...state, phase: "loading" }, { _tag: "Open" }]
   if (state.phase !== "loaded") return [state]
   const [id, ...queue] = state.queue
   if (id === undefined) return [{ ...state, wanted: false }]
-  if (state.turn !== null) return [state]
+  if (state.turn !== null || state.next?.isReady === false) return [state]
+  if (state.next?.id !== id)
+    return [
+      { ...state, next: { id, isReady: false } },
+      { _tag: "Prepare", id },
+    ]
   return [
-    { ...state, queue, turn: { id, byAgent: false }, wanted: queue.length > 0 },
+    { ...state, queue, next: null, turn: { id, byAgent: false }, wanted: queue.length > 0 },
     { _tag: "Submit", id },
   ]
 }

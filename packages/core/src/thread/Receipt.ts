@@ -17,7 +17,7 @@ export const Receipt = Schema.Struct({
   persistence: Schema.Boolean,
   /** For each part, what was seen, or why it could not be confirmed. */
   evidence: Schema.Record(Schema.Literals(parts), Schema.String),
-  /** Processes that the host ended, jobs that it left running, and an agent or helpers that outlived the close. */
+  /** Processes that the host ended, jobs and detached processes that it left running, and an agent or helpers that outlived the close. */
   ended: Schema.Array(Named),
   jobsLeft: Schema.Array(Named),
   survivors: Schema.Array(Named),

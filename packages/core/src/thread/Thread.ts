@@ -74,6 +74,8 @@ export const Thread = Schema.Struct({
   accepted: Settings,
   /** The settings for which the last resume was refused. `recover --accept` adopts exactly these. */
   offered: Settings,
+  /** The permission mode before the present one. Some agents go back to it by themselves, as when they leave plan mode. */
+  previousMode: Schema.NullOr(Schema.String),
   identity: Schema.NullOr(Identity),
   rules: Schema.Array(Rule),
   reliance: Reliance,

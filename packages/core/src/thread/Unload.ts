@@ -3,7 +3,7 @@ import * as Metric from "effect/Metric"
 import * as Scope from "effect/Scope"
 import * as Metrics from "../host/Metrics.ts"
 import type { Finding } from "../idle/Blocker.ts"
-import { type Lineage, members } from "../process/Lineage.ts"
+import { hiddenIn, type Lineage, members } from "../process/Lineage.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import type { TorporError } from "../TorporError.ts"
 import type { Actor, Link } from "./Actor.ts"
@@ -71,6 +71,7 @@ const gather = Effect.fnUntraced(function* (actor: Actor, plan: Closing.Plan) {
   const closing = yield* Closing.begin({
     plan,
     tree,
+    hiddenIn: hiddenIn(tree.lineage(), runtime.table),
     generation: thread.generation,
     scope: held?.scope ?? (yield* Scope.make()),
     closers: { ...(held?.connection.close ?? Closing.unheld), persistence: persistence() },

@@ -11,6 +11,7 @@ export const sessionOf = (thread: Thread): Session => ({
   cwd: thread.cwd,
   resume: thread.prompted ? thread.nativeSessionId : null,
   settings: settingsOf(thread),
+  previousMode: thread.previousMode ?? undefined,
   checkpoint: thread.checkpoint,
   rules: thread.rules,
 })
@@ -43,8 +44,9 @@ const was = (name: string, before: string | undefined, now: string | undefined):
 export const checkIdentity = (thread: Thread, now: Identity): Reason | undefined => {
   const { identity } = thread
   if (identity === null || (!thread.prompted && thread.state === "unloaded")) return undefined
+  // A thread that was begun while logged out belongs to no account yet.
   const changes = Object.keys({ ...identity, ...now })
-    .filter((key) => identity[key] !== now[key])
+    .filter((key) => identity[key] !== now[key] && (key !== "account" || key in identity))
     .map((key) => was(key, identity[key], now[key]))
   return changes.length === 0 ? undefined : refusal(thread, "environment", changes.join(", and "))
 }
@@ -96,15 +98,22 @@ export const changesOf = ({ requested, accepted }: Thread, settings: Settings): 
     settingNames.filter((name) => ![undefined, requested[name], accepted[name]].includes(settings[name])),
   )
 
+const previousMode = (thread: Thread, { permissionMode }: Settings): Thread["previousMode"] => {
+  const present = settingsOf(thread).permissionMode
+  return permissionMode === undefined || permissionMode === present ? thread.previousMode : (present ?? null)
+}
+
 /** Records settings that the agent has now, as if they had been asked for. */
 export const adopt = (thread: Thread, settings: Settings): Partial<Thread> => ({
   requested: { ...thread.requested, ...changesOf({ ...thread, requested: {} }, settings) },
   accepted: { ...thread.accepted, ...settings },
+  previousMode: previousMode(thread, settings),
 })
 
 /** Records settings for the next wake. Another model may come with another default for thinking. */
 export const request = (thread: Thread, settings: Settings): Partial<Thread> => ({
   requested: { ...thread.requested, ...settings },
+  previousMode: previousMode(thread, settings),
   accepted: Struct.omit(
     thread.accepted,
     settingNames.filter((name) => name in settings || (name === "thinking" && "model" in settings)),

@@ -18,8 +18,8 @@ export interface Truth {
   lied?: string
   failedPart?: string
   generation?: number
-  /** Whether a first turn is on disk. A dead host may believe in one that never reached the store or the agent. */
-  hasWorked?: boolean
+  /** The helpers that the store knows of. After a crash, any other cannot be told from a job, and is left running. */
+  recorded?: ReadonlyArray<number>
   receipts: number
 }
 
@@ -59,9 +59,9 @@ export class Judge {
   survivors(thread: string) {
     const ofThread = this.launches.filter((truth) => truth.thread === thread)
     return ofThread.filter(
-      ({ connection, helpers }) =>
+      ({ connection, recorded = [] }) =>
         this.isAlive(connection.process) ||
-        helpers.some((pid) => this.#world.machine.processes.get(pid)?.name === "helper"),
+        recorded.some((pid) => this.#world.machine.processes.get(pid)?.name === "helper"),
     )
   }
 
@@ -112,7 +112,7 @@ export class Judge {
       for (const truth of this.launches) {
         if (truth.connection.launch.tree.lineage().marker !== thread.lineage?.marker) continue
         truth.generation = thread.generation
-        truth.hasWorked = thread.lineage.firstTurn !== null
+        truth.recorded = thread.lineage.helpers.map(({ pid }) => pid)
       }
       // Only the close of the connection itself rests on the adapter's word. Later ones gather other evidence.
       for (const { generation, reason, complete } of receipts) {

@@ -121,11 +121,9 @@ export class Troupe {
     if (announced) connection.emit({ _tag: "WorkChanged" })
   }
 
-  toggleJob({ connection, work, thread, hasWorked }: Truth) {
+  toggleJob({ connection, work, thread }: Truth) {
     const pid = [...work.keys()].find((key) => typeof key === "number")
     if (pid !== undefined) return this.#world.machine.exit(pid)
-    // What an agent starts before its first turn is a helper by definition.
-    if (!hasWorked) return
     const job = connection.startJob({ onExit: () => work.delete(job.pid) })
     work.set(job.pid, this.#judge.tick)
     this.#judge.jobs.set(job.pid, thread)

@@ -9,12 +9,17 @@ import type { Sandbox } from "../Sandbox.ts"
 import * as Witness from "../Witness.ts"
 import { assertHeld, type Checks, inMode, isBlockedBy, isUnloaded, stage } from "./Subject.ts"
 
-/** Writes `job.sh`, which runs until it is told to finish, and `detach.sh`, which starts it in a session of its own. */
+/** Writes `job.sh`, which runs until it is told to finish, and `detach.sh`, which starts it in a session of its own, with no environment. */
 const writeJob = ({ cwd }: Sandbox) => {
   const file = (name: string) => join(cwd, name)
   const exists = (name: string) => Effect.sync(() => existsSync(file(name)))
-  const job = ["echo $$ > pid.new", "mv pid.new pid", "until [ -e finish ]; do sleep 0.2; done", "touch finished"]
-  const detach = ["setsid sh job.sh < /dev/null > /dev/null 2>&1 &", "until [ -e pid ]; do sleep 0.1; done"]
+  const job = [
+    "echo $$ > pid.new",
+    "mv pid.new pid",
+    "until [ -e finish ] || [ ! -e job.sh ]; do sleep 0.2; done",
+    "touch finished",
+  ]
+  const detach = ["env -i setsid sh job.sh < /dev/null > /dev/null 2>&1 &", "until [ -e pid ]; do sleep 0.1; done"]
   writeFileSync(file("job.sh"), job.join("\n"))
   writeFileSync(file("detach.sh"), detach.join("\n"))
   return {
@@ -103,8 +108,7 @@ export const checks: Checks = {
     yield* turn
     const pid = yield* job.pid
 
-    // Where the agent reports the shell, that alone must hold the thread.
-    yield* live.enforce(backgroundShell === "reported" ? "leave" : "block")
+    yield* live.enforce()
     yield* live.outlastTimeout
     const reports = ["background-task", "tool"] as const
     assert.equal(isBlockedBy(...reports)(yield* chat.view), backgroundShell === "reported", "whether it is reported")
@@ -116,7 +120,27 @@ export const checks: Checks = {
     assert.ok(yield* eventually(job.finished, Boolean))
   }),
 
-  "stays for a job that left the agent's session, and ends it only when told to": Effect.fnUntraced(
+  "unloads beside a detached process, which outlives the agent and is listed": Effect.fnUntraced(function* (subject) {
+    const live = yield* stage(subject)
+    const job = writeJob(live.sandbox)
+    const chat = yield* live.start(inMode(subject.modes?.unconfined))
+    yield* chat.ask("run: sh detach.sh", { approve: "all" })
+    const pid = yield* job.pid
+
+    yield* live.enforce()
+    const { processes } = yield* chat.until(isUnloaded)
+
+    const [receipt] = yield* live.host.receipts({ thread: chat.thread })
+    assert.equal(processes.find((process) => process.pid === pid)?.role, "detached")
+    assert.ok(
+      receipt?.jobsLeft.some((process) => process.pid === pid),
+      "the receipt lists it",
+    )
+    yield* job.finish
+    assert.ok(yield* eventually(job.finished, Boolean))
+  }),
+
+  "stays for a detached process with jobs set to block, and ends it only when told to": Effect.fnUntraced(
     function* (subject) {
       const live = yield* stage(subject)
       const job = writeJob(live.sandbox)
@@ -124,15 +148,14 @@ export const checks: Checks = {
       yield* chat.ask("run: sh detach.sh", { approve: "all" })
       const pid = yield* job.pid
 
-      yield* live.enforce()
+      yield* live.enforce("block")
       yield* live.outlastTimeout
-      assert.equal((yield* chat.view).processes.find((process) => process.pid === pid)?.role, "job")
       yield* assertHeld(live, chat, "job")
-      assert.ok(yield* Witness.isAlive(pid), "the job is still running")
+      assert.ok(yield* Witness.isAlive(pid), "it is still running")
 
       yield* live.host.unload({ thread: chat.thread, killJobs: true })
       yield* chat.until(isUnloaded)
-      assert.deepEqual(yield* live.pids, [])
+      assert.deepEqual([yield* live.pids, yield* Witness.isAlive(pid)], [[], false])
     },
   ),
 }

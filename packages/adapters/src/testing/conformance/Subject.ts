@@ -63,7 +63,7 @@ export const stage: (
   const allowlist = typeof agent === "string" ? {} : { adapterAllowlist: [name] }
   return {
     ...live,
-    enforce: (jobs = "block") =>
+    enforce: (jobs = "leave") =>
       live.configure({
         executionConnections: { idleUnload: { mode: "enforce", idleTimeoutMs: 100, jobs, ...allowlist } },
       }),
