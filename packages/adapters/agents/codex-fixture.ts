@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs"
+import { existsSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
@@ -18,21 +18,38 @@ export const codex = Effect.fnUntraced(function* (options: Partial<LiveHost.Opti
   const edit = (file: string, change: (text: string) => string) =>
     writeFileSync(file, change(readFileSync(file, "utf8")))
   const editConfig = (change: (text: string) => string) => edit(join(home, "config.toml"), change)
+  /** Starts a Codex that the host knows nothing of. */
+  const spawnPlain = Effect.gen(function* () {
+    const tree = yield* ProcessTree.make(Linux.make())
+    const quiet = { onIncoming: () => {}, onBadLine: () => {}, onEnd: () => {} }
+    const agent = yield* RpcAgent.spawn({ command: ["codex", "app-server"], ...live.sandbox, tree, ...quiet })
+    yield* agent.request("initialize", hello, Schema.Unknown)
+    return { ...agent, end: Effect.andThen(agent.process.close.transport, agent.process.exit) }
+  })
   return {
     ...live,
     home,
     editConfig,
     addConfig: (...lines: Array<string>) => editConfig((text) => `${text}${lines.join("\n")}\n`),
     enable: (feature: string) => editConfig((text) => text.replace("features = {", `features = { ${feature},`)),
-    /** Asks one thing of a Codex that the host knows nothing of. */
     plainCodex: Effect.fnUntraced(function* <A>(method: string, params: object, result: Schema.Decoder<A>) {
-      const tree = yield* ProcessTree.make(Linux.make())
-      const quiet = { onIncoming: () => {}, onBadLine: () => {}, onEnd: () => {} }
-      const agent = yield* RpcAgent.spawn({ command: ["codex", "app-server"], ...live.sandbox, tree, ...quiet })
-      yield* agent.request("initialize", hello, Schema.Unknown)
+      const agent = yield* spawnPlain
       const answer = yield* agent.request(method, params, result)
-      yield* Effect.andThen(agent.process.close.transport, agent.process.exit)
+      yield* agent.end
       return answer
+    }),
+    /** Ages a rollout, and has plain Codex compress it. */
+    compress: Effect.fnUntraced(function* (rollout: string) {
+      utimesSync(rollout, new Date("2020-01-01"), new Date("2020-01-01"))
+      // Codex skips the work for a while after it has last done it.
+      rmSync(join(home, ".tmp", "rollout-compression.lock"), { force: true })
+      const agent = yield* spawnPlain
+      yield* agent.request("rollout/compress", undefined, Schema.Unknown)
+      yield* LiveHost.eventually(
+        Effect.sync(() => existsSync(rollout)),
+        (isThere) => !isThere,
+      )
+      yield* agent.end
     }),
     inWorkspace: (name: string) => join(live.sandbox.cwd, name),
     rolloutOf: (chat: LiveHost.LiveThread) =>
@@ -46,5 +63,7 @@ export const updates = (chat: LiveHost.LiveThread, kind: string) =>
   Effect.map(chat.events, (events) =>
     events.flatMap((event) => (event.type === "update" && event.update.sessionUpdate === kind ? [event.update] : [])),
   )
+export const notes = (chat: LiveHost.LiveThread) =>
+  Effect.map(chat.events, (events) => events.flatMap((event) => (event.type === "note" ? [event.text] : [])))
 export const requests = (chat: LiveHost.LiveThread) =>
   Effect.map(chat.events, (events) => events.flatMap((event) => (event.type === "request" ? [event.request] : [])))

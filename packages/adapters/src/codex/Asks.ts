@@ -6,8 +6,8 @@ import type * as Wire from "./Wire.ts"
 export interface Ask {
   /** Absent where Torpor cannot put it to a person. It is then denied. */
   readonly request?: Omit<Request, "id">
-  /** What a later request must share with this one, for an `always` to cover it. */
-  readonly rule?: ReadonlyArray<unknown>
+  /** What a later request must share with this one for an `always` to cover it, and the same in words. */
+  readonly rule?: { readonly shared: ReadonlyArray<unknown>; readonly label: string }
   readonly reply: (answer: Answer) => object
 }
 
@@ -26,7 +26,13 @@ export const read = ({ method, params }: Wire.Ask, running: (id: string) => Wire
     case "item/commandExecution/requestApproval": {
       const { threadId: _, reason, ...input } = params
       // A reason comes with a request to leave the sandbox. Input for a running command is no command of its own.
-      const rule = (input.kind ?? "command") === "command" ? [input, Boolean(reason)] : undefined
+      const action = input.command
+        ? `the command \`${input.command}\``
+        : `network access ${JSON.stringify(input.networkApprovalContext)}`
+      const label = [action, input.cwd && `in ${input.cwd}`, reason && "with the access that it asks for"]
+        .filter(Boolean)
+        .join(" ")
+      const rule = (input.kind ?? "command") === "command" ? { shared: [input, Boolean(reason)], label } : undefined
       return { request: approval(input.command ?? "Use the network", reason, input), rule, reply: decide }
     }
     case "item/fileChange/requestApproval": {
@@ -35,7 +41,7 @@ export const read = ({ method, params }: Wire.Ask, running: (id: string) => Wire
       const files = paths(changes)
       return {
         request: approval(`Edit ${files.join(", ") || "files"}`, reason, { changes, grantRoot }),
-        rule: files.length > 0 ? [files, grantRoot] : undefined,
+        rule: files.length > 0 ? { shared: [files, grantRoot], label: `any edit of ${files.join(", ")}` } : undefined,
         reply: decide,
       }
     }
@@ -43,7 +49,7 @@ export const read = ({ method, params }: Wire.Ask, running: (id: string) => Wire
       const { reason, permissions } = params
       return {
         request: approval("Grant more permissions for this turn", reason, permissions),
-        rule: [permissions],
+        rule: { shared: [permissions], label: `the permissions ${JSON.stringify(permissions)}` },
         reply: ({ decision }) => ({ permissions: decision === "deny" ? {} : permissions, scope: "turn" }),
       }
     }
@@ -72,7 +78,10 @@ export const read = ({ method, params }: Wire.Ask, running: (id: string) => Wire
       const yesOrNo = requestedSchema !== undefined && Object.keys(requestedSchema.properties).length === 0
       return {
         request: yesOrNo ? approval(message, undefined, _meta?.tool_params) : undefined,
-        rule: [serverName, message],
+        rule: {
+          shared: [serverName, message],
+          label: `this request of the MCP server "${serverName}", with any input: ${message}`,
+        },
         reply: ({ decision }) => (decision === "deny" ? { action: "decline" } : { action: "accept", content: {} }),
       }
     }

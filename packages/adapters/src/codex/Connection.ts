@@ -10,11 +10,15 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
 import { argumentsOf } from "@torpor/core/adapter/AgentProcess"
+import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Rule } from "@torpor/core/thread/Thread"
 import * as JsonRpc from "@torpor/core/wire/JsonRpc"
 import * as RpcAgent from "../wire/RpcAgent.ts"
 import * as Asks from "./Asks.ts"
 import type * as Checkpoint from "./Checkpoint.ts"
+import * as Handles from "./Handles.ts"
 import * as Helpers from "./Helpers.ts"
+import * as History from "./History.ts"
 import * as CommandLine from "./Launch.ts"
 import * as Mail from "./Mail.ts"
 import * as Opening from "./Opening.ts"
@@ -22,6 +26,7 @@ import * as Probe from "./Probe.ts"
 import * as Rollout from "./Rollout.ts"
 import * as Scripts from "./Scripts.ts"
 import * as Secrets from "./Secrets.ts"
+import * as Servers from "./Servers.ts"
 import * as Settings from "./Settings.ts"
 import * as Translate from "./Translate.ts"
 import * as Turns from "./Turns.ts"
@@ -30,6 +35,7 @@ import * as Wire from "./Wire.ts"
 const hello = { clientInfo: { name: "torpor", version: "1" }, capabilities: { experimentalApi: true } }
 
 const decodeNotification = Schema.decodeUnknownOption(Wire.Notification)
+const namesThread = Schema.is(Schema.Struct({ threadId: Schema.String }))
 const decodeAsk = Schema.decodeUnknownOption(Wire.Ask)
 
 export const make: (
@@ -45,7 +51,12 @@ export const make: (
   const turns = Turns.make(emit, (turnId) => agent.peer.call("turn/interrupt", { threadId, turnId }, () => {}))
   /** What has started and not ended, in the thread and in its subagents. */
   const items = new Map<string, Wire.Item & { readonly since?: number }>()
-  const waiting = new Map<string, Asks.Ask & { readonly id: JsonRpc.Id; readonly always: string | undefined }>()
+  const waiting = new Map<string, Asks.Ask & { readonly id: JsonRpc.Id; readonly always: Rule | undefined }>()
+  const handles = Handles.make(emit)
+  /** The ids of the rules in force. */
+  let allowed = new Set<string>()
+  /** The essential notifications that did not decode. What they said is lost, so the doubt lasts. */
+  const misread = new Set<string>()
   let threadId: string | null = null
   let checkpoint: Checkpoint.Checkpoint | undefined
   let inForce: Wire.ThreadSettings | undefined
@@ -63,11 +74,13 @@ export const make: (
   const note = (text: string) => emit({ _tag: "Note", text: Secrets.without(text, env) })
   const withoutSecrets = ({ kind, message }: AdapterError) =>
     new AdapterError({ kind, message: Secrets.without(message, env) })
+  const followHandles = Effect.suspend(() => (checkpoint ? handles.follow(checkpoint.rollout.path) : Effect.void))
   const claimHelpers = Helpers.claim(tree, () => [...items.values()].some(({ type }) => type === "commandExecution"))
 
   const inAnyThread = ({ method, params }: Wire.Notification): void => {
     switch (method) {
       case "item/started":
+        if (params.item.type === "mcpToolCall") emit(Servers.used(params.item.server))
         if (params.item.status === "inProgress")
           items.set(params.item.id, { ...params.item, since: params.startedAtMs })
         return
@@ -83,6 +96,8 @@ export const make: (
         else if (subagents.delete(params.threadId)) earlierSubagents.delete(params.threadId)
         fork(claimHelpers)
         return emit({ _tag: "WorkChanged" })
+      case "hook/started":
+        return params.run.handlerType === "mcpTool" ? emit(Servers.used(null)) : undefined
       case "mcpServer/startupStatus/updated":
         if (params.status === "failed") note(`The MCP server "${params.name}" did not start.`)
         return void fork(claimHelpers)
@@ -101,6 +116,7 @@ export const make: (
       case "turn/completed": {
         const outcome = Translate.outcome(params.turn)
         record(({ rollout }) => ({ rollout: { ...rollout, turn: params.turn.id } }))
+        fork(followHandles)
         const safe = outcome.state === "failed" ? { ...outcome, detail: Secrets.without(outcome.detail, env) } : outcome
         return turns.ended(params.turn.id, safe)
       }
@@ -117,19 +133,37 @@ export const make: (
     }
   }
 
+  const onMisread = (method: string, params: unknown): void => {
+    const detail = `Torpor did not understand Codex's ${method}`
+    if (!misread.has(method)) note(`${detail}, and cannot tell when this agent is idle.`)
+    misread.add(method)
+    const turn = turns.running()
+    const isOwn = namesThread(params) ? params.threadId === threadId : subagents.size === 0
+    if (method === "turn/completed" && turn !== undefined && isOwn) {
+      turns.ended(turn, { state: "failed", detail: `${detail}, so the turn's outcome is not known` })
+    }
+  }
+
   const onAsk = (id: JsonRpc.Id, asked: Wire.Ask, peer: JsonRpc.Peer): void => {
     const ask = Asks.read(asked, (item) => items.get(item))
     // What was allowed under one set of permissions says nothing about another.
-    const always = ask.rule && Settings.digest(asked.method, ask.rule, checkpoint?.grant.digest)
+    const always = ask.rule && {
+      id: Settings.digest(asked.method, ask.rule.shared, checkpoint?.grant.digest),
+      label: Secrets.without(`${ask.rule.label}, in the mode ${checkpoint?.grant.mode}`, env),
+    }
     if (ask.request === undefined) {
       note("Codex asked for a secret or a form, which Torpor cannot take. It was declined.")
       peer.respond(id, ask.reply({ decision: "deny" }))
-    } else if (always !== undefined && checkpoint?.always.includes(always)) {
+    } else if (always !== undefined && allowed.has(always.id)) {
       peer.respond(id, ask.reply({ decision: "allow" }))
     } else {
       waiting.set(String(id), { ...ask, id, always })
       const isEarlier = earlierSubagents.has(asked.params.threadId)
-      emit({ _tag: "Requested", request: { id: String(id), ...ask.request }, isEarlier })
+      emit({
+        _tag: "Requested",
+        request: { id: String(id), ...ask.request, ...(always && { always: always.label }) },
+        isEarlier,
+      })
     }
   }
 
@@ -150,7 +184,10 @@ export const make: (
         })
       }
       const notification = decodeNotification(message)
-      if (Option.isNone(notification)) return
+      if (Option.isNone(notification)) {
+        if (Wire.essential.has(message.method)) onMisread(message.method, message.params)
+        return
+      }
       inAnyThread(notification.value)
       if (notification.value.params.threadId === threadId) inOwnThread(notification.value)
     },
@@ -159,15 +196,21 @@ export const make: (
   const greeting = yield* Effect.forkScoped(agent.request("initialize", hello, Schema.Unknown))
 
   return {
+    processes: { commandsLeaveGroup: true, reportsServerUse: true },
+
     open: Effect.fnUntraced(function* (session) {
       yield* Fiber.join(greeting)
       agent.peer.notify("initialized")
       threadId = session.resume
+      allowed = new Set(session.rules.map(({ id }) => id))
       const { report, added, ...opening } = yield* Opening.open(agent, session)
       threadId = report.nativeSessionId
       checkpoint = report.checkpoint
       inForce = opening.inForce
       if (added > 0) note(`${added} turn(s) of this session ended outside Torpor. The agent remembers them.`)
+      if (checkpoint !== undefined) handles.skip(checkpoint.rollout.path)
+      yield* opening.ready
+      yield* claimHelpers
       return report
     }, Effect.mapError(withoutSecrets)),
 
@@ -192,7 +235,10 @@ export const make: (
         if (ask === undefined) return
         waiting.delete(requestId)
         const rule = answer.decision === "always" ? ask.always : undefined
-        if (rule !== undefined) record(({ always }) => ({ always: [...always, rule] }))
+        if (rule !== undefined) {
+          allowed.add(rule.id)
+          emit({ _tag: "Allowed", rules: [rule] })
+        }
         agent.peer.respond(ask.id, ask.reply(answer))
       }),
 
@@ -220,13 +266,19 @@ export const make: (
       if (findings.length === 0) for (const id of started) items.delete(id)
       yield* claimHelpers
       const mail = hadSubagents && checkpoint ? yield* Mail.probe(checkpoint.rollout.path, startedAt) : []
-      return [...findings.filter(({ kind }) => kind !== "turn" || !turns.isKnown()), ...mail]
+      const unsaved = checkpoint ? yield* History.probe(checkpoint.rollout) : []
+      const doubts = Array.from(misread, (method): Finding => ({
+        kind: "unknown",
+        detail: `Codex's ${method} was not understood`,
+      }))
+      return [...findings.filter(({ kind }) => kind !== "turn" || !turns.isKnown()), ...mail, ...unsaved, ...doubts]
     }),
 
     close: {
       ...agent.process.close,
       persistence: Effect.gen(function* () {
         const status = yield* agent.process.exit
+        yield* followHandles
         if (status !== 0) return yield* new AdapterError({ kind: "agent", message: `Codex exited with ${status}` })
         return checkpoint === undefined ? "no session was opened" : yield* Rollout.check(checkpoint.rollout)
       }),

@@ -19,8 +19,18 @@ const Config = Schema.Struct({
 })
 
 const Auth = Schema.fromJsonString(
-  Schema.Struct({ tokens: Schema.optionalKey(Schema.NullOr(Schema.Struct({ account_id: Text }))) }),
+  Schema.Struct({
+    auth_mode: Text,
+    OPENAI_API_KEY: Text,
+    tokens: Schema.optionalKey(Schema.NullOr(Schema.Struct({ account_id: Text }))),
+  }),
 )
+
+/** A key names no account, and one key may replace another. But a key that replaces a login is another payer. */
+const accountOf = ({ auth_mode, OPENAI_API_KEY, tokens }: typeof Auth.Type) => {
+  const login = auth_mode === "apikey" ? undefined : tokens?.account_id
+  return login ?? (OPENAI_API_KEY ? "an API key" : undefined)
+}
 
 /** Codex's own folder, which holds its config, its login and its history. */
 export const home = (env: Env, cwd: string): string =>
@@ -42,7 +52,7 @@ export const identify: (env: Env, cwd: string) => Effect.Effect<Identity> = Effe
   const provider = config?.model_provider ?? "openai"
   const url = provider === "openai" ? config?.openai_base_url : config?.model_providers?.[provider]?.base_url
   return Record.filter(
-    { configFolder: folder, provider, endpoint: url && endpointOf(url), account: auth?.tokens?.account_id },
+    { configFolder: folder, provider, endpoint: url && endpointOf(url), account: auth && accountOf(auth) },
     Predicate.isString,
   )
 })

@@ -1,19 +1,24 @@
 /** Codex's history on disk: one file of JSON lines for each thread. Codex resumes a shortened one without a word. */
+import { existsSync, statSync } from "node:fs"
 import { open, readdir } from "node:fs/promises"
-import { join } from "node:path"
+import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
+import * as Tail from "../wire/Tail.ts"
 
 /** Where a thread's rollout is, and the last turn that is known to have ended in it. */
 export const Mark = Schema.Struct({ path: Schema.String, turn: Schema.NullOr(Schema.String) })
 export type Mark = typeof Mark.Type
 
+const ENDING = /"task_complete"|"turn_aborted"/
+
 const decodeEnding = Schema.decodeOption(
   Schema.fromJsonString(
     Schema.Struct({
+      timestamp: Schema.optionalKey(Schema.String),
       payload: Schema.Struct({ type: Schema.Literals(["task_complete", "turn_aborted"]), turn_id: Schema.String }),
     }),
   ),
@@ -40,11 +45,16 @@ const records = <A>(path: string, pattern: RegExp, decode: (line: string) => Opt
     Stream.flatMap((line) => Stream.fromIterable(Option.toArray(decode(line)))),
   )
 
-/** The ids of the turns that ended, oldest first: those in the tail if they are `enough`, and otherwise all. */
-const endedTurns = Effect.fnUntraced(function* (path: string, enough: (turns: Array<string>) => boolean) {
+export interface Ending {
+  readonly turn: string
+  readonly at: string | undefined
+}
+
+/** The turns that ended, oldest first: those in the tail if they are `enough`, and otherwise all. */
+const endings = Effect.fnUntraced(function* (path: string, enough: (found: Array<Ending>) => boolean) {
   const within = (bytes: number) =>
-    records(path, /"task_complete"|"turn_aborted"/, decodeEnding, bytes).pipe(
-      Stream.map(({ payload }) => payload.turn_id),
+    records(path, ENDING, decodeEnding, bytes).pipe(
+      Stream.map(({ payload, timestamp }): Ending => ({ turn: payload.turn_id, at: timestamp })),
       Stream.runCollect,
     )
   const recent = yield* within(TAIL_BYTES)
@@ -57,7 +67,8 @@ export const after: (mark: Mark) => Effect.Effect<ReadonlyArray<string>, Adapter
   turn,
 }) {
   if (turn === null) return []
-  const turns = yield* endedTurns(path, (turns) => turns.includes(turn))
+  const found = yield* endings(path, (recent) => recent.some((_) => _.turn === turn))
+  const turns = found.map((_) => _.turn)
   if (turns.includes(turn)) return turns.slice(turns.lastIndexOf(turn) + 1)
   return yield* new AdapterError({ kind: "history", message: `the last turn is missing from ${path}` })
 })
@@ -66,12 +77,54 @@ export const after: (mark: Mark) => Effect.Effect<ReadonlyArray<string>, Adapter
 export const check = (mark: Mark): Effect.Effect<string, AdapterError> =>
   Effect.as(after(mark), mark.turn === null ? "no turn has ended yet" : "the last turn is in Codex's history")
 
+/** Codex may replace an old rollout with a compressed copy. It puts the rollout back when it resumes the thread. */
+const COMPRESSED = ".zst"
+
+export const isCompressed = (path: string): boolean => !existsSync(path) && existsSync(path + COMPRESSED)
+
+/** The check before a resume. Not every Node reads zstd, so a compressed rollout is checked once Codex has put it back. */
+export const checkUnlessCompressed = (mark: Mark): Effect.Effect<void, AdapterError> =>
+  Effect.suspend(() => (isCompressed(mark.path) ? Effect.void : Effect.asVoid(check(mark))))
+
+export const lastEnding = (path: string): Effect.Effect<Ending | undefined, AdapterError> =>
+  Effect.map(
+    endings(path, ({ length }) => length > 0),
+    (found) => found.at(-1),
+  )
+
 /** Marks the rollout as it is now, for a client that is not told the ids of turns. */
 export const mark = (path: string): Effect.Effect<Mark, AdapterError> =>
-  Effect.map(
-    endedTurns(path, ({ length }) => length > 0),
-    (turns) => ({ path, turn: turns.at(-1) ?? null }),
-  )
+  Effect.map(lastEnding(path), (last) => ({ path, turn: last?.turn ?? null }))
+
+/** Whether the last turn that began in the rollout has ended there. It throws if the file cannot be read. */
+export const isAtRest = (path: string): boolean => {
+  for (const { line } of Tail.linesFromEnd(path)) {
+    if (line.includes('"type":"task_started"')) return false
+    if (ENDING.test(line.toString()) && Option.isSome(decodeEnding(line.toString()))) return true
+  }
+  return false
+}
+
+export interface Follower {
+  /** Goes to the end of the rollout. */
+  readonly skip: (path: string) => void
+  /** The whole lines that it has gained since the last call, oldest first. One that cannot be read has gained none. */
+  readonly read: (path: string) => ReadonlyArray<string>
+}
+
+const linesFrom = Option.liftThrowable((path: string, offset: number) => [...Tail.linesFromEnd(path, offset)])
+
+export const follower = (): Follower => {
+  const offsets = new Map<string, number>()
+  return {
+    skip: (path) => void offsets.set(path, statSync(path, { throwIfNoEntry: false })?.size ?? 0),
+    read: (path) => {
+      const [unfinished, ...whole] = Option.getOrElse(linesFrom(path, offsets.get(path) ?? 0), () => [])
+      if (unfinished !== undefined) offsets.set(path, unfinished.offset)
+      return whole.toReversed().map(({ line }) => line.toString())
+    },
+  }
+}
 
 /** Reads one kind of record, from a time in epoch milliseconds. Only lines that match `pattern` are parsed. */
 export const payloads = <A>(
@@ -88,7 +141,7 @@ export const payloads = <A>(
 
 /** Folders are named by year, month and day. A file's name has the local time, and then ids that sort by real time. */
 const newest = async (folder: string, threadId: string): Promise<string | undefined> => {
-  const names = await readdir(folder)
+  const names = (await readdir(folder)).map((name) => basename(name, COMPRESSED))
   const ids = (name: string) => name.slice(name.indexOf(threadId))
   const own = names.filter((name) => name.includes(`-${threadId}`) && name.endsWith(".jsonl"))
   if (own.length > 0)
@@ -106,6 +159,6 @@ const newest = async (folder: string, threadId: string): Promise<string | undefi
   return undefined
 }
 
-/** The current rollout of a thread, for a client that is not told its path. Each rewind begins a new one. */
+/** The current rollout of a thread, for a client that is not told its path. Each rewind begins a new one. It may be compressed. */
 export const find = (home: string, threadId: string): Effect.Effect<string | undefined> =>
   Effect.promise(() => newest(join(home, "sessions"), threadId).catch(() => undefined))

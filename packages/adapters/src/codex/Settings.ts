@@ -12,6 +12,7 @@ import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import { settingNames, type Settings } from "@torpor/core/thread/Thread"
 import type { Client } from "../wire/RpcAgent.ts"
+import * as Servers from "./Servers.ts"
 import * as Wire from "./Wire.ts"
 
 /**
@@ -72,7 +73,7 @@ export const validate: (agent: Client, cwd: string, settings: Settings) => Effec
 
 /** The parameters of `thread/start` and `thread/resume`. A mode is asked for in the way that gave it the last time. */
 export const toOpen = ({ model, thinking, permissionMode }: Settings, last: Grant | undefined): object => {
-  const config = thinking === undefined ? {} : { model_reasoning_effort: thinking }
+  const config = { ...Servers.waitingConfig, model_reasoning_effort: thinking }
   const base = { model, config, approvalsReviewer: last?.reviewer }
   if (permissionMode === undefined) return base
   const { sandbox } = parse(permissionMode)
@@ -89,7 +90,7 @@ export const toUpdate: (agent: Client, cwd: string, settings: Settings) => Effec
     const type = sandboxes.get(sandbox)
     if (type === undefined) return { ...base, permissions: sandbox }
     if (type !== "workspaceWrite") return { ...base, sandboxPolicy: { type } }
-    const own = (yield* agent.request("config/read", { cwd }, Wire.Config)).config.sandbox_workspace_write
+    const own = (yield* agent.request("config/read", { cwd }, Wire.Configured)).config.sandbox_workspace_write
     const sandboxPolicy = {
       type,
       writableRoots: own?.writable_roots,

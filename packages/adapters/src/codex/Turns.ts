@@ -8,6 +8,8 @@ export interface Turns {
   readonly placed: (turn: string | undefined) => void
   readonly started: (turn: string) => void
   readonly ended: (turn: string, outcome: Outcome) => void
+  /** The turn that is running, if Codex has named it. */
+  readonly running: () => string | undefined
   /** Whether the host knows that a turn is running. */
   readonly isKnown: () => boolean
   /** Interrupts the running turn, or the submitted one as soon as it starts. */
@@ -45,6 +47,7 @@ export const make = (emit: (signal: Signal) => void, interrupt: (turn: string) =
       else if (message.turn === turn) finish(outcome)
       else message.early.set(turn, outcome)
     },
+    running: () => running ?? message?.turn,
     isKnown: () => running !== undefined || message !== undefined,
     cancel: () => {
       if (message !== undefined) message.cancelled = true

@@ -27,13 +27,17 @@ export const Opened = Schema.Struct({
   ...inForce,
   thread: Schema.Struct({ id: Schema.String, path: Schema.NullOr(Schema.String) }),
   cwd: Schema.String,
+  modelProvider: Schema.String,
   reasoningEffort: Text,
   sandbox: Sandbox,
 })
 export type Opened = typeof Opened.Type
 
-export const Config = Schema.Struct({
+/** The answer to `config/read`. */
+export const Configured = Schema.Struct({
   config: Schema.Struct({
+    model_provider: Text,
+    mcp_servers: Schema.optional(Schema.NullOr(Schema.Record(Schema.String, Schema.Unknown))),
     sandbox_workspace_write: Schema.NullOr(
       Schema.Struct({
         writable_roots: Schema.Array(Schema.String),
@@ -44,6 +48,7 @@ export const Config = Schema.Struct({
     ),
   }),
 })
+export type Config = (typeof Configured.Type)["config"]
 
 const Turn = Schema.Struct({
   id: Schema.String,
@@ -119,11 +124,23 @@ export const Notification = Schema.Union([
   }),
   message(["thread/settings/updated"], { threadSettings: ThreadSettings }),
   message(["mcpServer/startupStatus/updated"], { name: Schema.String, status: Schema.String }),
+  message(["hook/started"], { run: Schema.Struct({ handlerType: Schema.String }) }),
   message(["serverRequest/resolved"], { requestId: Schema.Union([Schema.String, Schema.Number]) }),
   message(["warning"], { message: Schema.String }),
   message(["error"], { error: Schema.Struct({ message: Schema.String }), willRetry: Schema.Boolean }),
 ])
 export type Notification = typeof Notification.Type
+
+/** The notifications without which Torpor cannot tell what Codex is doing. The others are only shown. */
+export const essential: ReadonlySet<string> = new Set<Notification["method"]>([
+  "turn/started",
+  "turn/completed",
+  "item/started",
+  "item/completed",
+  "hook/started",
+  "thread/settings/updated",
+  "serverRequest/resolved",
+])
 
 /** What Codex asks a person. */
 export const Ask = Schema.Union([

@@ -3,20 +3,26 @@ import { existsSync } from "node:fs"
 import { basename, join } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import * as Handles from "../../codex/Handles.ts"
 import * as Helpers from "../../codex/Helpers.ts"
+import { UNSAVED, WRITE_GRACE } from "../../codex/History.ts"
 import { home, identify } from "../../codex/Identity.ts"
 import * as Mail from "../../codex/Mail.ts"
+import * as Quiet from "../../codex/Quiet.ts"
 import * as Rollout from "../../codex/Rollout.ts"
 import * as Scripts from "../../codex/Scripts.ts"
+import * as Servers from "../../codex/Servers.ts"
 import { startupFiles } from "../../codex/Startup.ts"
+import { unreadable } from "../Checkpoint.ts"
 import * as Lean from "../Lean.ts"
-import type { Archive, Profile } from "../Profile.ts"
-import { fields } from "../Wire.ts"
-import * as Tail from "../../wire/Tail.ts"
+import type { Archive, Profile, Start } from "../Profile.ts"
+import { fields, list, text } from "../Wire.ts"
 
 const isMark = Schema.is(Rollout.Mark)
 
@@ -24,39 +30,49 @@ const isMark = Schema.is(Rollout.Mark)
 const holds: Archive["check"] = ({ folder, file, mark }) => {
   const archived = join(folder, "archived_sessions", basename(file))
   return isMark(mark)
-    ? Effect.asVoid(Rollout.check({ ...mark, path: existsSync(archived) ? archived : file }))
-    : Effect.void
+    ? Rollout.checkUnlessCompressed({
+        ...mark,
+        path: existsSync(archived) || Rollout.isCompressed(archived) ? archived : file,
+      })
+    : Effect.fail(unreadable)
 }
 
 const archive: Archive = {
   folder: home,
   mark: Effect.fnUntraced(function* ({ folder, sessionId }) {
     const file = yield* Rollout.find(folder, sessionId)
-    if (file === undefined) return undefined
+    if (file === undefined || Rollout.isCompressed(file)) return undefined
     const mark = yield* Rollout.mark(file)
     return { file, mark, last: mark.turn ?? basename(file) }
   }),
   isBookkeeping: (row) => row.includes('"type":"thread_settings_applied"'),
+  // Codex lets no other program write to a session that it holds.
+  hasPromptAfter: () => Effect.succeed(false),
   holds,
   check: holds,
 }
 
-/** Whether the last turn in a rollout has ended. One that cannot be read has not. */
+/** Whether the last turn in a thread's rollout has ended. In one that cannot be read, it has not. */
 const hasRested = (folder: string, threadId: string): Effect.Effect<boolean> =>
   Rollout.find(folder, threadId).pipe(
-    Effect.flatMap((file) => Effect.try(() => (file === undefined ? "" : Tail.of(file).toString()))),
-    Effect.map((tail) => [...tail.matchAll(/"type":"(task_started|task_complete|turn_aborted)"/g)].at(-1)?.[1]),
-    Effect.match({ onSuccess: (last) => last !== undefined && last !== "task_started", onFailure: () => false }),
+    Effect.flatMap((file) => Effect.try(() => file !== undefined && Rollout.isAtRest(file))),
+    Effect.orElseSucceed(() => false),
   )
 
 /** For each tree, whether each of the sessions in it may be running a command. */
 const sessions = new WeakMap<ProcessTree, Set<() => boolean>>()
 
-const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting, turns, work, history }) {
-  const { tree, env, session } = launch
+const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting, request, turns, work, history }) {
+  const { tree, env, session, emit } = launch
+  const folder = home(env, session.cwd)
+  const handles = Handles.make(emit)
   /** In version 1, a client that has not asked for subagents sees only the calls that give them work, and never its end. */
   const subagents = new Set<string>()
   let hadSubagents = false
+  let hasServerHook = false
+  let isFirstOpening = true
+  /** Whether the model has worked in this process, so that the rollout must end with the end of a turn. */
+  let hasWorked = false
   const since = yield* Clock.currentTimeMillis
 
   const mayRunCommand = () => subagents.size + work.openCalls().length + work.subagents().length > 0
@@ -65,11 +81,52 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   yield* Effect.addFinalizer(() => Effect.sync(() => all.delete(mayRunCommand)))
   const claim = Helpers.claim(tree, () => [...all].some((may) => may()))
 
+  const rollout = Effect.suspend(() => {
+    const known = history.checkpoint().saved?.file
+    return known === undefined ? Rollout.find(folder, history.nativeId()) : Effect.succeed(known)
+  })
+  const followHandles = Effect.flatMap(rollout, (file) => (file === undefined ? Effect.void : handles.follow(file)))
+
+  const awaitServers = Effect.gen(function* () {
+    const servers = Helpers.serverProcesses(tree)
+    if ((yield* servers).length === 0) return
+    yield* Quiet.awaitRest(servers)
+    hasServerHook = true
+    const { hooks } = yield* request("_codex/hooks/list", { cwd: session.cwd })
+    hasServerHook = list(hooks).some(({ handlerType }) => handlerType === "mcpTool")
+  }).pipe(Effect.ignore({ log: "Debug" }))
+
+  const isSaved = Effect.gen(function* () {
+    if (!hasWorked || turns.isRunning() || history.nativeId() === "") return
+    // An archived or deleted session has no rollout in the usual place.
+    const file = yield* Rollout.find(folder, history.nativeId())
+    if (file === undefined || (yield* hasRested(folder, history.nativeId()))) return
+    return yield* new AdapterError({ kind: "history", message: UNSAVED })
+  })
+
   return {
-    opened: claim,
-    afterTurn: () => claim,
+    opened: Effect.gen(function* () {
+      if (isFirstOpening) {
+        isFirstOpening = false
+        const file = yield* rollout
+        if (file !== undefined) handles.skip(file)
+        yield* awaitServers
+      }
+      yield* claim
+    }),
+    afterTurn: () =>
+      Effect.gen(function* () {
+        // The wrapper shows neither a hook's calls of a server nor a subagent's.
+        if (hasServerHook || hadSubagents) emit(Servers.used(null))
+        yield* claim
+        yield* followHandles
+      }),
+    saved: Effect.andThen(Effect.retry(isSaved, WRITE_GRACE), followHandles),
     update: ({ sessionUpdate, _meta, rawInput }) => {
       hadSubagents ||= sessionUpdate === "subagent_update"
+      hasWorked ||= sessionUpdate === "usage_update"
+      const { server, tool } = fields(rawInput)
+      if (server !== undefined && tool !== undefined) emit(Servers.used(text(server)))
       if (greeting().version === 2 || (_meta ?? rawInput) === undefined) return
       const { receiverThreadIds, agentThreadId, agentPath } = fields(rawInput)
       const named = [receiverThreadIds, agentPath !== "/root" && agentThreadId].flat()
@@ -82,15 +139,15 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
       else if (status !== undefined) turns.resting({ state: "completed" })
     },
     probe: Effect.gen(function* () {
-      for (const id of subagents) if (yield* hasRested(home(env, session.cwd), id)) subagents.delete(id)
+      for (const id of subagents) if (yield* hasRested(folder, id)) subagents.delete(id)
       yield* claim
-      const rollout = history.checkpoint().saved?.file
+      const file = history.checkpoint().saved?.file
       return [
         // In version 1, the tool call of a background terminal stays open for as long as it runs.
         ...(greeting().version === 1 ? work.openCalls() : []),
         ...Array.from(subagents, (id): Finding => ({ kind: "subagent", detail: id })),
-        ...(yield* Scripts.probe(tree, rollout === undefined ? [] : [rollout], since)),
-        ...(hadSubagents && rollout !== undefined ? yield* Mail.probe(rollout, since) : []),
+        ...(yield* Scripts.probe(tree, file === undefined ? [] : [file], since)),
+        ...(hadSubagents && file !== undefined ? yield* Mail.probe(file, since) : []),
       ]
     }),
   }
@@ -98,16 +155,31 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
 
 const PACKAGE = "@agentclientprotocol/codex-acp"
 
+const decodeConfig = Schema.decodeOption(Schema.fromJsonString(Schema.JsonObject))
+
+/**
+ * The wrapper gives each session the config in this variable. Without lazy starts, a session's servers are up before its
+ * first turn even where another session has had them before. A value that is no JSON is left for the wrapper to refuse.
+ */
+const withConfig = (start: Start): Start =>
+  Option.match(decodeConfig(start.env.CODEX_CONFIG || "{}"), {
+    onNone: () => start,
+    onSome: (own) => {
+      const config = { ...Servers.waitingConfig, "features.mcp_lazy_stdio_startup": false, ...own }
+      return { ...start, env: { ...start.env, CODEX_CONFIG: JSON.stringify(config) } }
+    },
+  })
+
 export const profile: Profile = {
   knownAs: PACKAGE,
   signals: true,
-  processes: { commandsLeaveGroup: true },
+  processes: { commandsLeaveGroup: true, reportsServerUse: true },
   identify,
-  lean: Lean.cached(PACKAGE),
+  lean: (start) => Lean.cached(PACKAGE)(withConfig(start)),
   startup: { package: PACKAGE, files: startupFiles },
   savesLogin: ({ methodId }) => methodId !== "gateway",
   archive,
   watch,
   // Once Codex has exited, the wrapper only waits for timers of its own, for 2 or 7 seconds.
-  onlyLingers: ({ helpers }) => helpers.length === 0,
+  onlyLingers: ({ agents, helpers }) => agents.length <= 1 && helpers.length === 0,
 }
