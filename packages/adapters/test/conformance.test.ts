@@ -6,18 +6,11 @@ import * as Exit from "effect/Exit"
 import type { Adapter, Connection } from "@torpor/core/adapter/Adapter"
 import * as ClaudeCode from "../src/claude-code/ClaudeCode.ts"
 import * as Conformance from "../src/testing/Conformance.ts"
+import { subjects } from "./subjects.ts"
 
 const subject: Conformance.Subject = {
-  agent: "claude-code",
+  ...subjects["claude-code"],
   bins: [join(import.meta.dirname, "../../../node_modules/.bin")],
-  settings: { model: "claude-sonnet-4-6", thinking: "low", permissionMode: "acceptEdits" },
-  shownAs: { model: "claude-sonnet-4-6", effort: "low" },
-  claims: {
-    idleSignal: true,
-    backgroundShell: "reported",
-    approvals: true,
-    verifies: ["model", "thinking", "permissionMode"],
-  },
 }
 
 describe("claude-code conforms", () => {

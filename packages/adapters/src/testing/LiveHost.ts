@@ -86,6 +86,10 @@ export const eventually = <A, E>(look: Effect.Effect<A, E>, predicate: (value: A
     )
   })
 
+/** Whether nothing would block an unload by hand. */
+export const isClear = ({ blockers }: ThreadView): boolean =>
+  blockers.every(({ kind }) => kind === "not-allowlisted" || kind === "pile-up")
+
 const liveThread = (host: Host.Host["Service"], thread: string): LiveThread => {
   const view = host.get({ thread })
   const until: LiveThread["until"] = (predicate) => eventually(view, predicate)
@@ -96,7 +100,7 @@ const liveThread = (host: Host.Host["Service"], thread: string): LiveThread => {
     ask: (content, params) => Follow.ask(host, { thread, content, ...params }),
     events: Stream.runCollect(Follow.history(host, { thread })),
     // An agent looks idle for a moment between two tasks, so a clear view does not promise that the unload is allowed.
-    unload: until(({ blockers }) => blockers.every(({ kind }) => kind === "not-allowlisted")).pipe(
+    unload: until(isClear).pipe(
       Effect.andThen(host.unload({ thread })),
       Effect.retry({ while: ({ reason }) => reason._tag === "Blocked", times: 5 }),
       Effect.asVoid,

@@ -10,6 +10,7 @@ import type { Settings } from "@torpor/core/thread/Thread"
 import type { TorporError } from "@torpor/core/TorporError"
 import * as LiveHost from "../LiveHost.ts"
 import type * as MockModel from "../MockModel.ts"
+import type { Abilities } from "../twin/Abilities.ts"
 
 /** What the adapter says that it can do. What it does not claim is checked too, the other way. */
 export interface Claims {
@@ -36,6 +37,8 @@ export interface Subject extends Pick<LiveHost.Options, "script" | "sandbox" | "
    */
   readonly modes?: { readonly asking?: string; readonly unconfined?: string }
   readonly claims: Claims
+  /** What the twin test can make it do, besides run commands and call MCP tools. */
+  readonly abilities?: Abilities
 }
 
 export type Check = (subject: Subject) => Effect.Effect<void, TorporError, Scope.Scope>
@@ -52,13 +55,13 @@ export interface Stage extends LiveHost.LiveHost {
 
 export const stage: (
   subject: Subject,
-  options?: Pick<LiveHost.Options, "mcp"> & Pick<Config.Agent, "idleEvidence">,
+  options?: Pick<LiveHost.Options, "mcp" | "furnish"> & Pick<Config.Agent, "idleEvidence">,
 ) => Effect.Effect<Stage, never, Scope.Scope> = Effect.fnUntraced(function* (subject, options = {}) {
-  const { mcp, idleEvidence = subject.claims.idleSignal ? "agent" : "processes" } = options
+  const { mcp, furnish, idleEvidence = subject.claims.idleSignal ? "agent" : "processes" } = options
   const agent = typeof subject.agent === "string" ? subject.agent : subject.agent({ idleEvidence })
   const name = typeof agent === "string" ? agent : agent.name
   const agents = { ...subject.config?.agents, [name]: { ...subject.config?.agents?.[name], idleEvidence } }
-  const live = yield* LiveHost.make({ ...subject, agent, mcp, config: { ...subject.config, agents } })
+  const live = yield* LiveHost.make({ ...subject, agent, mcp, furnish, config: { ...subject.config, agents } })
   // An agent that Torpor knows by name must be on the default allowlist. One's own adapter is still to earn that.
   const allowlist = typeof agent === "string" ? {} : { adapterAllowlist: [name] }
   return {

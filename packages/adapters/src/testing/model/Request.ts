@@ -59,6 +59,9 @@ const errands = [
   "[SUGGESTION MODE:", // Qwen Code guesses the next message
 ]
 
+/** The only tool of an errand for which Qwen Code wants JSON. */
+const errandTool = "respond_in_schema"
+
 const isErrand = (text: string) => errands.some((opening) => text.startsWith(opening))
 
 const withoutInjected = (part: Part): ReadonlyArray<Part> => {
@@ -81,6 +84,6 @@ export const make = (raw: Raw, { parts, ...reading }: Reading): Request => {
     images: parts.filter((part) => part.kind === "image").length,
     prompt: last?.kind === "user" ? last.text : undefined,
     toolResult: last?.kind === "toolResult" ? last.text : undefined,
-    side: reading.tools.length === 0 || texts("user").some(isErrand),
+    side: reading.tools.every((tool) => tool === errandTool) || texts("user").some(isErrand),
   }
 }

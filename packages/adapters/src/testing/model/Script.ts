@@ -53,8 +53,14 @@ const commands: ReadonlyArray<
  * A tool result gets `Done: ` and the start of the result. A turn that the agent began by itself gets `Noted.`
  */
 export const steered: Script = (request) => {
-  const { prompt, toolResult } = request
-  if (toolResult !== undefined) return { text: `Done: ${brief(toolResult.trim())}` }
+  const { toolResult, userTexts } = request
+  // Qwen Code refuses a deferred tool until the model has looked it up. The model does so, and tries again.
+  const query = /no verified schema review.*?(select:[\w-]+)/.exec(toolResult ?? "")?.[1]
+  if (query !== undefined) return { tool: "tool_search", input: { query } }
+  const triesAgain =
+    request.toolResults.at(-2)?.includes("no verified schema review") && toolResult?.includes("<functions>")
+  const prompt = triesAgain ? userTexts.at(-1) : request.prompt
+  if (toolResult !== undefined && !triesAgain) return { text: `Done: ${brief(toolResult.trim())}` }
   if (prompt === undefined) return { text: "Noted." }
   for (const [pattern, reply] of commands) {
     const match = pattern.exec(prompt)

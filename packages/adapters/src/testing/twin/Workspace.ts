@@ -1,0 +1,45 @@
+/** What a twin has left in its sandbox, read from the disk and the process table. */
+import { execFileSync } from "node:child_process"
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import { HOOK_LOG } from "../Furnishing.ts"
+import type { Sandbox } from "../Sandbox.ts"
+import * as Witness from "../Witness.ts"
+import type { Fact } from "./Facts.ts"
+
+const walk = (root: string, folder: string): ReadonlyArray<Fact> =>
+  readdirSync(join(root, folder))
+    .filter((name) => name !== ".git")
+    .sort()
+    .flatMap((name) => {
+      const path = join(folder, name)
+      const stats = statSync(join(root, path))
+      const mode = { where: `file ${path}`, text: `mode ${stats.mode.toString(8)}` }
+      return stats.isDirectory()
+        ? [mode, ...walk(root, path)]
+        : [mode, { ...mode, text: readFileSync(join(root, path), "utf8") }]
+    })
+
+/** The workspace's files and commits, and what the hooks have logged. */
+export const files = ({ cwd, home, env }: Sandbox): ReadonlyArray<Fact> => {
+  const log = join(home, HOOK_LOG)
+  const commits = execFileSync("git", ["log", "--all", "--format=%s%d"], { cwd, env, encoding: "utf8" })
+  return [
+    ...walk(cwd, ""),
+    { where: "commit", text: commits },
+    { where: HOOK_LOG, text: existsSync(log) ? readFileSync(log, "utf8") : "" },
+  ]
+}
+
+const commandLine = (pid: number) =>
+  Effect.try(() => readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim()).pipe(
+    Effect.orElseSucceed(() => ""),
+  )
+
+/** The command line of each process that runs in the sandbox, sorted. */
+export const commands = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<string>> =>
+  Witness.pids(sandbox).pipe(
+    Effect.flatMap(Effect.forEach(commandLine)),
+    Effect.map((all) => all.filter((command) => command !== "").sort()),
+  )
