@@ -61,15 +61,15 @@ describe("Claude Code's history", { timeout: 90_000 }, () => {
     }),
   )
 
-  it.live("gives no receipt for a transcript that was deleted under the live agent", () =>
+  it.live("stays loaded when its transcript was deleted under the live agent", () =>
     Effect.gen(function* () {
-      const { ask, view, unload, file } = yield* asleep
+      const { ask, view, host, thread, file } = yield* asleep
       yield* ask("three")
       rmSync(file)
       yield* ask("four")
 
-      yield* Effect.ignore(unload)
-      expect((yield* view).state).toBe("quarantined")
+      expect((yield* refusal(host.unload({ thread })))._tag).toBe("Blocked")
+      expect((yield* view).blockers).toMatchObject([{ kind: "unsaved" }])
     }),
   )
 

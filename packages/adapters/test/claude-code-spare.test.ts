@@ -154,7 +154,7 @@ describe("a wake into a Claude Code spare", { timeout: 120_000 }, () => {
       const input = fileURLToPath(new URL("claude-code-spare-host.ts", import.meta.url))
       yield* Effect.promise(() => build({ input, platform: "node", output: { file, codeSplitting: false } }))
 
-      const session = { threadId: thread, cwd: sandbox.cwd, resume, settings: {}, checkpoint: null }
+      const session = { threadId: thread, cwd: sandbox.cwd, resume, settings: {}, checkpoint: null, rules: [] }
       const host = spawn(process.execPath, [file, JSON.stringify({ session, env: sandbox.env, bind })], sandbox)
       yield* Effect.promise(() => once(host.stdout, "data"))
       const gate = () => litter(sandbox, resume).filter((path) => path.includes(".torpor-"))

@@ -5,7 +5,7 @@ import { begin, refusal } from "./claude-code.ts"
 
 /** Answers `initialize` with `probe` and refuses every other request. It answers a message with `frames` and a result. */
 const source = `
-const { probe, frames = [], exitCode = 0 } = JSON.parse(process.env.SCRIPT)
+const { probe, frames = [], lastFrames = [], exitCode = 0 } = JSON.parse(process.env.SCRIPT)
 const write = (frame) => console.log(typeof frame === "string" ? frame : JSON.stringify(frame))
 process.exitCode = exitCode
 require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
@@ -14,9 +14,14 @@ require("node:readline").createInterface({ input: process.stdin }).on("line", (l
   if (type !== "control_request") return
   const answer = request.subtype === "initialize" ? { subtype: "success", response: probe } : { subtype: "error" }
   write({ type: "control_response", response: { request_id, ...answer } })
-})`
+}).on("close", () => lastFrames.forEach(write))`
 
-const standIn = (script: { probe: object; frames?: ReadonlyArray<unknown>; exitCode?: number }) =>
+const standIn = (script: {
+  probe: object
+  frames?: ReadonlyArray<unknown>
+  lastFrames?: ReadonlyArray<unknown>
+  exitCode?: number
+}) =>
   begin({
     env: { SCRIPT: JSON.stringify(script) },
     config: { agents: { "claude-code": { command: [process.execPath, "-e", source, "--"] } } },
@@ -24,6 +29,7 @@ const standIn = (script: { probe: object; frames?: ReadonlyArray<unknown>; exitC
 
 const work = { busy: false, background_tasks: 0, session_crons: 0 }
 const idle = { session_state: "idle", work_in_flight: work }
+const writesLost = { type: "system", subtype: "session_writes_lost", lost: ["transcript"] }
 
 describe("a Claude Code of another version", { timeout: 90_000 }, () => {
   it.live.each([
@@ -65,8 +71,20 @@ describe("a Claude Code of another version", { timeout: 90_000 }, () => {
   )
 
   it.live.each([
-    { frames: [{ type: "system", subtype: "session_writes_lost" }], evidence: "could not save" },
-    { frames: [{ type: "assistant", uuid: "reply", message: { content: "Unsaved." } }], evidence: "is gone" },
+    { frames: [writesLost], detail: "could not save" },
+    { frames: [{ type: "assistant", uuid: "reply", message: { content: "Unsaved." } }], detail: "is gone" },
+  ])("stays loaded when its probe says $detail", ({ detail, frames }) =>
+    Effect.gen(function* () {
+      const { ask, view, host, thread } = yield* standIn({ probe: idle, frames })
+      yield* ask("hello")
+
+      expect((yield* refusal(host.unload({ thread })))._tag).toBe("Blocked")
+      expect((yield* view).blockers).toMatchObject([{ kind: "unsaved", detail: expect.stringContaining(detail) }])
+    }),
+  )
+
+  it.live.each([
+    { lastFrames: [writesLost], evidence: "could not save" },
     { exitCode: 1, evidence: "exited with 1" },
   ])("is quarantined when its close says $evidence", ({ evidence, ...script }) =>
     Effect.gen(function* () {

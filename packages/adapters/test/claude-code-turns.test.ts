@@ -152,6 +152,21 @@ describe("a turn of Claude Code", { timeout: 90_000 }, () => {
     }),
   )
 
+  it.live("shows what 'always' would allow before it is answered", () =>
+    Effect.gen(function* () {
+      const { ask, events, sandbox } = yield* begin()
+      yield* ask("run: npm run build", { approve: "none" })
+      yield* ask(tool("Write", { file_path: join(sandbox.cwd, "note"), content: "" }), { approve: "none" })
+      yield* ask(tool("Write", { file_path: join(sandbox.home, "note"), content: "" }), { approve: "none" })
+
+      expect(requests(yield* events).map(({ always }) => always)).toEqual([
+        "Bash(npm run *)",
+        "the mode acceptEdits",
+        `the folder ${sandbox.home}, the mode acceptEdits`,
+      ])
+    }),
+  )
+
   it.live("keeps the deny rules of the configured command when it restores what was allowed", () =>
     Effect.gen(function* () {
       const settings = JSON.stringify({ permissions: { deny: ["Bash(touch allowed secret)"] } })

@@ -1,8 +1,8 @@
 /** The adapter for Claude Code: one process for each thread. */
 import type { Adapter } from "@torpor/core/adapter/Adapter"
 import type { Options } from "../Agents.ts"
+import * as Checkpoint from "./Checkpoint.ts"
 import * as Connection from "./Connection.ts"
-import * as History from "./History.ts"
 import { identify } from "./Identity.ts"
 import * as Spare from "./Spare.ts"
 
@@ -10,7 +10,8 @@ export const make = ({ name, command, proven }: Options): Adapter => ({
   name,
   proven,
   identify,
-  checkHistory: History.check,
+  checkHistory: Checkpoint.check,
+  accept: Checkpoint.accept,
   launch: (launch) => Connection.make(launch, (flag, listener) => Connection.spawn(command, launch, [flag], listener)),
   spare: (like) => Spare.make(command, like),
 })

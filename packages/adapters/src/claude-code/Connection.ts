@@ -9,13 +9,16 @@ import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter
 import * as AgentProcess from "@torpor/core/adapter/AgentProcess"
 import { members } from "@torpor/core/process/Lineage"
 import * as Approvals from "./Approvals.ts"
+import * as Checkpoint from "./Checkpoint.ts"
 import * as Control from "./Control.ts"
 import * as Elicitation from "./Elicitation.ts"
 import * as History from "./History.ts"
 import { configured } from "./Identity.ts"
 import * as Inbox from "./Inbox.ts"
 import * as Probe from "./Probe.ts"
+import * as Reliance from "./Reliance.ts"
 import * as Settings from "./Settings.ts"
+import * as Transcript from "./Transcript.ts"
 import { toPrompt } from "./Updates.ts"
 import * as Wire from "./Wire.ts"
 
@@ -44,7 +47,7 @@ export const spawn = (
   flags: ReadonlyArray<string>,
   listener: Listener,
 ): Started =>
-  Effect.flatMap(Settings.toArguments(session.settings), (common) =>
+  Effect.flatMap(Settings.toArguments(Settings.start(session).settings), (common) =>
     AgentProcess.spawn({
       command: [...command, ...common, ...flags],
       cwd: session.cwd,
@@ -66,7 +69,8 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
     const { session, env, tree, emit } = launch
     const history = yield* History.open(launch)
     const control = Control.make((frame) => agent.write(frame))
-    const { state, turns, onFrame, follow } = Inbox.make(launch, control, history)
+    const reliance = Reliance.make(launch, history.place)
+    const { state, turns, onFrame, follow } = Inbox.make(launch, control, history, reliance)
     const agent: AgentProcess.AgentProcess = yield* start(history.argument, {
       onFrame,
       onEnd: (detail) => {
@@ -87,15 +91,17 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
     })
 
     const open = Effect.gen(function* () {
-      const { grants } = history.checkpoint()
-      const regrant = grants.allow.length + grants.additionalDirectories.length > 0
+      const permissions = Approvals.toPermissions(session.rules)
+      for (const mode of Settings.start(session).laterModes) yield* Settings.setMode(control, mode)
       // All are written at once, and wait in the pipe while the agent starts.
       const [initialized, status, settings] = yield* Effect.all(
         [
           initialize,
           Control.orNothing(control.request("get_status")),
           getSettings,
-          regrant ? control.request("apply_flag_settings", { settings: { permissions: grants } }) : Effect.void,
+          session.rules.length > 0
+            ? control.request("apply_flag_settings", { settings: { permissions } })
+            : Effect.void,
         ],
         { concurrency: "unbounded" },
       )
@@ -112,7 +118,10 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
       }
       // An agent that is back in the worktree that it had entered is where the thread left it.
       const cwd = statusRow(status, "cwd")
-      const isInWorktree = cwd !== undefined && cwd !== session.cwd && cwd === (yield* history.worktree)
+      const isInWorktree =
+        cwd !== undefined && cwd !== session.cwd && cwd === (yield* Transcript.worktree(history.place()))?.worktreePath
+      // Settings that came with the command are in no file that `Reliance` reads.
+      if (Reliance.hasServerHook(JSON.stringify(settings))) reliance.hasUnseenUse()
       for (const text of history.notes) emit({ _tag: "Note", text })
       return {
         nativeSessionId,
@@ -127,19 +136,20 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
       // A clean exit has the code 1 if the last turn failed or was cancelled.
       if (code !== 0 && !(code === 1 && state.lastResult?.is_error))
         return yield* failure(`the agent exited with ${code}`)
-      if (state.writesLost) return yield* failure("Claude Code could not save part of the conversation")
       return `the agent exited cleanly, and ${yield* history.confirm}`
     })
 
     return {
+      processes: Reliance.processes,
       open: () => open,
       submit: Effect.fnUntraced(function* ({ id, content }) {
-        const uuid = History.promptUuid()
+        const uuid = Checkpoint.promptUuid()
         const message = { role: "user", content: yield* toPrompt(content) }
         if (!agent.write({ type: "user", uuid, parent_tool_use_id: null, message }))
           return yield* failure("the agent has gone")
         turns.onSubmit(id, uuid)
         state.earlierTasks = state.tasks
+        for (const { text } of content) if (Predicate.isString(text)) reliance.onPrompt(text)
       }),
       cancel: Effect.asVoid(control.request("interrupt", { cancel_queued: true })),
       answer: (requestId, answer) =>
@@ -148,7 +158,8 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
           if (ask === undefined) return
           state.asks.delete(requestId)
           if (Elicitation.is(ask)) return control.respond(requestId, Elicitation.toResponse(ask, answer))
-          history.grant(Approvals.withAnswer(history.checkpoint().grants, ask, answer))
+          const rules = answer.decision === "always" ? Approvals.rulesOf(ask) : []
+          if (rules.length > 0) emit({ _tag: "Allowed", rules })
           control.respond(requestId, Approvals.toResponse(ask, answer))
         }),
       configure: Effect.fnUntraced(function* (settings) {
@@ -162,10 +173,15 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
         follow(accepted)
         return yield* Effect.as(applied, accepted)
       }),
-      probe: Effect.map(initialize, (answer) => [
-        ...Probe.findings(answer, state),
-        ...Probe.durableTimers(session.cwd, history.sessionId(), answer.pid ?? agent.pid),
-      ]),
+      isBehind: Effect.suspend(() => (turns.isRunning() ? Effect.succeed(false) : history.isBehind)),
+      probe: Effect.gen(function* () {
+        const answer = yield* initialize
+        return [
+          ...Probe.findings(answer, state),
+          ...Probe.durableTimers(session.cwd, history.sessionId(), answer.pid ?? agent.pid),
+          ...(yield* Probe.unsaved(history.checkSaved)),
+        ]
+      }),
       // The end of its input is the one close that lets Claude Code finish a turn that has just begun.
       close: { ...agent.close, persistence },
     } satisfies Connection

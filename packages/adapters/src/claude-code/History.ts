@@ -3,57 +3,14 @@ import { randomUUID } from "node:crypto"
 import { renameSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import * as Schema from "effect/Schema"
-import { AdapterError, type Launch, type Session } from "@torpor/core/adapter/Adapter"
-import type { Env } from "@torpor/core/thread/Thread"
-import { Grants, noGrants } from "./Approvals.ts"
+import type { AdapterError, Launch } from "@torpor/core/adapter/Adapter"
+import * as Checkpoint from "./Checkpoint.ts"
 import { configFolder } from "./Identity.ts"
+import * as Resumption from "./Resumption.ts"
 import * as Transcript from "./Transcript.ts"
 
-const Checkpoint = Schema.Struct({
-  folder: Schema.String,
-  mark: Schema.NullOr(Transcript.Mark),
-  /** The uuid of the last reply. The mark shows only what reached the disk, and this what should have. */
-  reply: Schema.NullOr(Schema.String),
-  grants: Grants,
-})
-export type Checkpoint = typeof Checkpoint.Type
-const isCheckpoint = Schema.is(Checkpoint)
-
-const OURS = "746f7270"
-
-/**
- * Claude Code silently drops a message whose uuid it has seen, so each gets a new one, whatever the thread calls it. The
- * fixed ending tells Torpor's prompts from others in the transcript.
- */
-export const promptUuid = (): string => randomUUID().slice(0, -OURS.length) + OURS
-
-/** How many prompts others have sent since the mark. It fails if they forked the conversation before it. */
-const addedOutside = Effect.fnUntraced(function* (place: Transcript.Place, mark: Transcript.Mark) {
-  const added = (yield* Transcript.promptsAfter(place, mark)).filter((uuid) => !uuid.endsWith(OURS))
-  if (added.length > 0) yield* Transcript.descends(place, mark)
-  return added.length
-})
-
-/** What the user has allowed for good in this thread. */
-export const grantsOf = ({ checkpoint }: Session): Grants => (isCheckpoint(checkpoint) ? checkpoint.grants : noGrants)
-
-const findReply = (place: Transcript.Place, known: Checkpoint | undefined) =>
-  known?.reply ? Transcript.find(place, { uuid: known.reply, offset: 0 }) : Effect.void
-
-/** Looks in the sender's config folder or, after a crash, in the recorded one. */
-export const check = ({ checkpoint, cwd, resume }: Session, env?: Env): Effect.Effect<void, AdapterError> => {
-  if (resume === null) return Effect.void
-  // `--resume` would take anything else for a title or a path.
-  if (!/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(resume)) {
-    return Effect.fail(new AdapterError({ kind: "history", message: `"${resume}" is no Claude Code session id` }))
-  }
-  const known = isCheckpoint(checkpoint) ? checkpoint : undefined
-  const folder = env === undefined ? known?.folder : configFolder(env, cwd)
-  if (folder === undefined) return Effect.void
-  const place = { folder, cwd, sessionId: resume }
-  return Effect.asVoid(Effect.andThen(Transcript.check(place, known?.mark ?? null), findReply(place, known)))
-}
+const sentOutside = (count: number) =>
+  `${count} message(s) were sent to this session outside Torpor. The agent remembers them.`
 
 /** Frames are handled synchronously, to keep their order. A mark that cannot be moved stays, and the close judges it. */
 const attempt = (move: Effect.Effect<void, AdapterError>): void => void Effect.runSyncExit(move)
@@ -64,18 +21,23 @@ export interface History {
   readonly resumes: boolean
   /** What a reader of the thread should know of the time that it was unloaded. */
   readonly notes: ReadonlyArray<string>
-  readonly checkpoint: () => Checkpoint
+  readonly checkpoint: () => Checkpoint.Checkpoint
   readonly sessionId: () => string
-  readonly worktree: Effect.Effect<string | undefined, AdapterError>
+  readonly place: () => Transcript.Place
   /** Follows `/clear`, which moves the agent to a new session. */
   readonly moveTo: (sessionId: string) => void
-  readonly grant: (grants: Grants) => void
+  /** Claude Code has said that it failed to write to the transcript. */
+  readonly writesLost: () => void
   /** The summary is now all that the model sees, so what came before it may go. */
   readonly compacted: () => void
   /** Marks the first prompt of a session without waiting for the end of its turn, which may be hours away. */
   readonly answered: (prompt: string) => void
   /** Marks the last message on disk. `reply` is the uuid of a reply that must be found there from now on. */
-  readonly advance: (reply: string | undefined) => void
+  readonly advance: (reply: string | undefined, mode: string | undefined) => void
+  /** Between turns: whether another program has added a turn, which this agent does not know of. */
+  readonly isBehind: Effect.Effect<boolean>
+  /** Fails if part of the conversation is only in the agent's memory. */
+  readonly checkSaved: Effect.Effect<void, AdapterError>
   /** Once the agent has exited: confirms that the transcript is whole and holds the last reply. */
   readonly confirm: Effect.Effect<string, AdapterError>
 }
@@ -85,15 +47,15 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   env,
   emit,
 }) {
-  const known = isCheckpoint(session.checkpoint) ? session.checkpoint : undefined
+  const known = yield* Checkpoint.read(session)
   const folder = configFolder(env, session.cwd)
   let place: Transcript.Place = { folder, cwd: session.cwd, sessionId: session.resume ?? randomUUID() }
   const notes: Array<string> = []
 
   const mark = session.resume === null ? null : yield* Transcript.lastMessage(place)
   if (mark !== null && !known?.mark) yield* Transcript.verify(place, mark)
-  const added = mark !== null && known?.mark ? yield* addedOutside(place, known.mark) : 0
-  if (added > 0) notes.push(`${added} message(s) were sent to this session outside Torpor. The agent remembers them.`)
+  const added = mark !== null && known?.mark ? yield* Checkpoint.countOutside(place, known.mark) : 0
+  if (added > 0) notes.push(sentOutside(added))
   // The first turn ended before any message was saved. A file without one can be neither resumed nor started, so
   // it is put aside: it may still hold the text of that message.
   const neverSaved = session.resume !== null && mark === null && known?.mark === null
@@ -106,21 +68,25 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   }
   const resumes = session.resume !== null && !neverSaved
 
-  let checkpoint: Checkpoint = { folder, mark, reply: null, grants: grantsOf(session) }
+  let checkpoint: Checkpoint.Checkpoint = { ...Checkpoint.make(folder, mark), ...(known?.mode && { mode: known.mode }) }
   let compacted = false
-  const record = (change: Partial<Checkpoint>, sessionId = place.sessionId) => {
+  const record = (change: Partial<Checkpoint.Checkpoint>, sessionId = place.sessionId) => {
     const next = { ...checkpoint, ...change }
     if (sessionId === place.sessionId && Equal.equals(next, checkpoint)) return
     checkpoint = next
     place = { ...place, sessionId }
     emit({ _tag: "Changed", nativeSessionId: sessionId, checkpoint })
   }
+  const holds = Effect.suspend(() =>
+    checkpoint.mark === null || compacted ? Transcript.hasNoGap(place, null) : Transcript.holds(place, checkpoint.mark),
+  )
+  const countOutside = Effect.suspend(() =>
+    checkpoint.mark === null ? Effect.succeed(0) : Checkpoint.countOutside(place, checkpoint.mark),
+  )
   // The mark moves only while the old one holds. Otherwise a transcript that was cut under a live agent would pass.
   const advance = Effect.gen(function* () {
-    if (checkpoint.mark !== null && !compacted) {
-      yield* Transcript.find(place, checkpoint.mark)
-      yield* addedOutside(place, checkpoint.mark)
-    }
+    yield* holds
+    if (checkpoint.mark !== null && !compacted) yield* Checkpoint.checkLine(place, checkpoint.mark)
     record({ mark: (yield* Transcript.lastMessage(place)) ?? checkpoint.mark })
     compacted = false
   })
@@ -131,26 +97,31 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
     notes,
     checkpoint: () => checkpoint,
     sessionId: () => place.sessionId,
-    worktree: Effect.suspend(() => Transcript.worktree(place)),
+    place: () => place,
     moveTo: (sessionId) => {
-      if (sessionId !== place.sessionId) record({ mark: null, reply: null }, sessionId)
+      if (sessionId !== place.sessionId) record(Checkpoint.make(folder, null), sessionId)
     },
-    grant: (grants) => record({ grants }),
+    writesLost: () => record({ writesLost: true }),
     compacted: () => {
       compacted = true
-      record({ reply: null })
+      record(Resumption.nothing)
     },
     answered: (uuid) => {
       const mark = { uuid, offset: 0 }
-      if (checkpoint.mark === null) attempt(Effect.map(Transcript.find(place, mark), () => record({ mark })))
+      if (checkpoint.mark !== null) return
+      attempt(Effect.map(Effect.andThen(Transcript.find(place, mark), holds), () => record({ mark })))
     },
-    advance: (reply) => {
-      if (reply !== undefined) record({ reply })
+    advance: (reply, mode) => {
+      if (reply !== undefined) record({ reply, ...(mode && { mode }) })
       attempt(advance)
     },
+    isBehind: Effect.match(countOutside, { onSuccess: (count) => count > 0, onFailure: () => false }),
+    checkSaved: Effect.andThen(holds, () => Resumption.checkSaved(place, checkpoint)),
     confirm: Effect.gen(function* () {
-      yield* findReply(place, checkpoint)
+      yield* Resumption.checkSaved(place, checkpoint)
+      const added = yield* countOutside
       yield* advance
+      if (added > 0) emit({ _tag: "Note", text: sentOutside(added) })
       if (checkpoint.mark === null) return "the session has no history yet"
       yield* Transcript.verify(place, checkpoint.mark)
       return "the last message is in the transcript"

@@ -11,6 +11,8 @@ import * as Elicitation from "./Elicitation.ts"
 import type { History } from "./History.ts"
 import { configured } from "./Identity.ts"
 import type { Seen } from "./Probe.ts"
+import type { Reliance } from "./Reliance.ts"
+import * as Resumption from "./Resumption.ts"
 import * as Settings from "./Settings.ts"
 import * as Turns from "./Turns.ts"
 import * as Updates from "./Updates.ts"
@@ -24,7 +26,6 @@ export interface State extends Seen {
   /** The background tasks that were running when the last message was sent. */
   earlierTasks?: Seen["tasks"]
   lastResult?: Wire.Result
-  writesLost: boolean
 }
 
 export interface Inbox {
@@ -35,16 +36,12 @@ export interface Inbox {
   readonly follow: (settings: Accepted) => void
 }
 
-/** Whether the model said this in the main conversation. What Claude Code says in its name need not be saved. */
-const isReply = ({ type, parent_tool_use_id, message }: Wire.Message): boolean =>
-  type === "assistant" && !parent_tool_use_id && message.model !== "<synthetic>"
-
-export const make = ({ session, env, emit }: Launch, control: Control, history: History): Inbox => {
-  const state: State = { accepted: session.settings, asks: new Map(), tasks: [], hooks: new Map(), writesLost: false }
+export const make = ({ session, env, emit }: Launch, control: Control, history: History, reliance: Reliance): Inbox => {
+  const state: State = { accepted: session.settings, asks: new Map(), tasks: [], hooks: new Map() }
   const withoutSecrets = (text: string) => redact(text, configured(env, session.cwd).env)
   const turns = Turns.make(emit, withoutSecrets)
   const updates = Updates.make((update) => emit({ _tag: "Update", update }))
-  let reply: string | undefined
+  const replies = Resumption.replies()
 
   const follow = (settings: Accepted) => {
     const accepted = { ...state.accepted, ...settings }
@@ -56,8 +53,8 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     state.lastResult = result
     if (result.startup_failure_reason !== undefined) return
     if (result.session_id !== undefined) history.moveTo(result.session_id)
-    history.advance(result.is_error ? undefined : reply)
-    reply = undefined
+    history.advance(replies.onResult(result), state.accepted.permissionMode)
+    reliance.onTurnEnded()
     turns.onResult(result, (done) => {
       if (result.local_command === undefined) return done()
       // No frame tells of `/model` or `/effort`, and only the words of `/model` tell `opusplan` from a plain model.
@@ -75,7 +72,8 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
       case "init":
         if (frame.session_id !== undefined) history.moveTo(frame.session_id)
         follow(Settings.mode(frame.permissionMode, state.accepted))
-        return turns.onInit()
+        turns.onInit()
+        return reliance.onInit(frame)
       case "status":
         return follow(Settings.mode(frame.permissionMode, state.accepted))
       case "session_state_changed":
@@ -99,7 +97,8 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
       case "informational":
         return emit({ _tag: "Note", text: withoutSecrets(frame.content) })
       case "session_writes_lost":
-        state.writesLost = true
+        if (!Resumption.losesTranscript(frame)) return
+        history.writesLost()
         return emit({ _tag: "Note", text: "Claude Code could not save part of the conversation." })
     }
   }
@@ -119,7 +118,8 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     switch (frame.type) {
       case "assistant":
       case "user":
-        if (isReply(frame)) reply = frame.uuid
+        replies.onMessage(frame)
+        reliance.onMessage(frame)
         if (frame.user_message_uuid) history.answered(frame.user_message_uuid)
         return updates.onMessage(frame)
       case "result":

@@ -1,7 +1,9 @@
 /** Reads what Claude Code is doing from the answer to a repeated `initialize`, which changes nothing. */
 import { existsSync } from "node:fs"
 import { join } from "node:path"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import * as Files from "./Files.ts"
 import * as Wire from "./Wire.ts"
@@ -49,6 +51,9 @@ export const findings = (answer: Wire.Fields, seen: Seen): ReadonlyArray<Finding
     .map(([name]) => unknown(`Claude Code reports work of an unfamiliar kind: ${name}`))
   return [...found, ...timers, ...unfamiliar]
 }
+
+export const unsaved = (checkSaved: Effect.Effect<void, AdapterError>): Effect.Effect<ReadonlyArray<Finding>> =>
+  Effect.match(checkSaved, { onSuccess: () => [], onFailure: ({ message }) => [{ kind: "unsaved", detail: message }] })
 
 const readSchedule = Files.reader(Schema.Struct({ tasks: Schema.Array(Wire.Fields) }))
 const readLock = Files.reader(Schema.Struct({ pid: Schema.Int }))

@@ -3,21 +3,21 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
-import { AdapterError } from "@torpor/core/adapter/Adapter"
+import { AdapterError, type Session } from "@torpor/core/adapter/Adapter"
 import { type Env, settingNames, type Settings } from "@torpor/core/thread/Thread"
+import { modeAtLastTurn } from "./Checkpoint.ts"
 import type { Control } from "./Control.ts"
+import * as PlanMode from "./PlanMode.ts"
 import * as Wire from "./Wire.ts"
 
 const flags = { model: "--model", thinking: "--effort", permissionMode: "--permission-mode" }
 
+const modes = ["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"]
+
 /** Claude Code would ignore an unknown effort level. It takes any model name. */
 const choices = [
   ["thinking", "thinking level", ["low", "medium", "high", "xhigh", "max"]],
-  [
-    "permissionMode",
-    "permission mode",
-    ["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"],
-  ],
+  ["permissionMode", "permission mode", modes],
 ] as const
 
 const validate = (settings: Settings): Effect.Effect<void, AdapterError> => {
@@ -28,6 +28,20 @@ const validate = (settings: Settings): Effect.Effect<void, AdapterError> => {
     return Effect.fail(new AdapterError({ kind: "invalid", message }))
   }
   return Effect.void
+}
+
+/** The settings that a session's agent starts with, and the modes that it is then put in, one after the other. */
+export const start = (
+  session: Session,
+): { readonly settings: Settings; readonly laterModes: ReadonlyArray<string> } => {
+  const { settings } = session
+  if (settings.permissionMode === undefined) return { settings, laterModes: [] }
+  const [permissionMode, ...laterModes] = PlanMode.route({
+    now: settings.permissionMode,
+    previous: modes.find((mode) => mode === session.previousMode),
+    atLastTurn: modeAtLastTurn(session),
+  })
+  return { settings: { ...settings, permissionMode }, laterModes }
 }
 
 const protocol = [
@@ -54,15 +68,24 @@ const ofOuterSession =
 /** The first would run a message again after a crash, and the second would save no transcript. */
 const unsafe = ["CLAUDE_CODE_RESUME_INTERRUPTED_TURN", "CLAUDE_CODE_SKIP_PROMPT_HISTORY"]
 
+/** What Torpor needs of every Claude Code process, with or without a wrapper. */
+export const ownEnv: Env = {
+  // A message is then on disk before the model sees it, and a turn before it ends.
+  CLAUDE_CODE_EAGER_FLUSH: "1",
+  // Claude Code then answers nothing until each MCP server has connected or failed, or for 30 s. By default it waits
+  // for two seconds, and then asks the model without the server's tools.
+  MCP_CONNECTION_NONBLOCKING: "0",
+  MCP_CONNECT_TIMEOUT_MS: "30000",
+}
+
 export const toEnv = (env: Env): Env => ({
   ...Rec.filter(env, (_, name) => !ofOuterSession.test(name) && !unsafe.includes(name)),
+  ...ownEnv,
   CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS: "1",
-  // A message is then on disk before the model sees it.
-  CLAUDE_CODE_EAGER_FLUSH: "1",
 })
 
 /** The flag that allows a later bypass is never passed: no thread that did not ask for it should have it in reach. */
-const setMode = (control: Control, mode: string) =>
+export const setMode = (control: Control, mode: string): Effect.Effect<unknown, AdapterError> =>
   Effect.mapError(control.request("set_permission_mode", { mode }), (error) =>
     mode === "bypassPermissions" && error.kind === "invalid"
       ? new AdapterError({
@@ -79,7 +102,8 @@ export const apply: (control: Control, settings: Settings) => Effect.Effect<void
     const { model, thinking, permissionMode } = settings
     yield* validate(settings)
     if (permissionMode) yield* setMode(control, permissionMode)
-    if (model) yield* control.request("set_model", { model })
+    // `set_model` would add a `/model` command to the history, which a change while unloaded does not.
+    if (model) yield* control.request("apply_flag_settings", { settings: { model } })
     if (thinking) yield* control.request("apply_flag_settings", { settings: { effortLevel: thinking } })
   },
 )

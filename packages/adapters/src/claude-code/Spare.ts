@@ -13,8 +13,8 @@ import * as Conditions from "./Conditions.ts"
 import * as Connection from "./Connection.ts"
 import * as Files from "./Files.ts"
 import * as Gate from "./Gate.ts"
-import { grantsOf } from "./History.ts"
 import { configFolder } from "./Identity.ts"
+import * as Settings from "./Settings.ts"
 import * as Transcript from "./Transcript.ts"
 
 const isAtGate = Schema.is(
@@ -26,8 +26,8 @@ const isAtGate = Schema.is(
 )
 
 /** In a rule, `/path` starts at the folder of its settings, and the gate's `--settings` moves that folder. */
-const hasAnchoredGrant = (session: Session): boolean =>
-  grantsOf(session).allow.some((rule) => /^(Read|Edit|Write)\(\/(?!\/)/.test(rule))
+const hasAnchoredRule = (session: Session): boolean =>
+  session.rules.some(({ id }) => /^(Read|Edit|Write)\(\/(?!\/)/.test(id))
 
 /** Takes a process off Claude Code's list of live sessions, which others show and send messages to. Gives the undo. */
 const unlist = Effect.fnUntraced(function* (folder: string, pid: number) {
@@ -61,7 +61,8 @@ export const make: (
   like: Omit<Launch, "emit">,
 ) => Effect.Effect<Spare | undefined, AdapterError, Scope.Scope> = Effect.fnUntraced(function* (command, like) {
   const { env, tree } = like
-  const { cwd, settings } = like.session
+  const { cwd } = like.session
+  const { settings } = Settings.start(like.session)
   const folder = configFolder(env, cwd)
   const project = Transcript.projectOf(folder, cwd)
   /** Only a session that has history can be resumed. One that is kept elsewhere, as in a worktree, starts differently. */
@@ -105,7 +106,8 @@ export const make: (
 
   return {
     fits: Effect.fnUntraced(function* (session) {
-      if (relist === undefined || !Equal.equals(session.settings, settings) || hasAnchoredGrant(session)) return false
+      if (relist === undefined || !Equal.equals(Settings.start(session).settings, settings) || hasAnchoredRule(session))
+        return false
       if ((yield* transcriptOf(session)) === undefined) return false
       return (yield* Conditions.read(command, env, cwd)) === conditions && alive && gate.holds()
     }),

@@ -3,8 +3,8 @@
  * without a word, and lets two processes write to one, so both are checked here. Every read starts at the file's end and
  * stops at the marked message, so its cost does not grow with the conversation.
  */
-import { existsSync } from "node:fs"
-import { join } from "node:path"
+import { appendFileSync, existsSync } from "node:fs"
+import { dirname, join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
@@ -29,6 +29,8 @@ const Row = Schema.Struct({
   type: Schema.Literals(["user", "assistant"]),
   uuid: Schema.String,
   message: Schema.Struct({ content: Schema.Unknown }),
+  cwd: Schema.optionalKey(Schema.String),
+  timestamp: Schema.optionalKey(Schema.String),
   isMeta: Schema.optionalKey(Schema.Unknown),
   isCompactSummary: Schema.optionalKey(Schema.Unknown),
 })
@@ -38,7 +40,6 @@ const Parent = Schema.optionalKey(Schema.NullOr(Schema.String))
 const decodeLink = Schema.decodeUnknownOption(
   Schema.fromJsonString(Schema.Struct({ uuid: Schema.String, parentUuid: Parent, logicalParentUuid: Parent })),
 )
-const decodeJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Unknown))
 
 /** Where Claude Code keeps the transcripts of a working folder. */
 export const projectOf = (folder: string, cwd: string): string =>
@@ -64,30 +65,40 @@ const damaged = (message: string) => new AdapterError({ kind: "history", message
 const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => damaged(`its transcript cannot be read (${String(error)})`) })
 
+const lastRow = (file: string | undefined, before = Infinity) => {
+  for (const row of file === undefined ? [] : messagesFromEnd(file, '"uuid"')) if (row.offset < before) return row
+  return undefined
+}
+
 /** The last message on disk, or `null` if there is none. */
 export const lastMessage = (place: Place): Effect.Effect<Mark | null, AdapterError> =>
   reading(() => {
-    const file = locate(place)
-    const [last] = file === undefined ? [] : messagesFromEnd(file, '"uuid"')
+    const last = lastRow(locate(place))
     return last === undefined ? null : { uuid: last.uuid, offset: last.offset }
   })
 
+/** The folder that the shell was in at the last message. */
+export const lastFolder = (place: Place): Effect.Effect<string | undefined, AdapterError> =>
+  reading(() => lastRow(locate(place))?.cwd)
+
+/** A worktree that one of the user's hooks made need not be git's. */
+const Worktree = Schema.Struct({ worktreePath: Schema.String, hookBased: Schema.optionalKey(Schema.Boolean) })
 const decodeWorktree = Schema.decodeUnknownOption(
   Schema.fromJsonString(
-    Schema.Struct({
-      type: Schema.Literal("worktree-state"),
-      worktreeSession: Schema.NullOr(Schema.Struct({ worktreePath: Schema.String })),
-    }),
+    Schema.Struct({ type: Schema.Literal("worktree-state"), worktreeSession: Schema.NullOr(Worktree) }),
   ),
 )
 
-/** The git worktree that the session has entered and not left. A resume goes back into it. */
-export const worktree = (place: Place): Effect.Effect<string | undefined, AdapterError> =>
+/** The worktree that the session has entered and not left. A resume goes back into it, if it is still there. */
+export const worktree = (place: Place): Effect.Effect<typeof Worktree.Type | undefined, AdapterError> =>
   reading(() => {
     const file = locate(place)
-    for (const { line } of file === undefined ? [] : linesFromEnd(file)) {
+    if (file === undefined) return undefined
+    // Entering one moves both the transcript and the shell. If neither has moved, the whole file need not be searched.
+    if (dirname(file) === projectOf(place.folder, place.cwd) && lastRow(file)?.cwd === place.cwd) return undefined
+    for (const { line } of linesFromEnd(file)) {
       const row = line.includes('"worktree-state"') ? decodeWorktree(line.toString()) : Option.none()
-      if (Option.isSome(row)) return row.value.worktreeSession?.worktreePath
+      if (Option.isSome(row)) return row.value.worktreeSession ?? undefined
     }
     return undefined
   })
@@ -104,20 +115,66 @@ export const find: (place: Place, mark: Mark) => Effect.Effect<string, AdapterEr
     for (const row of messagesFromEnd(file, uuid, offset)) if (row.uuid === uuid) return true
     return false
   })
-  return found ? file : yield* damaged(`the transcript ${file} has lost messages`)
+  if (found) return file
+  const time = yield* reading(() => lastRow(file)?.timestamp)
+  return yield* damaged(`the transcript ${file} has lost messages${time ? `, and ends with one from ${time}` : ""}`)
 })
 
-/** Like `find`, and the last row must be whole. Call it only while no agent writes to the file. */
-export const verify: (place: Place, mark: Mark) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(
+/** Where the first row after the mark begins whose parent is not in the file. */
+const firstOrphan = (file: string, mark: Mark | null): number | undefined => {
+  const childOf = new Map<string, number>()
+  let isNew = true
+  for (const { line, offset } of linesFromEnd(file)) {
+    const link = line.includes('"parentUuid"') ? Option.getOrUndefined(decodeLink(line.toString())) : undefined
+    if (link === undefined) continue
+    childOf.delete(link.uuid)
+    // What precedes a compaction is not sent to the model again.
+    isNew &&= link.uuid !== mark?.uuid && link.parentUuid !== null
+    if (isNew && link.parentUuid) childOf.set(link.parentUuid, offset)
+    if (!isNew && childOf.size === 0) break
+  }
+  return childOf.size === 0 ? undefined : Math.min(...childOf.values())
+}
+
+/**
+ * Fails if rows are missing between the mark and the end. Claude Code drops the rows that it cannot write, as on a full
+ * disk, and goes on with the next ones once it can.
+ */
+export const hasNoGap: (place: Place, mark: Mark | null) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
   function* (place, mark) {
-    const file = yield* find(place, mark)
-    const whole = yield* reading(() => {
-      const [rest, last] = linesFromEnd(file)
-      return rest?.line.length === 0 && Option.isSome(decodeJson(last?.line.toString()))
-    })
-    return whole ? file : yield* damaged(`the transcript ${file} ends in a torn line`)
+    const file = locate(place)
+    const orphan = file === undefined ? undefined : yield* reading(() => firstOrphan(file, mark))
+    if (orphan === undefined) return
+    const time = yield* reading(() => lastRow(file, orphan)?.timestamp)
+    return yield* damaged(`the transcript ${file} has lost messages${time ? ` after the one from ${time}` : ""}`)
   },
 )
+
+/** Fails unless the marked message is there, with nothing missing before or after it. An agent may be writing. */
+export const holds = (place: Place, mark: Mark): Effect.Effect<string, AdapterError> =>
+  Effect.tap(find(place, mark), hasNoGap(place, mark))
+
+const isTorn = (file: string): boolean => {
+  const [rest] = linesFromEnd(file)
+  return rest !== undefined && rest.line.length > 0
+}
+
+/** Like `holds`, and the last row must be whole. Call it only while no agent writes to the file. */
+export const verify: (place: Place, mark: Mark) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(
+  function* (place, mark) {
+    const file = yield* holds(place, mark)
+    return (yield* reading(() => isTorn(file))) ? yield* damaged(`the transcript ${file} ends in a torn line`) : file
+  },
+)
+
+/** Ends a torn last line, as Claude Code does before it adds a row. Tells whether there was one. */
+export const endTornLine = (place: Place): Effect.Effect<boolean, AdapterError> =>
+  reading(() => {
+    const file = locate(place)
+    if (file === undefined || !isTorn(file)) return false
+    appendFileSync(file, "\n")
+    return true
+  })
 
 /** Claude Code also writes tool results, command output and reminders in the user's name. */
 const isPrompt = ({ type, message: { content }, isMeta, isCompactSummary }: typeof Row.Type): boolean => {

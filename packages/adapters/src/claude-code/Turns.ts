@@ -3,6 +3,7 @@ import type { Outcome, Signal } from "@torpor/core/adapter/Adapter"
 import type * as Wire from "./Wire.ts"
 
 export interface Turns {
+  readonly isRunning: () => boolean
   readonly onSubmit: (messageId: string, uuid: string) => void
   readonly onLifecycle: (uuid: string, state: string) => void
   readonly onInit: () => void
@@ -44,6 +45,7 @@ export const make = (emit: (signal: Signal) => void, redact: (text: string) => s
   }
 
   return {
+    isRunning: () => running || sent !== undefined,
     onSubmit: (messageId, uuid) => void (sent = { messageId, uuid, phase: "queued" }),
     onLifecycle: (uuid, state) => {
       if (sent?.uuid !== uuid || sent.phase === "ending" || state === "queued") return

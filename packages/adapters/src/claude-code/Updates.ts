@@ -30,7 +30,7 @@ export const titleOf = (tool: string, input: Wire.Fields): string => {
   return subject === undefined ? tool : `${tool}: ${subject}`
 }
 
-const blocksOf = (content: unknown): ReadonlyArray<Wire.Block> =>
+export const blocksOf = (content: unknown): ReadonlyArray<Wire.Block> =>
   isString(content) ? [{ type: "text", text: content }] : Array.isArray(content) ? content.filter(Wire.isBlock) : []
 
 const contentOf = (block: Wire.Block): ReadonlyArray<ContentBlock> => {

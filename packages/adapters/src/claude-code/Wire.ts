@@ -69,7 +69,11 @@ const system = <const Subtype extends string, const F extends Schema.Struct.Fiel
 
 export const System = Schema.Union([
   /** Opens every turn. */
-  system("init", { session_id: optional(String), permissionMode: optional(String) }),
+  system("init", {
+    session_id: optional(String),
+    permissionMode: optional(String),
+    plugins: optional(Array(Struct({ path: optional(String) }))),
+  }),
   system("status", { permissionMode: String }),
   system("session_state_changed", { state: String }),
   system("background_tasks_changed", { tasks: Array(Task) }),
@@ -80,7 +84,8 @@ export const System = Schema.Union([
   system("model_refusal_fallback", { content: String }),
   /** Such as why a hook stopped the turn. */
   system("informational", { level: Literal("warning"), content: String }),
-  system("session_writes_lost", {}),
+  /** Sent only as the agent exits. */
+  system("session_writes_lost", { lost: optional(Array(String)) }),
 ])
 export type System = typeof System.Type
 

@@ -1,53 +1,45 @@
 /** claude-agent-acp: one wrapper, with a Claude Code process for each session. */
-import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
-import { AdapterError } from "@torpor/core/adapter/Adapter"
+import * as Struct from "effect/Struct"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import { members } from "@torpor/core/process/Lineage"
-import * as Files from "../../claude-code/Files.ts"
 import { configFolder, identify, settingsFiles } from "../../claude-code/Identity.ts"
+import * as PlanMode from "../../claude-code/PlanMode.ts"
 import { durableTimers } from "../../claude-code/Probe.ts"
+import * as Reliance from "../../claude-code/Reliance.ts"
+import * as Resumption from "../../claude-code/Resumption.ts"
+import { ownEnv } from "../../claude-code/Settings.ts"
 import * as Transcript from "../../claude-code/Transcript.ts"
+import { blocksOf } from "../../claude-code/Updates.ts"
+import { type Frame, isFrame } from "../../claude-code/Wire.ts"
 import * as Lean from "../Lean.ts"
 import { unknown } from "../Probe.ts"
-import type { Archive, Profile } from "../Profile.ts"
+import type { Profile } from "../Profile.ts"
 import { type Fields, fields, list, text, textOf } from "../Wire.ts"
+import { accept, archive, check, expectedOf } from "./ClaudeHistory.ts"
 
 const RAW_MESSAGE = "_claude/sdkMessage"
 
-/** In version 1, background work shows only in these messages of Claude Code's own. */
-const wanted = ["session_state_changed", "background_tasks_changed", "compact_boundary", "session_writes_lost"].map(
-  (subtype) => ({ type: "system", subtype }),
-)
+/** In version 1, background work, hooks and what should have been saved show only in Claude Code's own messages. */
+const wanted = [
+  ...["user", "assistant", "result"].map((type) => ({ type })),
+  ...[
+    "init",
+    "session_state_changed",
+    "background_tasks_changed",
+    "hook_started",
+    "hook_response",
+    "compact_boundary",
+    "session_writes_lost",
+  ].map((subtype) => ({ type: "system", subtype })),
+]
 
 const matches = (message: Fields) => (filter: Fields) =>
   filter.type === message.type &&
   (filter.subtype ?? message.subtype) === message.subtype &&
   (filter.origin === undefined || filter.origin === fields(message.origin).kind)
-
-const markOf = (mark: unknown) => Option.getOrNull(Schema.decodeUnknownOption(Transcript.Mark)(mark))
-
-const archive: Archive = {
-  folder: configFolder,
-  mark: (place) =>
-    Effect.map(Transcript.lastMessage(place), (mark) => {
-      const file = Transcript.locate(place)
-      if (mark === null || file === undefined) return undefined
-      // The wrapper keeps a rewind beside the transcript, until a prompt has followed it.
-      const rewind = Files.readText(join(file, "..", place.sessionId, "rewind.json"))
-      return { file, mark, last: mark.uuid + Option.getOrElse(rewind, () => "") }
-    }),
-  // An explicit leaf is where Claude Code itself was rewound to.
-  isBookkeeping: (row) => !/"uuid"|"explicit":true/.test(row),
-  holds: (place) => {
-    const mark = markOf(place.mark)
-    return mark === null ? Effect.void : Transcript.find(place, mark)
-  },
-  check: (place) => Transcript.check(place, markOf(place.mark)),
-}
 
 /** The wrapper's own words are the only sign of Remote Control, which ends with the session's process. */
 const REMOTE_CONTROL = /^\W*Remote Control (is active|connected|is off)\b/
@@ -56,16 +48,36 @@ const WATCH_MS = 500
 
 const isAlive = (pid: number) => Option.isSome(Option.liftThrowable(() => process.kill(pid, 0))())
 
-const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting, isSettled, turns, history }) {
+const watch: Profile["watch"] = Effect.fnUntraced(function* ({
+  launch,
+  greeting,
+  isSettled,
+  turns,
+  work,
+  settings,
+  history,
+}) {
   const { tree, env, emit, session } = launch
   let tasks: ReadonlyArray<Finding> = []
   let isBusy = false
   let hasSpoken = false
   let hasWorked = false
-  let lostWrites = false
   let isRemote = false
   let pid: number | undefined
   let hasProcesses = true
+  let expected = Resumption.nothing
+  /** The event of each running hook, by its id. */
+  const hooks = new Map<string, string>()
+  const place = () => ({ folder: configFolder(env, session.cwd), cwd: session.cwd, sessionId: history.nativeId() })
+  const reliance = Reliance.make(launch, place)
+  const replies = Resumption.replies()
+
+  const expect = (change: Partial<Resumption.Expected>) =>
+    history.record({ own: (expected = { ...expected, ...change }) })
+  const moveTo = (sessionId: string) => {
+    if (sessionId !== history.nativeId()) expect(Resumption.nothing)
+    history.moveTo(sessionId)
+  }
 
   /** The session's own Claude Code is an agent, not a helper. The wrapper replaces it when some settings change. */
   const adopt = Effect.gen(function* () {
@@ -75,9 +87,10 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
       (holder) => holder.pid === pid || (own.includes(holder.pid) && holder.sessionId === history.nativeId()),
     )
     if (holder === undefined) return false
+    if (holder.pid !== pid && pid !== undefined) hooks.clear()
     yield* tree.ownAgent((pid = holder.pid))
     // Version 2 passes on none of Claude Code's own messages, so only its list of sessions shows a new id.
-    if (greeting().version === 2) history.moveTo(holder.sessionId)
+    if (greeting().version === 2) moveTo(holder.sessionId)
     return true
   }).pipe(Effect.orElseSucceed(() => false))
 
@@ -96,7 +109,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   const onState = ({ state, session_id }: Fields) => {
     hasSpoken = true
     isBusy = state !== "idle"
-    history.moveTo(text(session_id) ?? history.nativeId())
+    moveTo(text(session_id) ?? history.nativeId())
     if (isBusy) turns.working(1)
     else turns.resting({ state: "completed" })
   }
@@ -109,37 +122,89 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
     tasks = now
   }
 
+  const onFrame = (frame: Frame): void => {
+    if (frame.type === "user" || frame.type === "assistant") {
+      replies.onMessage(frame)
+      reliance.onMessage(frame)
+      // The wrapper has Claude Code echo each prompt.
+      const blocks = frame.type === "user" && !frame.parent_tool_use_id ? blocksOf(frame.message.content) : []
+      for (const block of blocks) if (block.type === "text") reliance.onPrompt(block.text)
+    }
+    const reply = frame.type === "result" ? replies.onResult(frame) : undefined
+    if (reply !== undefined) expect({ reply, mode: settings.accepted().permissionMode ?? "default" })
+    if (frame.type !== "system") return
+    switch (frame.subtype) {
+      case "init":
+        return reliance.onInit(frame)
+      case "hook_started":
+        return void hooks.set(frame.hook_id, frame.hook_event)
+      case "hook_response":
+        return hooks.delete(frame.hook_id) ? emit({ _tag: "WorkChanged" }) : undefined
+      case "compact_boundary":
+        expect(Resumption.nothing)
+        return history.rewritten()
+      case "session_writes_lost":
+        return Resumption.losesTranscript(frame) ? expect({ writesLost: true }) : undefined
+    }
+  }
+
+  /** Only once: a later load finds the same Claude Code, whose modes have moved on. */
+  const restorePlanMode = yield* Effect.cached(
+    Effect.gen(function* () {
+      const now = settings.accepted().permissionMode
+      if (now === undefined || now !== session.settings.permissionMode) return
+      for (const permissionMode of PlanMode.route({ now, previous: session.previousMode, atLastTurn: expected.mode }))
+        yield* settings.apply({
+          values: { permissionMode },
+          optional: permissionMode === now ? [] : ["permissionMode"],
+        })
+    }),
+  )
+
+  const holds = Effect.suspend(() => {
+    const { saved } = history.checkpoint()
+    return saved === null ? Transcript.hasNoGap(place(), null) : archive.holds({ ...place(), ...saved })
+  })
+
   return {
-    opened: Effect.asVoid(adopt),
-    afterTurn: (prompt) =>
-      Effect.suspend(() => {
-        hasWorked ||= !prompt.startsWith("/")
-        return pid === undefined ? Effect.asVoid(adopt) : Effect.void
-      }),
+    opened: Effect.gen(function* () {
+      expected = Struct.omit(yield* expectedOf(history.checkpoint()), ["givenUpWorktree"])
+      history.record({ own: expected })
+      yield* adopt
+      yield* restorePlanMode
+    }),
+    afterTurn: Effect.fnUntraced(function* (prompt) {
+      hasWorked ||= !prompt.startsWith("/")
+      if (prompt.startsWith("/")) reliance.onPrompt(prompt)
+      reliance.onTurnEnded()
+      if (pid === undefined) yield* adopt
+    }),
     update: (update) => {
       const state = REMOTE_CONTROL.exec(text(update.title) ?? textOf(update))?.[1]
       if (state !== undefined) isRemote = state !== "is off"
+      if (greeting().version === 1) return
+      // Version 2 shows neither hooks nor every call of a subagent, so each turn may use a server.
+      if (update.sessionUpdate === "state_update" && update.state === "running")
+        emit({ _tag: "UsedServer", name: null })
+      const call = work.call(update.toolCallId)
+      if (call?.name !== undefined) reliance.onCall(call.name, call.input)
     },
     receive: (method, params) => {
       const message = fields(method === RAW_MESSAGE && params.message)
       if (message.subtype === "session_state_changed") onState(message)
       else if (message.subtype === "background_tasks_changed") onTasks(message)
-      else if (message.subtype === "compact_boundary") history.rewritten()
-      else if (message.subtype === "session_writes_lost") lostWrites = true
+      else if (isFrame(message)) onFrame(message)
     },
     probe: Effect.map(adopt, (found) => {
       const findings = [...tasks, ...durableTimers(session.cwd, history.nativeId(), pid)]
+      for (const event of hooks.values()) findings.push({ kind: "hook", detail: `a ${event} hook` })
       if (isBusy && tasks.length === 0) findings.push({ kind: "tool", detail: "Claude Code is busy" })
       if (isRemote) findings.push({ kind: "background-task", detail: "Remote Control, until /remote-control off" })
       if (!found) findings.push(unknown("the session's Claude Code process cannot be found"))
       if (hasWorked && !hasSpoken && greeting().version === 1) findings.push(unknown("Claude Code reports no state"))
       return findings
     }),
-    saved: Effect.suspend(() =>
-      lostWrites
-        ? new AdapterError({ kind: "history", message: "Claude Code could not write its transcript" })
-        : Effect.void,
-    ),
+    saved: Effect.andThen(holds, () => Resumption.checkSaved(place(), expected)),
   }
 })
 
@@ -151,7 +216,7 @@ export const profile: Profile = {
   version: 1,
   signals: true,
   separate: true,
-  processes: { commandsLeaveGroup: true },
+  processes: Reliance.processes,
   identify,
   lean: Lean.cached(PACKAGE),
   // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
@@ -159,14 +224,17 @@ export const profile: Profile = {
     package: PACKAGE,
     files: ({ env, cwd }) => Effect.sync(() => settingsFiles(env, cwd)),
   },
-  setup: (params, { tree }) => {
+  setup: (params, { tree, emit }) => {
     const meta = fields(params._meta)
     const own = fields(meta.claudeCode)
     const options = fields(own.options)
+    // The editor's own settings, or the file that it names, may have a hook that calls a server unseen.
+    if (text(options.settings) !== undefined || Reliance.hasServerHook(JSON.stringify(options)))
+      emit({ _tag: "UsedServer", name: null })
     const claudeCode = {
       ...own,
       emitRawSDKMessages: own.emitRawSDKMessages === true || [...list(own.emitRawSDKMessages), ...wanted],
-      options: { ...options, env: { ...fields(options.env), ...tree.env } },
+      options: { ...options, includeHookEvents: true, env: { ...fields(options.env), ...ownEnv, ...tree.env } },
     }
     return { ...params, _meta: { ...meta, claudeCode } }
   },
@@ -186,6 +254,8 @@ export const profile: Profile = {
     },
   },
   archive,
+  check,
+  accept,
   timers: { create: "CronCreate", remove: "CronDelete", wake: "ScheduleWakeup", restored: true },
   watch,
 }
