@@ -40,9 +40,9 @@ export interface Ended {
 /** When the Scope closes, whatever still runs in the sandbox is killed. */
 export const make = Effect.fnUntraced(
   function* (options: Options = {}) {
-    const { agent = "claude-code", bins = [resolve("node_modules/.bin")], mcp } = options
+    const { agent = "claude-code", bins = [resolve("node_modules/.bin")], mcp, furnish } = options
     const model = yield* MockModel.make(options.script)
-    const sandbox = yield* Sandbox.make({ agent, modelUrl: model.url, bins, mcp })
+    const sandbox = yield* Sandbox.make({ agent, modelUrl: model.url, bins, mcp, furnish })
     yield* Effect.addFinalizer(() => Witness.clear(sandbox))
     const env = { ...sandbox.env, TORPOR_HOME: options.home ?? join(sandbox.home, "torpor") }
     const home = Home.make(resolve(sandbox.cwd, env.TORPOR_HOME))

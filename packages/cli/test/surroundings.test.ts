@@ -83,6 +83,21 @@ describe.concurrent("the store", () => {
     }),
   )
 
+  it.live.skipIf(!canNest)("that is shared with a container does not take a dead host's agent there for gone", () =>
+    Effect.gen(function* () {
+      const { ok, fails, launch, json } = yield* withAgent(SMALL_AGENT)
+      // The daemon is killed, and the container lives on.
+      const script = `"$@" serve & until "$@" ps | grep -q daemon; do :; done; "$@" send --agent small hello; kill -9 $!; echo killed; read _`
+      const inside = ["sh", "-c", script, "sh", process.execPath, Terminal.TORPOR]
+      yield* launch(["unshare", "-rpf", "--mount-proc", ...inside]).sees("killed")
+
+      expect(yield* fails(5, ["send", "again"])).toContain("in another container and cannot be seen from here")
+      expect(yield* json("receipts", "work")).not.toContainEqual(expect.objectContaining({ complete: true }))
+      yield* ok("recover", "work", "--force")
+      expect(yield* ok("send", "again")).toContain("again")
+    }),
+  )
+
   it.live("that was emptied is refused, and its journal is kept", () =>
     Effect.gen(function* () {
       const { ok, fails, view, home } = yield* withAgent(SMALL_AGENT)

@@ -94,6 +94,28 @@ describe("when the host dies", () => {
     }),
   )
 
+  it.effect.each([{ container: "another" }, { name: "another" }])(
+    "a host that cannot see its agent (%o) calls it gone only on the user's word",
+    (elsewhere) =>
+      Effect.gen(function* () {
+        const { restart, machine } = yield* crashedInATurn
+        Object.assign(machine, elsewhere)
+        const { host, chat, agent } = yield* restart
+
+        expect((yield* during(10_000, reasonOf(chat.ask("next")))).message).toContain("cannot be seen from here")
+        expect((yield* during(10_000, reasonOf(host.recover({ thread: chat.thread }))))._tag).toBe("Quarantined")
+        expect((yield* chat.receipts).filter(({ complete }) => complete)).toEqual([])
+        expect(agent.sessions.get((yield* chat.view).nativeSessionId!)).toEqual(["hello", "running"])
+
+        yield* during(3000, host.recover({ thread: chat.thread, force: true }))
+        expect((yield* chat.receipts).at(-1)).toMatchObject({
+          complete: true,
+          evidence: { processes: expect.stringMatching(/^not seen: .* the user declared them gone/) },
+        })
+        expect(machine.signals).toEqual([])
+      }),
+  )
+
   it.effect("a bystander that has the agent's pid is neither signalled nor waited for", () =>
     Effect.gen(function* () {
       const { restart, orphan, machine } = yield* crashedInATurn

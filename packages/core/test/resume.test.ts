@@ -1,6 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { aHost, during, failure, reasonOf, settle } from "./given.ts"
+import * as TestHost from "@torpor/adapters/testing/TestHost"
+import { advance, aHost, during, failure, reasonOf, settle, TIMEOUT } from "./given.ts"
 
 const settings = { model: "big", thinking: "high", permissionMode: "plan" }
 
@@ -177,7 +178,49 @@ describe("a resume is refused before the message is sent, and the record kept", 
   )
 })
 
+describe("a thread that was begun while logged out", () => {
+  it.effect("goes on after the login, in an agent that has it, and then belongs to that account", () =>
+    Effect.gen(function* () {
+      const world = yield* TestHost.makeWorld()
+      let login = {}
+      const adapter = { ...world.agent.adapter, identify: () => Effect.sync(() => login) }
+      const chat = yield* (yield* aHost({}, { world, adapters: [adapter] })).idleThread()
+
+      login = { account: "mine" }
+      expect(yield* chat.ask("again")).toBe("You said: again")
+      expect((yield* chat.view).generation).toBe(2)
+
+      login = { account: "another" }
+      expect(yield* reasonOf(chat.ask("once more"))).toMatchObject({ mismatch: "environment" })
+    }),
+  )
+})
+
 describe("recover", () => {
+  it.effect.each(["unloaded", "quarantined", "loaded"])(
+    "--accept takes a shorter history of a thread that is %s",
+    (state) =>
+      Effect.gen(function* () {
+        const { host, idleThread, agent, script } = yield* aHost()
+        const chat = yield* idleThread()
+        yield* chat.ask("lost")
+        if (state === "unloaded") yield* host.unload({ thread: chat.thread })
+        ;(yield* chat.heard)!.pop()
+        script.persistence = () => failure("the last turn is missing", "history")
+        if (state === "quarantined") yield* reasonOf(host.unload({ thread: chat.thread }))
+        if (state === "loaded") {
+          agent.of(chat.id).setWork({ kind: "unsaved", detail: "the last turn" })
+          yield* advance(TIMEOUT * 2)
+        }
+        expect(yield* chat.state).toBe(state === "loaded" ? "idle" : state)
+
+        yield* host.recover({ thread: chat.thread, accept: true })
+        expect(yield* chat.events).toContainEqual(expect.objectContaining({ text: "The agent has lost 1 message(s)." }))
+        yield* chat.ask("next")
+        expect(yield* chat.heard).toEqual(["hello", "next"])
+      }),
+  )
+
   it.effect("--accept adopts the settings that were shown, and no others", () =>
     Effect.gen(function* () {
       const { host, unloadedThread, script } = yield* aHost()

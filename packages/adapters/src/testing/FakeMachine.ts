@@ -27,6 +27,9 @@ export class FakeMachine {
   /** While set, sending a signal or reading the table fails with this message. */
   signalError: string | undefined
   readError: string | undefined
+  /** Where the hosts that start from now on are. A host sees only the processes of its own machine and container. */
+  name = "machine"
+  container = "host"
   readonly #details: Details = {
     stdinOf: ({ pid }) => this.processes.get(pid)?.stdin,
     isTiedTo: ({ pid }, holders) => holders.length > 0 && this.processes.get(pid)?.isTied === true,
@@ -57,7 +60,7 @@ export class FakeMachine {
 
   /** The table as one host's process sees it. */
   table(self: ProcessId = this.spawn({ name: "host" })): ProcessTable["Service"] {
-    const bootId = `boot-${this.#boots}`
+    const bootId = `${this.name}-boot-${this.#boots} ${this.container}`
     const unless = <A>(error: () => string | undefined, run: () => A): Effect.Effect<A, ProcessError> =>
       Effect.suspend(() => {
         const message = error()
@@ -66,6 +69,7 @@ export class FakeMachine {
     const read = <A>(run: () => A) => unless(() => this.readError, run)
     return {
       bootId,
+      machine: this.name,
       self: { pid: self.pid, start: self.start },
       now: Effect.sync(() => this.#time),
       find: (pid) => read(() => this.processes.get(pid)),
