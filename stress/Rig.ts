@@ -7,7 +7,7 @@ import * as MockModel from "@torpor/adapters/testing/MockModel"
 import * as Sandbox from "@torpor/adapters/testing/Sandbox"
 import * as Witness from "@torpor/adapters/testing/Witness"
 import * as Home from "@torpor/core/config/Home"
-import * as Client from "@torpor/core/protocol/Client"
+import * as Client from "@torpor/core/client/Client"
 
 export interface Options {
   readonly script?: MockModel.Script

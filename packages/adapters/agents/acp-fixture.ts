@@ -1,7 +1,7 @@
 import { readdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
-import type { ThreadView } from "@torpor/core/host/View"
-import type { Event } from "@torpor/core/thread/Event"
+import type { ThreadView } from "@torpor/core/model/View"
+import type { Event } from "@torpor/core/model/Event"
 import * as MockModel from "../src/testing/MockModel.ts"
 
 export const tool = (name: string, input: object) => `tool: ${name} ${JSON.stringify(input)}`

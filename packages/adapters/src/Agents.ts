@@ -3,7 +3,7 @@ import * as Layer from "effect/Layer"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { type Adapter, Adapters, unknownAgent } from "@torpor/core/adapter/Adapter"
 import { type Agent, Config, type Values } from "@torpor/core/config/Config"
-import { invalid, type TorporError } from "@torpor/core/TorporError"
+import { invalid, type TorporError } from "@torpor/core/model/TorporError"
 
 export interface Builtin {
   readonly command: readonly [string, ...ReadonlyArray<string>]

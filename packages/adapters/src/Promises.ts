@@ -9,15 +9,15 @@ import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as References from "effect/References"
 import * as Stream from "effect/Stream"
 import { Host } from "@torpor/core/host/Host"
-import * as Client from "@torpor/core/protocol/Client"
+import * as Client from "@torpor/core/client/Client"
 import * as Follow from "@torpor/core/protocol/Follow"
 import type { Api, Method, Params, Result } from "@torpor/core/protocol/Protocol"
-import { type Event, replyText } from "@torpor/core/thread/Event"
-import { gone, type TorporError } from "@torpor/core/TorporError"
+import { type Event, replyText } from "@torpor/core/model/Event"
+import { gone, type TorporError } from "@torpor/core/model/TorporError"
 import * as Wiring from "./Torpor.ts"
 
-export { type Event, replyText } from "@torpor/core/thread/Event"
-export { TorporError } from "@torpor/core/TorporError"
+export { type Event, replyText } from "@torpor/core/model/Event"
+export { TorporError } from "@torpor/core/model/TorporError"
 
 export interface CallOptions {
   /** Stops the wait, and rejects with the signal's reason. */

@@ -17,7 +17,7 @@ import type { Api } from "@torpor/core/protocol/Protocol"
 import * as Server from "@torpor/core/protocol/Server"
 import * as SqlStore from "@torpor/core/store/SqlStore"
 import { Store } from "@torpor/core/store/Store"
-import type { TorporError } from "@torpor/core/TorporError"
+import type { TorporError } from "@torpor/core/model/TorporError"
 import * as MemoryScope from "@torpor/memory/MemoryScope"
 import * as Agents from "./Agents.ts"
 

@@ -7,7 +7,7 @@ import { FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import * as Home from "@torpor/core/config/Home"
 import { Host } from "@torpor/core/host/Host"
-import * as Client from "@torpor/core/protocol/Client"
+import * as Client from "@torpor/core/client/Client"
 import * as Torpor from "../src/Torpor.ts"
 
 const temporaryHome = FileSystem.use((fs) => fs.makeTempDirectoryScoped({ directory: "/tmp" })).pipe(

@@ -3,7 +3,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type { Answer, Event } from "@torpor/core/thread/Event"
+import type { Answer, Event } from "@torpor/core/model/Event"
 import { begin, notes, refusal, tool } from "./claude-code.ts"
 
 type Live = Effect.Success<ReturnType<typeof begin>>

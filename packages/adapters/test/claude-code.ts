@@ -2,9 +2,9 @@
 import { fileURLToPath } from "node:url"
 import * as Effect from "effect/Effect"
 import type { Adapter } from "@torpor/core/adapter/Adapter"
-import type { Event } from "@torpor/core/thread/Event"
-import type { Settings } from "@torpor/core/thread/Thread"
-import type { TorporError } from "@torpor/core/TorporError"
+import type { Event } from "@torpor/core/model/Event"
+import type { Settings } from "@torpor/core/model/Thread"
+import type { TorporError } from "@torpor/core/model/TorporError"
 import * as ClaudeCode from "../src/claude-code/ClaudeCode.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 

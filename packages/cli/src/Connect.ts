@@ -4,8 +4,8 @@ import type * as Scope from "effect/Scope"
 import type * as Config from "@torpor/core/config/Config"
 import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Home from "@torpor/core/config/Home"
-import * as Client from "@torpor/core/protocol/Client"
-import { invalid, type TorporError } from "@torpor/core/TorporError"
+import * as Client from "@torpor/core/client/Client"
+import { invalid, type TorporError } from "@torpor/core/model/TorporError"
 import * as Output from "./terminal/Output.ts"
 
 /** What a command does with its parsed arguments. */

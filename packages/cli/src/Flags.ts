@@ -4,7 +4,7 @@ import * as Flag from "effect/cli/Flag"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import type { Settings } from "@torpor/core/thread/Thread"
+import type { Settings } from "@torpor/core/model/Thread"
 import * as Format from "./terminal/Format.ts"
 
 export const toggle = (name: string, description: string): Flag.Flag<boolean> =>

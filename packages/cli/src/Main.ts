@@ -6,7 +6,7 @@ import * as Command from "effect/cli/Command"
 import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { Reason } from "@torpor/core/TorporError"
+import type { Reason } from "@torpor/core/model/TorporError"
 import manifest from "../../../package.json" with { type: "json" }
 import { torpor } from "./Cli.ts"
 import * as Output from "./terminal/Output.ts"

@@ -11,7 +11,7 @@ import * as Sandbox from "@torpor/adapters/testing/Sandbox"
 import * as Witness from "@torpor/adapters/testing/Witness"
 import type * as Config from "@torpor/core/config/Config"
 import * as Home from "@torpor/core/config/Home"
-import type { ThreadView } from "@torpor/core/host/View"
+import type { ThreadView } from "@torpor/core/model/View"
 
 export const TORPOR = inject("torpor")
 

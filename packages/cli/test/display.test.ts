@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import * as Option from "effect/Option"
-import type { Update } from "@torpor/core/thread/Event"
+import type { Update } from "@torpor/core/model/Event"
 import { graph } from "../src/commands/Top.ts"
 import * as Format from "../src/terminal/Format.ts"
 import * as Text from "../src/terminal/Text.ts"

@@ -10,7 +10,7 @@ import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Home from "@torpor/core/config/Home"
-import * as Client from "@torpor/core/protocol/Client"
+import * as Client from "@torpor/core/client/Client"
 import * as Terminal from "./Terminal.ts"
 import { SMALL_AGENT, withAgent } from "./trouble.ts"
 

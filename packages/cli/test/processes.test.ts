@@ -6,7 +6,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Witness from "@torpor/adapters/testing/Witness"
-import type { ThreadView } from "@torpor/core/host/View"
+import type { ThreadView } from "@torpor/core/model/View"
 import * as Terminal from "./Terminal.ts"
 import { appears, hasty } from "./trouble.ts"
 

@@ -4,7 +4,7 @@ import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Witness from "@torpor/adapters/testing/Witness"
-import * as Client from "@torpor/core/protocol/Client"
+import * as Client from "@torpor/core/client/Client"
 import * as Terminal from "./Terminal.ts"
 
 it.live("looks at an empty home without creating or starting anything", () =>

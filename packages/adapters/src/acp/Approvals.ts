@@ -1,7 +1,7 @@
 /** An agent's requests for permission, where Torpor is the client. */
 import type { PermissionOptionKind, RequestPermissionResponse } from "@agentclientprotocol/sdk"
 import type { Launch } from "@torpor/core/adapter/Adapter"
-import type { Answer, Request } from "@torpor/core/thread/Event"
+import type { Answer, Request } from "@torpor/core/model/Event"
 import { Code, type Id, type Incoming, type Peer } from "@torpor/core/wire/JsonRpc"
 import { type Fields, fields, list, text } from "./Wire.ts"
 import type { Work } from "./Work.ts"

@@ -6,8 +6,8 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
-import type { Update } from "@torpor/core/thread/Event"
-import { settingNames, type Settings } from "@torpor/core/thread/Thread"
+import type { Update } from "@torpor/core/model/Event"
+import { settingNames, type Settings } from "@torpor/core/model/Thread"
 import { Fields, fields, list, text } from "./Wire.ts"
 
 /** The part of a session's setup response that holds them, in the agent's own words. */

@@ -1,7 +1,7 @@
 /** How an ACP agent is asked to exit. */
 import * as Effect from "effect/Effect"
 import { AdapterError, type Evidence } from "@torpor/core/adapter/Adapter"
-import type { AgentProcess } from "@torpor/core/adapter/AgentProcess"
+import type { AgentProcess } from "@torpor/core/process/AgentProcess"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import type { Profile } from "./Profile.ts"
 

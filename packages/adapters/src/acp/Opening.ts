@@ -1,7 +1,7 @@
 /** How a session is opened, and what it means when that fails. */
 import * as Effect from "effect/Effect"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import { settingNames, type Settings } from "@torpor/core/thread/Thread"
+import { settingNames, type Settings } from "@torpor/core/model/Thread"
 import type { Peer, RpcError } from "@torpor/core/wire/JsonRpc"
 import * as Secrets from "../codex/Secrets.ts"
 import type { Checkpoint } from "./Checkpoint.ts"

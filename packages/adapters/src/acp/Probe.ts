@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Agent } from "@torpor/core/config/Config"
-import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Finding } from "@torpor/core/model/Blocker"
 import { describe, type ProcessTree } from "@torpor/core/process/ProcessTree"
 import { CANNOT_RESUME } from "./Opening.ts"
 import type { Context, Profile, Watcher } from "./Profile.ts"

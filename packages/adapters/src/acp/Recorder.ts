@@ -3,7 +3,7 @@
  * the conversation, as after a fork or a rewind, it keeps a copy of the agent's next replay.
  */
 import type { Launch } from "@torpor/core/adapter/Adapter"
-import type { Update } from "@torpor/core/thread/Event"
+import type { Update } from "@torpor/core/model/Event"
 import type { Search } from "./Replay.ts"
 import * as Updates from "./Updates.ts"
 

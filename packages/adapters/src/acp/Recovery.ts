@@ -1,7 +1,7 @@
 /** What is checked of a session before a resume, and what `recover --accept` gives up. Neither needs an agent. */
 import * as Effect from "effect/Effect"
 import type { Adapter, AdapterError, Session } from "@torpor/core/adapter/Adapter"
-import type { Env } from "@torpor/core/thread/Thread"
+import type { Env } from "@torpor/core/model/Thread"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as History from "./History.ts"
 import type { Accepted, Archive, Profile } from "./Profile.ts"

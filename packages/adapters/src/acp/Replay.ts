@@ -1,5 +1,5 @@
 /** Checks an agent's history by what it replays. That is all the evidence there is where its files are unknown. */
-import type { Update } from "@torpor/core/thread/Event"
+import type { Update } from "@torpor/core/model/Event"
 import type { Checkpoint } from "./Checkpoint.ts"
 import { isToolCall, list, text, textOf } from "./Wire.ts"
 

@@ -19,7 +19,7 @@ import {
 } from "@torpor/core/adapter/Adapter"
 import type { Session as Recorded } from "@torpor/core/adapter/Adapter"
 import type { Agent } from "@torpor/core/config/Config"
-import type { Content, Update } from "@torpor/core/thread/Event"
+import type { Content, Update } from "@torpor/core/model/Event"
 import type { Incoming, Peer } from "@torpor/core/wire/JsonRpc"
 import * as Secrets from "../codex/Secrets.ts"
 import * as RpcAgent from "../wire/RpcAgent.ts"

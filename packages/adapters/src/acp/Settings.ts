@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Settings as Values } from "@torpor/core/thread/Thread"
+import type { Settings as Values } from "@torpor/core/model/Thread"
 import * as Controls from "./Controls.ts"
 import { type Fields, fields } from "./Wire.ts"
 

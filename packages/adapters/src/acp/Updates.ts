@@ -1,5 +1,5 @@
 /** What a thread stores of its session's updates. Its history is written in the terms of version 1. */
-import type { Update } from "@torpor/core/thread/Event"
+import type { Update } from "@torpor/core/model/Event"
 import { isUpdate, list, text } from "./Wire.ts"
 
 const ASIDE = "_torpor/aside"

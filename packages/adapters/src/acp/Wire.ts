@@ -3,8 +3,8 @@ import * as Hash from "effect/Hash"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
-import type { Update } from "@torpor/core/thread/Event"
-import type { Env } from "@torpor/core/thread/Thread"
+import type { Update } from "@torpor/core/model/Event"
+import type { Env } from "@torpor/core/model/Thread"
 
 export const Fields = Schema.Record(Schema.String, Schema.Unknown)
 export type Fields = typeof Fields.Type

@@ -1,8 +1,8 @@
 /** What ACP's own updates say of the work in a session: tool calls, subagents, and in version 2 its state. */
 import type { Outcome } from "@torpor/core/adapter/Adapter"
-import type { Finding } from "@torpor/core/idle/Blocker"
-import type { Update } from "@torpor/core/thread/Event"
-import { endsTool } from "@torpor/core/thread/Signals"
+import type { Finding } from "@torpor/core/model/Blocker"
+import type { Update } from "@torpor/core/model/Event"
+import { endsTool } from "@torpor/core/thread/internal/Signals"
 import { type Fields, fields, isToolCall, list, text } from "./Wire.ts"
 
 /** A tool call, as its updates have described it so far. */

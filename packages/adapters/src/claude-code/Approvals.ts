@@ -1,8 +1,8 @@
 /** Approvals and questions, which both arrive as `can_use_tool`. */
 import * as Arr from "effect/Array"
 import * as Schema from "effect/Schema"
-import type { Answer, Request } from "@torpor/core/thread/Event"
-import type { Rule } from "@torpor/core/thread/Thread"
+import type { Answer, Request } from "@torpor/core/model/Event"
+import type { Rule } from "@torpor/core/model/Thread"
 import { titleOf } from "./Updates.ts"
 import * as Wire from "./Wire.ts"
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type Adapter, AdapterError, type Session } from "@torpor/core/adapter/Adapter"
-import type { Env } from "@torpor/core/thread/Thread"
+import type { Env } from "@torpor/core/model/Thread"
 import { configFolder } from "./Identity.ts"
 import * as Resumption from "./Resumption.ts"
 import * as Transcript from "./Transcript.ts"

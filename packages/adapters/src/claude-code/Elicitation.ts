@@ -1,6 +1,6 @@
 /** What an MCP server asks of the user. Each field of its form is a question, and a form with none is an approval. */
 import * as Schema from "effect/Schema"
-import type { Answer, Request } from "@torpor/core/thread/Event"
+import type { Answer, Request } from "@torpor/core/model/Event"
 import * as Wire from "./Wire.ts"
 
 export const is: (request: unknown) => request is Wire.Elicitation = Schema.is(Wire.Elicitation)

@@ -4,7 +4,7 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Finding } from "@torpor/core/model/Blocker"
 import * as Files from "./Files.ts"
 import * as Wire from "./Wire.ts"
 

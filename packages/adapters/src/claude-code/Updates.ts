@@ -3,7 +3,7 @@ import type { ContentBlock, SessionUpdate, ToolKind } from "@agentclientprotocol
 import * as Effect from "effect/Effect"
 import { isObject, isString } from "effect/Predicate"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Content } from "@torpor/core/thread/Event"
+import type { Content } from "@torpor/core/model/Event"
 import * as Wire from "./Wire.ts"
 
 const kinds = new Map<string, ToolKind>([

@@ -1,5 +1,5 @@
 /** What Codex asks a person, and how each answer goes back. All of it is pure. */
-import type { Answer, Request } from "@torpor/core/thread/Event"
+import type { Answer, Request } from "@torpor/core/model/Event"
 import { paths } from "./Translate.ts"
 import type * as Wire from "./Wire.ts"
 

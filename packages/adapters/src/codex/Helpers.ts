@@ -3,7 +3,7 @@
  * each in a process group of its own, and some only during a turn. Those would pass for jobs, and block for good.
  */
 import * as Effect from "effect/Effect"
-import { members } from "@torpor/core/process/Lineage"
+import { members } from "@torpor/core/process/Census"
 import type { Process, ProcessError } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import { isRunner } from "./Scripts.ts"

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { type Adapter, AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Finding } from "@torpor/core/model/Blocker"
 import * as Checkpoint from "./Checkpoint.ts"
 import { home } from "./Identity.ts"
 import * as Rollout from "./Rollout.ts"

@@ -7,7 +7,7 @@ import * as Toml from "effect/encoding/Toml"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
-import type { Env, Identity } from "@torpor/core/thread/Thread"
+import type { Env, Identity } from "@torpor/core/model/Thread"
 import { endpointOf } from "../wire/Endpoint.ts"
 
 const Text = Schema.optionalKey(Schema.NullOr(Schema.String))

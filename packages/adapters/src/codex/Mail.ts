@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Finding } from "@torpor/core/model/Blocker"
 import * as Rollout from "./Rollout.ts"
 
 const Step = Schema.Union([

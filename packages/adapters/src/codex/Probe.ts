@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
-import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Finding } from "@torpor/core/model/Blocker"
 import type { Client } from "../wire/RpcAgent.ts"
 import * as Wire from "./Wire.ts"
 

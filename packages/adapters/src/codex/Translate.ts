@@ -1,7 +1,7 @@
 /** Between Codex's items and ACP's vocabulary. All of it is pure. */
 import * as Effect from "effect/Effect"
 import { AdapterError, type Outcome } from "@torpor/core/adapter/Adapter"
-import type { Content, Update } from "@torpor/core/thread/Event"
+import type { Content, Update } from "@torpor/core/model/Event"
 import type * as Wire from "./Wire.ts"
 
 const text = (text: string) => ({ type: "text", text })

@@ -7,7 +7,7 @@
  * ```
  */
 import * as Effect from "effect/Effect"
-import type { TorporError } from "@torpor/core/TorporError"
+import type { TorporError } from "@torpor/core/model/TorporError"
 import * as Blocking from "./conformance/Blocking.ts"
 import * as Resuming from "./conformance/Resuming.ts"
 import type { Subject } from "./conformance/Subject.ts"

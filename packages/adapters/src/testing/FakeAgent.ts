@@ -10,10 +10,10 @@ import {
   type Session,
   type Signal,
 } from "@torpor/core/adapter/Adapter"
-import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Finding } from "@torpor/core/model/Blocker"
 import { MARKER, type Process } from "@torpor/core/process/ProcessTable"
-import type { Answer } from "@torpor/core/thread/Event"
-import type { Settings } from "@torpor/core/thread/Thread"
+import type { Answer } from "@torpor/core/model/Event"
+import type { Settings } from "@torpor/core/model/Thread"
 import type { FakeMachine, Spec } from "./FakeMachine.ts"
 
 type Hook<A = void, Args extends ReadonlyArray<unknown> = []> = (

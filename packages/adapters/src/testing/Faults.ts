@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Adapter, AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Store } from "@torpor/core/store/Store"
-import * as TorporError from "@torpor/core/TorporError"
+import * as TorporError from "@torpor/core/model/TorporError"
 import { failure } from "./FakeAgent.ts"
 
 /** A store whose writes fail for as long as `error` gives a message. */

@@ -4,7 +4,7 @@ import { delimiter, dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { Env } from "@torpor/core/thread/Thread"
+import type { Env } from "@torpor/core/model/Thread"
 
 /** The real path of an executable file. */
 export const executable = (file: string): Effect.Effect<string | undefined> =>

@@ -6,8 +6,8 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import * as AgentProcess from "@torpor/core/adapter/AgentProcess"
-import type { Env } from "@torpor/core/thread/Thread"
+import * as AgentProcess from "@torpor/core/process/AgentProcess"
+import type { Env } from "@torpor/core/model/Thread"
 import * as JsonRpc from "@torpor/core/wire/JsonRpc"
 
 /** Picks the kind of an error response. By default it is `agent`. */

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { Mode } from "@torpor/core/config/Config"
 import * as Home from "@torpor/core/config/Home"
-import { invalid } from "@torpor/core/TorporError"
+import { invalid } from "@torpor/core/model/TorporError"
 import type { Handler } from "../Connect.ts"
 import * as Operations from "../operations/Operations.ts"
 

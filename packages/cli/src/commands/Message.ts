@@ -5,8 +5,8 @@ import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { MAX_MESSAGE_BYTES, tooLarge } from "@torpor/core/protocol/Protocol"
-import { type Content, text } from "@torpor/core/thread/Event"
-import { invalid, type TorporError } from "@torpor/core/TorporError"
+import { type Content, text } from "@torpor/core/model/Event"
+import { invalid, type TorporError } from "@torpor/core/model/TorporError"
 
 export interface Source {
   readonly words: ReadonlyArray<string>

@@ -1,7 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { Api, Result } from "@torpor/core/protocol/Protocol"
-import type { TorporError } from "@torpor/core/TorporError"
+import type { TorporError } from "@torpor/core/model/TorporError"
 import { connect, type Handler, OFF_NOTICE } from "../Connect.ts"
 import * as Output from "../terminal/Output.ts"
 import * as Overview from "../terminal/Overview.ts"

@@ -1,6 +1,6 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import type { ThreadView } from "@torpor/core/host/View"
+import type { ThreadView } from "@torpor/core/model/View"
 import type { Result } from "@torpor/core/protocol/Protocol"
 import { connect, type Handler, OFF_NOTICE } from "../Connect.ts"
 import * as Format from "../terminal/Format.ts"

@@ -3,7 +3,7 @@ import { dirname } from "node:path"
 import type * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import type { Home } from "@torpor/core/config/Home"
-import type { HostKind } from "@torpor/core/host/View"
+import type { HostKind } from "@torpor/core/model/View"
 import * as Format from "../terminal/Format.ts"
 import * as Text from "../terminal/Text.ts"
 

@@ -1,8 +1,8 @@
 /** The agent's requests that wait for the editor: approvals, questions, files and terminals. */
 import * as Approvals from "@torpor/adapters/acp/Approvals"
 import { type Fields, fields, text } from "@torpor/adapters/acp/Wire"
-import type { Finding } from "@torpor/core/idle/Blocker"
-import type { Request } from "@torpor/core/thread/Event"
+import type { Finding } from "@torpor/core/model/Blocker"
+import type { Request } from "@torpor/core/model/Event"
 import type { Id } from "@torpor/core/wire/JsonRpc"
 import * as Message from "./Message.ts"
 import type { Live } from "./Seat.ts"

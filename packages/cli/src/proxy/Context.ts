@@ -2,7 +2,7 @@
 import type * as Scope from "effect/Scope"
 import type { Host } from "@torpor/core/host/Host"
 import type { Store } from "@torpor/core/store/Store"
-import type { Env } from "@torpor/core/thread/Thread"
+import type { Env } from "@torpor/core/model/Thread"
 import type { Editor } from "./Editor.ts"
 import type { Agent } from "./Recognition.ts"
 import type { Seats } from "./Seat.ts"

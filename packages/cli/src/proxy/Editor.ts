@@ -3,7 +3,7 @@ import type { Writable } from "node:stream"
 import type * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { AUTH_REQUIRED, type Fields } from "@torpor/adapters/acp/Wire"
-import type { Update } from "@torpor/core/thread/Event"
+import type { Update } from "@torpor/core/model/Event"
 import { Code } from "@torpor/core/wire/JsonRpc"
 import type { Message } from "./Message.ts"
 

@@ -2,7 +2,7 @@
 import * as Equal from "effect/Equal"
 import { subagentOf } from "@torpor/adapters/acp/Updates"
 import { fields, textOf } from "@torpor/adapters/acp/Wire"
-import type { Update } from "@torpor/core/thread/Event"
+import type { Update } from "@torpor/core/model/Event"
 import type { Editor } from "./Editor.ts"
 
 export interface Playback {

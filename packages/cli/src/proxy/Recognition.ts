@@ -7,7 +7,7 @@ import type { Greeting } from "@torpor/adapters/acp/Wire"
 import { builtins } from "@torpor/adapters/Agents"
 import { unknownAgent } from "@torpor/core/adapter/Adapter"
 import type { Agent as AgentConfig, Values } from "@torpor/core/config/Config"
-import { invalid, type TorporError } from "@torpor/core/TorporError"
+import { invalid, type TorporError } from "@torpor/core/model/TorporError"
 
 export interface Agent extends Pick<AgentConfig, "idleEvidence"> {
   readonly name: string

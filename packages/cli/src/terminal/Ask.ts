@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline"
 import * as Effect from "effect/Effect"
-import type { Answer, Request } from "@torpor/core/thread/Event"
+import type { Answer, Request } from "@torpor/core/model/Event"
 import * as Output from "./Output.ts"
 
 export const isPossible = (): boolean => process.stdin.isTTY && process.stderr.isTTY

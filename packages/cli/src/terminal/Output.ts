@@ -2,7 +2,7 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { make, type TorporError } from "@torpor/core/TorporError"
+import { make, type TorporError } from "@torpor/core/model/TorporError"
 import * as Text from "./Text.ts"
 
 /** Whoever read stdout has gone, as `head` does. The command ends quietly. */

@@ -1,5 +1,5 @@
 /** The table and the totals that `ps` and `top` share. */
-import type { HostView, ThreadView } from "@torpor/core/host/View"
+import type { HostView, ThreadView } from "@torpor/core/model/View"
 import type { Result } from "@torpor/core/protocol/Protocol"
 import * as Format from "./Format.ts"
 import * as Text from "./Text.ts"

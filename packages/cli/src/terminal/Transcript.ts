@@ -1,9 +1,9 @@
 /** Events as people read them. */
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { command } from "@torpor/core/idle/Blocker"
-import { Content, type Event, replyText, type Request, type Update } from "@torpor/core/thread/Event"
-import * as TorporError from "@torpor/core/TorporError"
+import { command } from "@torpor/core/model/Blocker"
+import { Content, type Event, replyText, type Request, type Update } from "@torpor/core/model/Event"
+import * as TorporError from "@torpor/core/model/TorporError"
 import * as Text from "./Text.ts"
 
 /** The agent's reply, or a whole line about the conversation. */

@@ -15,8 +15,8 @@ import * as Schedule from "effect/Schedule"
 import * as MockModel from "@torpor/adapters/testing/MockModel"
 import * as Sandbox from "@torpor/adapters/testing/Sandbox"
 import * as Witness from "@torpor/adapters/testing/Witness"
-import type { ThreadView } from "@torpor/core/host/View"
-import type { Event } from "@torpor/core/thread/Event"
+import type { ThreadView } from "@torpor/core/model/View"
+import type { Event } from "@torpor/core/model/Event"
 import * as Editor from "../proxyClient.ts"
 
 export const ARCHIVE = join(import.meta.dirname, "format-1.tar.br")

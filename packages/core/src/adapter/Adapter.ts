@@ -3,11 +3,11 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import type { Finding } from "../idle/Blocker.ts"
+import type { Finding } from "../model/Blocker.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
-import type { Answer, Content, Request, Update } from "../thread/Event.ts"
-import type { Env, Identity, Rule, Settings, ThreadId } from "../thread/Thread.ts"
-import { invalid, type Mismatch, type TorporError } from "../TorporError.ts"
+import type { Answer, Content, Request, Update } from "../model/Event.ts"
+import type { Env, Identity, Rule, Settings, ThreadId } from "../model/Thread.ts"
+import { invalid, type Mismatch, type TorporError } from "../model/TorporError.ts"
 
 /**
  * `kind` picks the way out that the user is shown. `missing` is an agent that is not installed, `invalid` is input that

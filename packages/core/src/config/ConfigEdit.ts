@@ -6,7 +6,7 @@ import { FileSystem } from "effect/FileSystem"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { applyEdits, modify } from "jsonc-parser"
-import { invalid, type TorporError } from "../TorporError.ts"
+import { invalid, type TorporError } from "../model/TorporError.ts"
 import * as ConfigFile from "./ConfigFile.ts"
 import * as Keys from "./Keys.ts"
 

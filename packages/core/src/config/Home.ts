@@ -2,7 +2,7 @@ import { lstatSync } from "node:fs"
 import { homedir } from "node:os"
 import { isAbsolute, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { invalid, type TorporError } from "../TorporError.ts"
+import { invalid, type TorporError } from "../model/TorporError.ts"
 
 /** Where one user's Torpor keeps things. Every path is absolute, and none need exist yet. */
 export interface Home {

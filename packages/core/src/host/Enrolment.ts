@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { members } from "../process/Lineage.ts"
+import { members } from "../process/Census.ts"
 import { ProcessTable } from "../process/ProcessTable.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import { type HostRecord, Store } from "../store/Store.ts"
-import * as TorporError from "../TorporError.ts"
+import * as TorporError from "../model/TorporError.ts"
 import { isAlive, liveHosts } from "./Lookup.ts"
 
 /** A host's row in the store. A thread whose owner has none, or a dead one, is anyone's to claim. */

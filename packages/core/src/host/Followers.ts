@@ -1,6 +1,6 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type { ThreadId } from "../thread/Thread.ts"
+import type { ThreadId } from "../model/Thread.ts"
 import { type Local, POLL_MS } from "./Reader.ts"
 
 /** Wakes the readers that wait for a thread's next event. It holds no events: each reader fetches its own. */

@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
-import { settingsOf } from "../idle/Nominee.ts"
-import * as Verdict from "../idle/Verdict.ts"
+import { settingsOf } from "../idle/Eligibility.ts"
+import * as Verdict from "../thread/Verdict.ts"
 import type { Api } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import type { Registry } from "./Registry.ts"
 import type { Runtime } from "./Runtime.ts"
-import type { HostView, Inspection } from "./View.ts"
+import type { HostView, Inspection } from "../model/View.ts"
 
 const look = (actor: Actor): Effect.Effect<readonly [string, Inspection]> =>
   Effect.map(Verdict.inspect(actor), (blockers) => {

@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import type { ProcessTable } from "../process/ProcessTable.ts"
 import { hasCode } from "../process/System.ts"
 import type { HostRecord, Store, Turn } from "../store/Store.ts"
-import type { Message } from "../thread/Event.ts"
-import type { Thread, ThreadId } from "../thread/Thread.ts"
-import * as TorporError from "../TorporError.ts"
+import type { Message } from "../model/Event.ts"
+import type { Thread, ThreadId } from "../model/Thread.ts"
+import * as TorporError from "../model/TorporError.ts"
 
 /** The thread with that name, that id, or an id that begins so. */
 export const find = (store: Store["Service"], ref: string): Effect.Effect<Thread, TorporError.TorporError> =>

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Actor } from "../thread/Actor.ts"
 import type { Plan } from "../thread/Closing.ts"
 import { isSettled } from "../thread/Machine.ts"
-import * as TorporError from "../TorporError.ts"
+import * as TorporError from "../model/TorporError.ts"
 import type { Runtime } from "./Runtime.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>

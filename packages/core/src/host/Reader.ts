@@ -1,16 +1,16 @@
 /** Everything that only reads. It needs the store and the process table, and no host: it cannot wake a thread. */
 import * as Effect from "effect/Effect"
-import type { Blocker } from "../idle/Blocker.ts"
-import * as Lineage from "../process/Lineage.ts"
+import type { Blocker } from "../model/Blocker.ts"
+import * as Lineage from "../process/Census.ts"
 import type { Process, ProcessTable } from "../process/ProcessTable.ts"
 import type { Api, Result } from "../protocol/Protocol.ts"
 import * as Remote from "../protocol/Remote.ts"
 import type { HostRecord, Listed, Store } from "../store/Store.ts"
-import type { Event } from "../thread/Event.ts"
-import { settingNames, type Thread, type ThreadId } from "../thread/Thread.ts"
-import type { TorporError } from "../TorporError.ts"
+import type { Event } from "../model/Event.ts"
+import { settingNames, type Thread, type ThreadId } from "../model/Thread.ts"
+import type { TorporError } from "../model/TorporError.ts"
 import { find, liveHosts } from "./Lookup.ts"
-import type { Inspection, ThreadView } from "./View.ts"
+import type { Inspection, ThreadView } from "../model/View.ts"
 
 export type Reader = Pick<Api, "read" | "get" | "list" | "receipts">
 

@@ -1,15 +1,15 @@
 /** The ways out of quarantine and of a refused resume. */
 import * as Effect from "effect/Effect"
-import * as Verdict from "../idle/Verdict.ts"
+import * as Verdict from "../thread/Verdict.ts"
 import type { Params } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import { admit, explained, identify } from "../thread/Load.ts"
 import { isSettled } from "../thread/Machine.ts"
 import * as Reminder from "../thread/Reminder.ts"
-import type { Env, Thread } from "../thread/Thread.ts"
+import type { Env, Thread } from "../model/Thread.ts"
 import * as Verify from "../thread/Verify.ts"
-import * as TorporError from "../TorporError.ts"
-import * as Closes from "./Closes.ts"
+import * as TorporError from "../model/TorporError.ts"
+import * as Closes from "./Unloading.ts"
 import { refuseIfQuarantined, refuseUnlessOpen, regather, unstick } from "./Quarantine.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>

@@ -1,12 +1,12 @@
 /** Takes back what the user has allowed with "always". */
 import * as Effect from "effect/Effect"
-import { command } from "../idle/Blocker.ts"
+import { command } from "../model/Blocker.ts"
 import type { Params, Result } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import { isSettled } from "../thread/Machine.ts"
-import type { Rule } from "../thread/Thread.ts"
-import { invalid, type TorporError } from "../TorporError.ts"
-import * as Closes from "./Closes.ts"
+import type { Rule } from "../model/Thread.ts"
+import { invalid, type TorporError } from "../model/TorporError.ts"
+import * as Closes from "./Unloading.ts"
 
 /** No agent forgets a rule while it runs, so the thread is unloaded first, and a blocker refuses. */
 export const revoke: (actor: Actor, params: Params<"revoke">) => Effect.Effect<Result<"revoke">, TorporError> =

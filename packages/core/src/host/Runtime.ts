@@ -4,13 +4,13 @@ import type * as Scope from "effect/Scope"
 import type { MemoryScope } from "@torpor/memory/MemoryScope"
 import type { Adapters, Spare } from "../adapter/Adapter.ts"
 import type { Values } from "../config/Config.ts"
-import type { GroupOf } from "../idle/Attempt.ts"
+import type { GroupOf } from "../thread/Attempt.ts"
 import type { ProcessTable } from "../process/ProcessTable.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Store } from "../store/Store.ts"
-import type { Env, Thread, ThreadId } from "../thread/Thread.ts"
-import type { Environment } from "./Environment.ts"
-import type { HostView } from "./View.ts"
+import type { Env, Thread, ThreadId } from "../model/Thread.ts"
+import type { Environment } from "../thread/Environment.ts"
+import type { HostView } from "../model/View.ts"
 
 /** A started agent that belongs to no thread. Its Scope becomes that of the connection that takes it. */
 export interface Parked {

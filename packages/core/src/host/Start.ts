@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { Params, Result } from "../protocol/Protocol.ts"
 import * as Reminder from "../thread/Reminder.ts"
-import { type Thread, ThreadId } from "../thread/Thread.ts"
-import { invalid, type TorporError } from "../TorporError.ts"
+import { type Thread, ThreadId } from "../model/Thread.ts"
+import { invalid, type TorporError } from "../model/TorporError.ts"
 import type { Runtime } from "./Runtime.ts"
 
 /** A shorter prefix of an id is too likely to be somebody's idea of a new name. */

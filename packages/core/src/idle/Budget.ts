@@ -2,14 +2,14 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
 import type { Runtime } from "../host/Runtime.ts"
-import type { HostView } from "../host/View.ts"
-import { members } from "../process/Lineage.ts"
+import type { HostView } from "../model/View.ts"
+import { members } from "../process/Census.ts"
 import type { Memory } from "../process/ProcessTable.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Actor } from "../thread/Actor.ts"
 import type { Alarm } from "./Alarm.ts"
-import * as Nominee from "./Nominee.ts"
-import * as Verdict from "./Verdict.ts"
+import * as Nominee from "./Eligibility.ts"
+import * as Verdict from "../thread/Verdict.ts"
 
 /** Keeps the process trees of one host's connections within `memory.budget`. It never refuses a message. */
 export interface Budget {

@@ -1,9 +1,9 @@
 /** A shell profile or a hook may start a daemon at every wake. Such a thread stays loaded, so that they do not pile up. */
 import * as Effect from "effect/Effect"
-import * as Lineage from "../process/Lineage.ts"
+import * as Lineage from "../process/Census.ts"
 import type { Process, ProcessError, ProcessTable } from "../process/ProcessTable.ts"
 import { describe } from "../process/ProcessTree.ts"
-import type { Finding } from "./Blocker.ts"
+import type { Finding } from "../model/Blocker.ts"
 
 /** Their children say nothing: two different services may both run `sleep`. */
 const withoutChildren = (processes: ReadonlyArray<Process>) =>

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { Runtime } from "../host/Runtime.ts"
 import type { Alarm } from "./Alarm.ts"
-import * as Nominee from "./Nominee.ts"
+import * as Nominee from "./Eligibility.ts"
 
 /**
  * One pass of the idle policy: it nominates what the timeout or the cap makes due, and sets the alarm for the nearest

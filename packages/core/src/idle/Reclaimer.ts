@@ -8,7 +8,7 @@ import type { Enrolment } from "../host/Enrolment.ts"
 import type { Reclaimer, Runtime } from "../host/Runtime.ts"
 import * as Alarm from "./Alarm.ts"
 import * as Budget from "./Budget.ts"
-import { quietMs, type Roster, settingsOf } from "./Nominee.ts"
+import { quietMs, type Roster, settingsOf } from "./Eligibility.ts"
 import { sweep } from "./Policy.ts"
 import * as Spares from "./Spares.ts"
 

@@ -7,7 +7,7 @@ import * as Semaphore from "effect/Semaphore"
 import type { Enrolment } from "../host/Enrolment.ts"
 import type { Parked, Runtime, Spares } from "../host/Runtime.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
-import type { Env, Thread } from "../thread/Thread.ts"
+import type { Env, Thread } from "../model/Thread.ts"
 import { sessionOf } from "../thread/Verify.ts"
 
 const EXPIRY_MS = 30 * 60_000

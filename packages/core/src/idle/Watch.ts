@@ -1,5 +1,5 @@
-import type { Inspection } from "../host/View.ts"
-import type { Blocker } from "./Blocker.ts"
+import type { Inspection } from "../model/View.ts"
+import type { Blocker } from "../model/Blocker.ts"
 
 export type Trigger = NonNullable<Inspection["candidate"]>
 

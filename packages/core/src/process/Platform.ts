@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as TorporError from "../TorporError.ts"
+import * as TorporError from "../model/TorporError.ts"
 import * as Linux from "./Linux.ts"
 import { ProcessTable } from "./ProcessTable.ts"
 import * as System from "./System.ts"

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import * as Lineage from "./Lineage.ts"
+import * as Lineage from "./Census.ts"
 import { limitMarkOf, MARKER, type Process, ProcessError, type ProcessId, type ProcessTable } from "./ProcessTable.ts"
 
 /** The processes of one connection. Nothing outside its census is ever signalled. */

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { type Event, replyText } from "../thread/Event.ts"
-import * as TorporError from "../TorporError.ts"
+import { type Event, replyText } from "../model/Event.ts"
+import * as TorporError from "../model/TorporError.ts"
 import type { Api, Params, Result } from "./Protocol.ts"
 
 type Events = Stream.Stream<Event, TorporError.TorporError>

@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { HostView, Inspection, ThreadView, Totals } from "../host/View.ts"
-import { Answer, Approve, Content, Event, TurnState } from "../thread/Event.ts"
-import { Receipt } from "../thread/Receipt.ts"
-import { Env, Rule, Settings, ThreadId } from "../thread/Thread.ts"
-import { invalid, type TorporError } from "../TorporError.ts"
+import { HostView, Inspection, ThreadView, Totals } from "../model/View.ts"
+import { Answer, Approve, Content, Event, TurnState } from "../model/Event.ts"
+import { Receipt } from "../model/Receipt.ts"
+import { Env, Rule, Settings, ThreadId } from "../model/Thread.ts"
+import { invalid, type TorporError } from "../model/TorporError.ts"
 
 export const VERSION = 1
 

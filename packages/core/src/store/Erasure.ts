@@ -5,7 +5,7 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import type { ThreadId } from "../thread/Thread.ts"
+import type { ThreadId } from "../model/Thread.ts"
 import { LOCK_WAIT_MS } from "./Sqlite.ts"
 
 /** A rewrite holds up this host and every other writer. Up to this size, that takes well under a second. */

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import * as TorporError from "../TorporError.ts"
+import * as TorporError from "../model/TorporError.ts"
 
 /**
  * Each entry is one store format. A released one is never edited, and a new one only adds, since a host of the release

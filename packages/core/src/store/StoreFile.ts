@@ -4,7 +4,7 @@ import { dirname, resolve, sep } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import * as TorporError from "../TorporError.ts"
+import * as TorporError from "../model/TorporError.ts"
 import type { HostRecord, Store } from "./Store.ts"
 
 const inodeOf = Option.liftThrowable((file: string) => statSync(file).ino)

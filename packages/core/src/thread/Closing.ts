@@ -7,11 +7,11 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import type { Connection } from "../adapter/Adapter.ts"
-import { nobody } from "../process/Lineage.ts"
+import { nobody } from "../process/Census.ts"
 import type { Process } from "../process/ProcessTable.ts"
 import { describe, type ProcessTree } from "../process/ProcessTree.ts"
-import { type Part, parts, type Receipt } from "./Receipt.ts"
-import type { CloseReason } from "./Thread.ts"
+import { type Part, parts, type Receipt } from "../model/Receipt.ts"
+import type { CloseReason } from "../model/Thread.ts"
 
 /** Why and how a connection is to close. */
 export interface Plan {

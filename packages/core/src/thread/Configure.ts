@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
-import * as TorporError from "../TorporError.ts"
+import * as TorporError from "../model/TorporError.ts"
 import type { Actor, Link } from "./Actor.ts"
 import { explained, within } from "./Load.ts"
-import type { Settings } from "./Thread.ts"
+import type { Settings } from "../model/Thread.ts"
 import * as Verify from "./Verify.ts"
 
 /** Changes a loaded agent's settings, and records what it then reports. It fails if the permission mode did not take. */

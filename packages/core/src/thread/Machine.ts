@@ -1,9 +1,9 @@
 /** The lifecycle of one thread, as a pure function. The actor only runs it. */
 import type { Outcome } from "../adapter/Adapter.ts"
-import type { Reason } from "../TorporError.ts"
+import type { Reason } from "../model/TorporError.ts"
 import type { Plan } from "./Closing.ts"
-import type { TurnState } from "./Event.ts"
-import type * as Thread from "./Thread.ts"
+import type { TurnState } from "../model/Event.ts"
+import type * as Thread from "../model/Thread.ts"
 
 export interface State {
   readonly phase: "unloaded" | "loading" | "loaded" | "switching" | "unloading" | "quarantined"

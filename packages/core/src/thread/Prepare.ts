@@ -4,9 +4,9 @@
  */
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import { attempt } from "../idle/Attempt.ts"
-import type { Blocker, Kind } from "../idle/Blocker.ts"
-import * as TorporError from "../TorporError.ts"
+import { attempt } from "./Attempt.ts"
+import type { Blocker, Kind } from "../model/Blocker.ts"
+import * as TorporError from "../model/TorporError.ts"
 import type { Actor, Link } from "./Actor.ts"
 import { configure } from "./Configure.ts"
 import { isSettled } from "./Machine.ts"

@@ -2,8 +2,8 @@
 import { statSync } from "node:fs"
 import * as Option from "effect/Option"
 import * as Record from "effect/Record"
-import type { Content } from "./Event.ts"
-import type { Reliance, Thread } from "./Thread.ts"
+import type { Content } from "../model/Event.ts"
+import type { Reliance, Thread } from "../model/Thread.ts"
 
 export const nothing: Reliance = { state: {}, files: {} }
 

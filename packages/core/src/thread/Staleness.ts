@@ -2,7 +2,7 @@
 import * as Equal from "effect/Equal"
 import * as Inherited from "../process/Inherited.ts"
 import { MARKER } from "../process/ProcessTable.ts"
-import type { Env } from "./Thread.ts"
+import type { Env } from "../model/Thread.ts"
 
 /** What differs between any two shells or terminal tabs of one user, and means nothing to an agent that has no terminal. */
 const BOOKKEEPING = new RegExp(

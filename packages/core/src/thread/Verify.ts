@@ -2,9 +2,9 @@
 import * as Result from "effect/Result"
 import * as Struct from "effect/Struct"
 import type { AdapterError, Report, Session } from "../adapter/Adapter.ts"
-import { command } from "../idle/Blocker.ts"
-import type { Mismatch, Reason } from "../TorporError.ts"
-import { type Identity, settingNames, type Settings, settingsOf, type Thread } from "./Thread.ts"
+import { command } from "../model/Blocker.ts"
+import type { Mismatch, Reason } from "../model/TorporError.ts"
+import { type Identity, settingNames, type Settings, settingsOf, type Thread } from "../model/Thread.ts"
 
 export const sessionOf = (thread: Thread): Session => ({
   threadId: thread.id,

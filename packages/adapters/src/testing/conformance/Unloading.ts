@@ -2,7 +2,7 @@
 import assert from "node:assert/strict"
 import { readdirSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import { replyText } from "@torpor/core/thread/Event"
+import { replyText } from "@torpor/core/model/Event"
 import { eventually } from "../LiveHost.ts"
 import * as Witness from "../Witness.ts"
 import { type Checks, isUnloaded, stage } from "./Subject.ts"

@@ -1,8 +1,8 @@
 /** The scenes that scripts are made of. A scene is a few steps that only show something when they meet. */
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
-import type { Answer } from "@torpor/core/thread/Event"
-import { type Env, type Settings, settingNames } from "@torpor/core/thread/Thread"
+import type { Answer } from "@torpor/core/model/Event"
+import { type Env, type Settings, settingNames } from "@torpor/core/model/Thread"
 import type { Subject } from "../conformance/Subject.ts"
 
 /** A turn. */

@@ -5,7 +5,7 @@
 import { AssertionError } from "node:assert"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import type { TorporError } from "@torpor/core/TorporError"
+import type { TorporError } from "@torpor/core/model/TorporError"
 import type { Subject } from "../conformance/Subject.ts"
 import * as Facts from "./Facts.ts"
 import { excuse } from "./Losses.ts"

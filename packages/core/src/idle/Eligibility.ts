@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import type { IdleUnload } from "../config/Config.ts"
 import type { Runtime } from "../host/Runtime.ts"
 import type { Actor } from "../thread/Actor.ts"
-import { attempt, type GroupOf, type Outcome } from "./Attempt.ts"
-import * as Verdict from "./Verdict.ts"
+import { attempt, type GroupOf, type Outcome } from "../thread/Attempt.ts"
+import * as Verdict from "../thread/Verdict.ts"
 import type { Trigger } from "./Watch.ts"
 
 /** A host's actors, as the policies see them. */

@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { Reason } from "../TorporError.ts"
+import { Reason } from "./TorporError.ts"
 import { CloseReason, Settings, State } from "./Thread.ts"
 
 const rest = [Schema.Record(Schema.String, Schema.Unknown)] as const

@@ -1,6 +1,6 @@
 import { groupBy } from "effect/Array"
 import * as Schema from "effect/Schema"
-import { Blocker, command, remedy } from "./idle/Blocker.ts"
+import { Blocker, command, remedy } from "./Blocker.ts"
 
 const thread = Schema.String
 const detail = Schema.String

@@ -1,8 +1,8 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type { Actor } from "../thread/Actor.ts"
-import type { CloseReason } from "../thread/Thread.ts"
-import { type Blocker, type Finding, isUnfinished, type Kind } from "./Blocker.ts"
+import type { Actor } from "./Actor.ts"
+import type { CloseReason } from "../model/Thread.ts"
+import { type Blocker, type Finding, isUnfinished, type Kind } from "../model/Blocker.ts"
 import * as Verdict from "./Verdict.ts"
 
 export type Outcome =

@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { Lineage } from "../process/Lineage.ts"
+import { Lineage } from "../process/Census.ts"
 
 export const ThreadId = Schema.String.pipe(Schema.brand("ThreadId"))
 export type ThreadId = typeof ThreadId.Type

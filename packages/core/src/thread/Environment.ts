@@ -3,7 +3,7 @@ import * as Latch from "effect/Latch"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Semaphore from "effect/Semaphore"
-import type { Env } from "../thread/Thread.ts"
+import type { Env } from "../model/Thread.ts"
 
 /** A host's own environment, which agents get when a sender gives none, and the switch that replaces it. */
 export interface Environment {

@@ -1,14 +1,14 @@
 /** Carries out what the state machine decides. Whatever may take long is forked. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type { Actor } from "./Actor.ts"
-import { type Draft, submitted } from "./Event.ts"
-import { explained, load } from "./Load.ts"
-import type { Action } from "./Machine.ts"
-import { prepare } from "./Prepare.ts"
-import * as Reminder from "./Reminder.ts"
+import type { Actor } from "../Actor.ts"
+import { type Draft, submitted } from "../../model/Event.ts"
+import { explained, load } from "../Load.ts"
+import type { Action } from "../Machine.ts"
+import { prepare } from "../Prepare.ts"
+import * as Reminder from "../Reminder.ts"
 import * as Signals from "./Signals.ts"
-import { unload } from "./Unload.ts"
+import { unload } from "../Unload.ts"
 
 const submit = Effect.fnUntraced(function* (actor: Actor, id: string) {
   const { journal, link, thread } = actor

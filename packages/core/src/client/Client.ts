@@ -11,12 +11,12 @@ import * as Stream from "effect/Stream"
 import * as Home from "../config/Home.ts"
 import * as Inherited from "../process/Inherited.ts"
 import { MARKER } from "../process/ProcessTable.ts"
-import type { Event } from "../thread/Event.ts"
-import * as TorporError from "../TorporError.ts"
-import * as Follow from "./Follow.ts"
+import type { Event } from "../model/Event.ts"
+import * as TorporError from "../model/TorporError.ts"
+import * as Follow from "../protocol/Follow.ts"
 import type * as Offline from "./Offline.ts"
-import { type Api, checkSize, decodeParams, makeApi, type Method, type Params, type Result } from "./Protocol.ts"
-import * as Remote from "./Remote.ts"
+import { type Api, checkSize, decodeParams, makeApi, type Method, type Params, type Result } from "../protocol/Protocol.ts"
+import * as Remote from "../protocol/Remote.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 

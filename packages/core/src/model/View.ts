@@ -1,9 +1,9 @@
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { Mode } from "../config/Config.ts"
-import { Blocker } from "../idle/Blocker.ts"
-import { Request } from "../thread/Event.ts"
-import { Thread } from "../thread/Thread.ts"
+import { Blocker } from "./Blocker.ts"
+import { Request } from "./Event.ts"
+import { Thread } from "./Thread.ts"
 
 export const HostKind = Schema.Literals(["daemon", "editor", "embedded"])
 export type HostKind = typeof HostKind.Type

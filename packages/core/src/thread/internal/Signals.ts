@@ -2,11 +2,11 @@
 import { randomUUID } from "node:crypto"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import type { AdapterError, Signal } from "../adapter/Adapter.ts"
-import type { Actor, Link } from "./Actor.ts"
-import type { Answer, Request, Update } from "./Event.ts"
-import * as Reminder from "./Reminder.ts"
-import * as Verify from "./Verify.ts"
+import type { AdapterError, Signal } from "../../adapter/Adapter.ts"
+import type { Actor, Link } from "../Actor.ts"
+import type { Answer, Request, Update } from "../../model/Event.ts"
+import * as Reminder from "../Reminder.ts"
+import * as Verify from "../Verify.ts"
 
 const turnOf = (actor: Actor): string | null => actor.state.turn?.id ?? null
 

@@ -1,12 +1,12 @@
 /** Finds what keeps a connection loaded. Nothing here wakes a thread or disturbs it. */
 import * as Effect from "effect/Effect"
-import type { Census } from "../process/Lineage.ts"
+import type { Census } from "../process/Census.ts"
 import type { Process } from "../process/ProcessTable.ts"
 import { describe } from "../process/ProcessTree.ts"
-import type { Actor, Link } from "../thread/Actor.ts"
-import { within } from "../thread/Load.ts"
-import { type Blocker, type Finding, isWork, type Kind } from "./Blocker.ts"
-import * as PileUp from "./PileUp.ts"
+import type { Actor, Link } from "./Actor.ts"
+import { within } from "./Load.ts"
+import { type Blocker, type Finding, isWork, type Kind } from "../model/Blocker.ts"
+import * as PileUp from "../idle/PileUp.ts"
 
 const PROBE_TIMEOUT_S = 5
 

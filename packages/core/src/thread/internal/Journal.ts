@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
-import type { Replay, Store } from "../store/Store.ts"
-import type { TorporError } from "../TorporError.ts"
-import * as Chunks from "./Chunks.ts"
-import type { Draft, Event, Update } from "./Event.ts"
-import type { Receipt } from "./Receipt.ts"
-import type { Thread } from "./Thread.ts"
+import type { Replay, Store } from "../../store/Store.ts"
+import type { TorporError } from "../../model/TorporError.ts"
+import * as Chunks from "../../model/Chunks.ts"
+import type { Draft, Event, Update } from "../../model/Event.ts"
+import type { Receipt } from "../../model/Receipt.ts"
+import type { Thread } from "../../model/Thread.ts"
 
 /**
  * A thread's record and history on their way to the store. What a commit fails to write is kept for the next one.

@@ -9,7 +9,7 @@ import * as Platform from "../process/Platform.ts"
 import { ProcessTable } from "../process/ProcessTable.ts"
 import * as SqlStore from "../store/SqlStore.ts"
 import { type HostRecord, Store } from "../store/Store.ts"
-import * as TorporError from "../TorporError.ts"
+import * as TorporError from "../model/TorporError.ts"
 
 type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
 
