@@ -2,7 +2,7 @@
 import type { Outcome } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
 import type { Update } from "@torpor/core/model/Event"
-import { endsTool } from "@torpor/core/thread/internal/Signals"
+import { endsTool } from "@torpor/core/model/Event"
 import { type Fields, fields, isToolCall, list, text } from "./Wire.ts"
 
 /** A tool call, as its updates have described it so far. */

@@ -9,9 +9,11 @@ import {
   type Report,
   type Session,
   type Signal,
+  type Spare,
 } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
 import { MARKER, type Process } from "@torpor/core/process/ProcessTable"
+import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import type { Answer } from "@torpor/core/model/Event"
 import type { Settings } from "@torpor/core/model/Thread"
 import type { FakeMachine, Spec } from "./FakeMachine.ts"
@@ -74,27 +76,17 @@ export class FakeConnection {
   work: ReadonlyArray<Finding> = []
   probes = 0
   readonly #machine: FakeMachine
-  readonly #sharers: Array<FakeConnection>
   readonly #exited = Deferred.makeUnsafe<void>()
 
-  /** With a `neighbour`, it shares that connection's process. A spare's has been `started` already. */
-  constructor(machine: FakeMachine, launch: Launch, spec: Spec, neighbour?: FakeConnection, started?: Process) {
+  constructor(machine: FakeMachine, launch: Launch, process: Process, exitListeners: Array<() => void>) {
     this.#machine = machine
     this.launch = launch
     this.emit = launch.emit
-    this.#sharers = neighbour === undefined ? [] : neighbour.#sharers
-    this.#sharers.push(this)
-    const onExit = () => {
-      for (const connection of this.#sharers) {
-        Deferred.doneUnsafe(connection.#exited, Effect.void)
-        connection.emit({ _tag: "Exited", detail: "the agent exited" })
-      }
-    }
-    if (started !== undefined) machine.processes.set(started.pid, { ...spec, ...started, onExit })
-    this.process =
-      neighbour?.process ??
-      started ??
-      machine.spawn({ name: "agent", marker: launch.tree.env[MARKER], onExit, ...spec })
+    this.process = process
+    exitListeners.push(() => {
+      Deferred.doneUnsafe(this.#exited, Effect.void)
+      this.emit({ _tag: "Exited", detail: "the agent exited" })
+    })
   }
 
   get exited(): Effect.Effect<void> {
@@ -208,17 +200,33 @@ export const make = (
         return script.probe(fake)
       }),
       release: Effect.suspend(() => script.release(fake)),
-      close: { transport: evidence("transport"), output: evidence("output"), persistence: evidence("persistence") },
+      // In a shared process, the transport is only the session's.
+      close: {
+        transport: shared ? Effect.succeed("the session was closed") : evidence("transport"),
+        output: evidence("output"),
+        persistence: evidence("persistence"),
+      },
     }
   }
 
-  const start = Effect.fnUntraced(function* (launch: Launch, spare?: Process) {
-    const neighbour = [...connections].find((_) => _.launch.tree === launch.tree)
-    const fake = new FakeConnection(machine, launch, process, neighbour, spare)
-    connections.add(fake)
-    yield* Effect.addFinalizer(() => Effect.sync(() => connections.delete(fake)))
-    yield* launch.tree.ownAgent(fake.process.pid)
-    return connect(fake)
+  const startProcess = Effect.fnUntraced(function* (tree: ProcessTree, ...exitListeners: Array<() => void>) {
+    const onExit = () => exitListeners.forEach((listener) => listener())
+    const agent = machine.spawn({ name: "agent", marker: tree.env[MARKER], onExit, ...process })
+    const isAlive = () => machine.processes.get(agent.pid)?.start === agent.start
+    let latest: FakeConnection | undefined
+    yield* tree.ownAgent(agent.pid)
+    return {
+      fits: () => Effect.sync(isAlive),
+      dismiss: Effect.suspend(() =>
+        latest ? script.transport(latest) : Effect.sync(() => (isAlive() ? machine.exit(agent.pid) : undefined)),
+      ),
+      bind: Effect.fnUntraced(function* (launch) {
+        const fake = (latest = new FakeConnection(machine, launch, agent, exitListeners))
+        connections.add(fake)
+        yield* Effect.addFinalizer(() => Effect.sync(() => connections.delete(fake)))
+        return connect(fake)
+      }),
+    } satisfies Spare
   })
 
   const checkHistory = ({ resume, checkpoint }: Session) =>
@@ -248,20 +256,16 @@ export const make = (
           const missing = Number(checkpoint) - length
           return missing > 0 ? { checkpoint: length, note: `The agent has lost ${missing} message(s).` } : undefined
         }),
-      join: shared
-        ? () => Effect.sync(() => [...connections].find((_) => machine.processes.has(_.process.pid))?.launch.tree)
+      shared: shared
+        ? { start: startProcess, restMs: () => 30_000, isGroup: true, mayBeSpare: Effect.succeed(true) }
         : undefined,
-      launch: (launch) => start(launch),
-      spare: Effect.fnUntraced(function* ({ session, tree }) {
-        const spare = machine.spawn({ name: "agent", marker: tree.env[MARKER], ...process })
-        yield* tree.ownAgent(spare.pid)
-        return {
+      launch: (launch) => Effect.flatMap(startProcess(launch.tree), ({ bind }) => bind(launch)),
+      spare: ({ session, tree }) =>
+        Effect.map(startProcess(tree), (spare) => ({
+          ...spare,
           fits: ({ settings }) =>
-            Effect.sync(() => machine.processes.has(spare.pid) && settings.model === session.settings.model),
-          bind: (launch) => start(launch, spare),
-          dismiss: Effect.sync(() => machine.exit(spare.pid)),
-        }
-      }),
+            Effect.map(spare.fits(), (isAlive) => isAlive && settings.model === session.settings.model),
+        })),
     },
   }
 }

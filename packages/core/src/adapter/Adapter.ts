@@ -1,22 +1,16 @@
 import * as Context from "effect/Context"
-import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type { Finding } from "../model/Blocker.ts"
+import { AdapterError, type Evidence } from "../model/AdapterError.ts"
+import type { Program, SharedProgram } from "../process/Owner.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Answer, Content, Request, Update } from "../model/Event.ts"
 import type { Env, Identity, Rule, Settings, ThreadId } from "../model/Thread.ts"
-import { invalid, type Mismatch, type TorporError } from "../model/TorporError.ts"
+import { invalid, type TorporError } from "../model/TorporError.ts"
 
-/**
- * `kind` picks the way out that the user is shown. `missing` is an agent that is not installed, `invalid` is input that
- * the agent cannot take, and `agent` is anything else. The message is a clause, and may be stored: no secrets.
- */
-export class AdapterError extends Data.TaggedError("AdapterError")<{
-  readonly kind: Mismatch | "missing" | "invalid"
-  readonly message: string
-}> {}
+export { AdapterError, type Evidence }
 
 /** The conversation that a connection is to hold. */
 export interface Session {
@@ -83,8 +77,6 @@ export type Signal =
    * sentence that it gets after the next wake. It replaces the last one for the same `subject`, and `null` withdraws that.
    */
   | { readonly _tag: "Relies"; readonly subject: string; readonly ifLost: string | null }
-  /** The whole conversation so far, as the agent would show it to an editor. The thread's own history stays as it is. */
-  | { readonly _tag: "Replayed"; readonly updates: ReadonlyArray<Update> }
   | { readonly _tag: "Note"; readonly text: string }
   /** The agent exited or its output ended. The host ignores this during a close. */
   | { readonly _tag: "Exited"; readonly detail: string }
@@ -96,9 +88,6 @@ export interface Launch {
   readonly tree: ProcessTree
   readonly emit: (signal: Signal) => void
 }
-
-/** Succeeds with what was seen, or fails with why it cannot be confirmed. It may wait: the host keeps the deadline. */
-export type Evidence = Effect.Effect<string, AdapterError>
 
 export interface Connection {
   /** What the host may assume of the agent's processes. With neither, more of them count as jobs, which is safe. */
@@ -143,37 +132,37 @@ export interface Connection {
   readonly probe?: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
   /**
    * For an agent with a conditional close: asks it to let go. With a finding, the connection stays as it was. If it let
-   * go and the close is called off, by a message or by another connection of a shared tree, `open` is called again.
+   * go and the close is called off, by a message or by another thread of its group, `open` is called again.
    */
   readonly release?: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
   /** Run once each, in this order, also after a failed `open`. The host proves the exit before `persistence`. */
   readonly close: {
-    /** Called before `transport` when the session was not admitted: `open` failed, or its report was refused. */
-    readonly refused?: () => void
-    /** Asks the agent to leave gracefully, and closes the way in. */
+    /** Asks the agent to leave gracefully, and closes the way in. In a shared process, it closes only the session. */
     readonly transport: Evidence
     /** Waits until all of the agent's output has been read and emitted. */
     readonly output: Evidence
     /** Confirms that the agent saved the conversation. Skipped after a crash, `--force` or a failed `open`. */
     readonly persistence: Evidence
-    /** Asked after a refusal, once `transport` has run: whether a shared tree lives on for other connections. */
-    readonly leavesTree?: () => boolean
   }
 }
 
-/** An agent that was started ahead of a wake, and holds no session yet. */
-export interface Spare {
+/** An agent's process that was started with no session. */
+export interface Spare extends Program {
   /** Whether it is alive, and would give that session exactly what a cold start gives. Folder and environment match. */
   readonly fits: (session: Session) => Effect.Effect<boolean>
-  /** Takes the place of `launch`, in the Scope in which the spare was made. */
+  /** Takes the place of `launch`. */
   readonly bind: Adapter["launch"]
-  /** Asks it to leave. The host ends it if it does not. */
-  readonly dismiss: Effect.Effect<void>
+}
+
+/** One process that holds all of an adapter's sessions. */
+export interface Shared extends SharedProgram<Spare> {
   /**
-   * For a process that the adapter runs in a tree of its own, and that connections reach through `join`: that tree, for
-   * as long as nobody uses it. The host counts it, and never signals it.
+   * Whether its sessions live in that very process, so that their threads are unloaded together or not at all. If not, it is
+   * a wrapper that starts processes for each session.
    */
-  readonly kept?: () => ProcessTree | undefined
+  readonly isGroup: boolean
+  /** Whether it may be started ahead of a wake. Not if a change to what it reads at its start could go unseen. */
+  readonly mayBeSpare: Effect.Effect<boolean>
 }
 
 /** Drives one kind of agent. */
@@ -197,11 +186,8 @@ export interface Adapter {
     session: Session,
     env: Env,
   ) => Effect.Effect<{ readonly checkpoint: unknown; readonly note: string } | undefined, AdapterError>
-  /**
-   * The tree that the session's connection joins, if not a new one. Connections that share a tree are unloaded together
-   * or not at all.
-   */
-  readonly join?: (session: Session, env: Env) => Effect.Effect<ProcessTree | undefined>
+  /** With it, each connection is bound to the one shared process, and `launch` and `spare` are not used. */
+  readonly shared?: Shared | undefined
   /**
    * Starts the agent, without waiting for it. Fail only if no process was started. The Scope closes after the receipt
    * is gathered, and must signal nothing.

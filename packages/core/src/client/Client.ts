@@ -15,7 +15,15 @@ import type { Event } from "../model/Event.ts"
 import * as TorporError from "../model/TorporError.ts"
 import * as Follow from "../protocol/Follow.ts"
 import type * as Offline from "./Offline.ts"
-import { type Api, checkSize, decodeParams, makeApi, type Method, type Params, type Result } from "../protocol/Protocol.ts"
+import {
+  type Api,
+  checkSize,
+  decodeParams,
+  makeApi,
+  type Method,
+  type Params,
+  type Result,
+} from "../protocol/Protocol.ts"
 import * as Remote from "../protocol/Remote.ts"
 
 type Attempt<A> = Effect.Effect<A, TorporError.TorporError>

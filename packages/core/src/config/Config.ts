@@ -3,14 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as SubscriptionRef from "effect/SubscriptionRef"
+import { Mode } from "../model/View.ts"
 
 const withDefault = <S extends Schema.Top>(schema: S, value: S["Encoded"], description: string) =>
   Schema.withDecodingDefaultKey<S>(Effect.succeed(value))(schema).annotateKey({ description, default: value })
 
 const Millis = Schema.Int.check(Schema.isBetween({ minimum: 100, maximum: 2 ** 31 - 1 }))
 
-export const Mode = Schema.Literals(["off", "observe", "enforce"])
-export type Mode = typeof Mode.Type
+export { Mode }
 
 export const IdleUnload = Schema.Struct({
   mode: withDefault(Mode, "off", "off unloads nothing, observe reports what would go, enforce unloads."),

@@ -12,7 +12,7 @@ import { isAlive, liveHosts } from "./Lookup.ts"
 export interface Enrolment {
   readonly id: string
   /** Records a tree that belongs to no one thread, so that `ps` shows it. Call it again when its agent has started. */
-  readonly own: (tree: ProcessTree.ProcessTree) => Effect.Effect<void, TorporError.TorporError>
+  readonly record: (tree: ProcessTree.ProcessTree) => Effect.Effect<void, TorporError.TorporError>
 }
 
 /** Enrols a host until the Scope closes. Of two daemons that start at once, one fails here. */
@@ -48,7 +48,7 @@ export const make: (
 
     return {
       id: record.id,
-      own: Effect.fnUntraced(function* (tree) {
+      record: Effect.fnUntraced(function* (tree) {
         for (const old of trees) {
           if (old !== tree && old.lineage().agents.length > 0 && !(yield* hasProcesses(old))) trees.delete(old)
         }

@@ -10,37 +10,33 @@ import * as Metric from "effect/Metric"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as SubscriptionRef from "effect/SubscriptionRef"
-import { MemoryScope } from "@torpor/memory/MemoryScope"
 import { PressureMonitor } from "@torpor/memory/PressureMonitor"
 import { Adapters } from "../adapter/Adapter.ts"
 import { Config } from "../config/Config.ts"
-import { settingsOf } from "../idle/Eligibility.ts"
-import { make as makeReclaimer } from "../idle/Reclaimer.ts"
-import { ProcessTable } from "../process/ProcessTable.ts"
+import * as Reclaimer from "../idle/Reclaimer.ts"
+import type { Env } from "../model/Thread.ts"
+import type { Attempt, TorporError } from "../model/TorporError.ts"
+import type { HostKind } from "../model/View.ts"
+import * as Owner from "../process/Owner.ts"
+import type { ProcessTable } from "../process/ProcessTable.ts"
 import { type Api, decodeParams, makeApi } from "../protocol/Protocol.ts"
 import { Store } from "../store/Store.ts"
 import type { Actor } from "../thread/Actor.ts"
-import { isSettled } from "../thread/Machine.ts"
-import type { Env } from "../model/Thread.ts"
-import type * as TorporError from "../model/TorporError.ts"
-import * as Closes from "./Unloading.ts"
-import * as Enrolment from "./Enrolment.ts"
 import * as Environment from "../thread/Environment.ts"
+import * as Metrics from "../thread/Metrics.ts"
+import type { Services } from "../thread/Services.ts"
+import { isSettled } from "../thread/State.ts"
+import * as Enrolment from "./Enrolment.ts"
 import * as Followers from "./Followers.ts"
 import * as Inspect from "./Inspect.ts"
 import { liveHosts } from "./Lookup.ts"
-import * as Metrics from "../thread/Metrics.ts"
 import * as Reader from "./Reader.ts"
-import { refuseIfStopping } from "./Quarantine.ts"
 import { recover } from "./Recovery.ts"
 import * as Registry from "./Registry.ts"
 import { revoke } from "./Revoke.ts"
-import type { Reclaimer, Runtime } from "./Runtime.ts"
 import { start } from "./Start.ts"
 import * as Turns from "./Turns.ts"
-import type { HostKind } from "../model/View.ts"
-
-type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
+import * as Unloading from "./Unloading.ts"
 
 /** One running instance of the runtime. Closing its Layer closes every connection gracefully, and kills nothing. */
 export class Host extends Context.Service<
@@ -53,8 +49,8 @@ export class Host extends Context.Service<
     /** Loads the thread for a user's request that is no message, and keeps it loaded until the Scope closes. */
     readonly wake: (request: { thread: string; cause: string; env?: Env }) => Attempt<void, Scope.Scope>
     readonly switchEnvironment: Environment.Environment["switch"]
-    /** Records processes that an adapter keeps for no one thread. */
-    readonly own: Enrolment.Enrolment["own"]
+    /** The host's agent processes. A relay joins a shared one through it, for a request that concerns no thread. */
+    readonly owner: Owner.Owner
     /** For how many milliseconds the host has held no thread. */
     readonly vacantFor: Effect.Effect<number>
     /** Completes when `stop` has closed everything. */
@@ -70,67 +66,49 @@ export interface Options {
   readonly env?: Env
 }
 
-export type Requirements = Adapters | Config | Store | ProcessTable | FileSystem | MemoryScope | PressureMonitor
-
-const hold = (actor: Actor, kind: "history-read" | "request", detail: string) => {
-  const blocker = { kind, detail, since: actor.runtime.now() }
-  return Effect.acquireRelease(
-    Effect.sync(() => actor.holds.add(blocker)),
-    () => Effect.sync(() => actor.holds.delete(blocker) && actor.runtime.onChange()),
-  )
-}
+export type Requirements = Adapters | Config | Store | ProcessTable | FileSystem | PressureMonitor
 
 export const make: (options?: Options) => Attempt<Host["Service"], Requirements | Scope.Scope> = Effect.fnUntraced(
   function* (options: Options = {}) {
     const { kind = "embedded", socket = null } = options
     const store = yield* Store
-    const table = yield* ProcessTable
-    const config = yield* Config
+    const configRef = yield* Config
     const fs = yield* FileSystem
     const monitor = yield* PressureMonitor
-    const clock = yield* Clock.Clock
+    const time = yield* Clock.Clock
     const enrolment = yield* Enrolment.make({ kind, socket })
+    const owner = yield* Owner.make(enrolment.record)
     const fork = yield* FiberSet.makeRuntime()
 
-    const elapsed = () => Number(clock.monotonicTimeNanosUnsafe() / 1000n) / 1000
-    const now = () => clock.currentTimeMillisUnsafe()
-    const followers = Followers.make((id) => registry.get(id) !== undefined)
+    const actors = new Map<string, Actor>()
+    const followers = Followers.make((id) => actors.has(id))
     const stopped = Deferred.makeUnsafe<void>()
-    let stopping = false
+    let isStopping = false
     let staleCallbacks = 0
-    let changedAt = elapsed()
 
-    const runtime: Runtime = {
-      hostId: enrolment.id,
-      store,
-      table,
+    const clock = {
+      now: () => time.currentTimeMillisUnsafe(),
+      elapsed: () => Number(time.monotonicTimeNanosUnsafe() / 1000n) / 1000,
+    }
+    const config = () => SubscriptionRef.getUnsafe(configRef)
+    const settings = () => config().executionConnections.idleUnload
+    const common = { store, owner, actors, clock, settings, isStopping: () => isStopping }
+    const reclaimer = yield* Reclaimer.make({ ...common, config, fork })
+    const services: Services = {
+      ...common,
+      reclaimer,
       adapters: yield* Adapters,
-      memory: yield* MemoryScope,
-      checkMemory: monitor.scheduleCheck,
-      fork,
-      config: () => SubscriptionRef.getUnsafe(config),
-      now,
-      elapsed,
+      environment: Environment.make(options.env, clock.now, reclaimer.onChange),
       isDirectory: (path) =>
         Effect.match(fs.stat(path), { onSuccess: (_) => _.type === "Directory", onFailure: () => false }),
-      environment: Environment.make(options.env, now, () => runtime.onChange()),
-      reclaimer: () => reclaimer,
-      groupOf: (actor) => registry.groupOf(actor),
-      isStopping: () => stopping,
       onEvents: followers.notify,
-      onChange: () => {
-        changedAt = elapsed()
-        reclaimer.poke()
-      },
       onStale: () => {
         staleCallbacks++
         fork(Metric.update(Metrics.staleCallbacks, 1))
       },
     }
-    const registry = Registry.make(runtime)
-    const reclaimer: Reclaimer = yield* makeReclaimer(runtime, registry, enrolment.own)
+    const lease = Registry.make({ hostId: enrolment.id, services, actors, fork })
 
-    const lease = (thread: string) => Effect.andThen(refuseIfStopping(runtime), registry.lease(thread))
     /** A command runs to its end on the host's own fiber, so a caller that leaves never leaves it half done. */
     const command =
       <P extends { readonly thread: string }, A>(run: (actor: Actor, params: P) => Attempt<A>) =>
@@ -141,33 +119,30 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const done = Effect.as(null)
 
     const figures = Effect.map(monitor.level, (pressure) => ({ kind, pressure, staleCallbacks }))
-    const inspect = Inspect.make(runtime, registry, figures)
-    const reader = Reader.make(store, table, {
+    const inspect = Inspect.make(services, reclaimer, figures)
+    const reader = Reader.make(store, owner.table, {
       hostId: enrolment.id,
       inspect,
-      held: (id) => registry.get(id)?.thread,
-      unsaved: (id, after) => registry.get(id)?.journal.unsaved(after),
+      held: (id) => actors.get(id)?.snapshot().thread,
+      unsaved: (id, after) => actors.get(id)?.unsavedEvents(after),
       orWait: followers.orWait,
-      reading: (id, read) => {
-        const actor = registry.get(id)
-        return actor
-          ? Effect.scoped(Effect.andThen(hold(actor, "history-read", "its history is being read"), read))
-          : read
-      },
+      reading: (id, read) =>
+        Effect.scoped(
+          Effect.andThen(actors.get(id)?.hold("history-read", "its history is being read") ?? Effect.void, read),
+        ),
     })
 
     const closeAll = (force: boolean) =>
       Effect.suspend(() => {
-        stopping = true
-        const close = (actor: Actor) => Effect.ignore(Closes.closeNow(actor, { reason: "shutdown", force }))
-        return Effect.all([...registry.all().map(close), reclaimer.spares.close], {
-          concurrency: "unbounded",
-          discard: true,
-        })
+        isStopping = true
+        const close = (actor: Actor) =>
+          Effect.ignore(Unloading.closeNow(actor, { reason: "shutdown", force }), { log: "Debug" })
+        const closes = [...Array.from(actors.values(), close), reclaimer.spares.close]
+        return Effect.all(closes, { concurrency: "unbounded", discard: true })
       })
 
     const stop: Api["stop"] = Effect.fnUntraced(function* ({ wait = false, force = false }) {
-      const refuseIfWorking = Closes.refuseIfWorking(registry)
+      const refuseIfWorking = Unloading.refuseIfWorking(actors)
       if (!force) yield* wait ? Effect.retry(refuseIfWorking, Schedule.spaced(500)) : refuseIfWorking
       const closing = fork(closeAll(force))
       // One turn later, so that the answer is on its way before a daemon exits.
@@ -180,45 +155,44 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       ...reader,
       inspect,
       stop,
-      start: (params) => start(runtime, fs, params),
+      start: (params) => start(services, fs, params),
       send: command(Turns.send),
-      cancel: command((actor, { messageId }) => Turns.cancel(actor, messageId)),
-      answer: command(Turns.answer),
+      cancel: command((actor, { messageId }) => actor.ask({ _tag: "Cancel", messageId })),
+      answer: command((actor, { requestId, answer }) => actor.ask({ _tag: "Answer", requestId, answer })),
       set: command((actor, { settings }) => done(Turns.set(actor, settings))),
-      pin: command((actor, { pinned }) => done(actor.call(actor.save({ pinned })))),
-      unload: command((actor, params) => Closes.unload(actor, params)),
-      remove: command((actor, params) => done(Closes.remove(actor, params))),
+      pin: command((actor, { pinned }) => done(actor.ask({ _tag: "Amend", change: { pinned } }))),
+      unload: command((actor, params) => Unloading.unload(actor, params)),
+      remove: command((actor, params) => done(Unloading.remove(actor, params))),
       recover: command((actor, params) => done(recover(actor, params))),
       revoke: command(revoke),
     }
 
     // What a dead host held gets its crash receipt now, and not only at the next message.
-    const living = new Set((yield* liveHosts(store, table)).map(({ id }) => id))
-    for (const { id, owner } of yield* store.inUse) {
-      if (owner !== null && !living.has(owner)) fork(Effect.ignore(Effect.scoped(registry.lease(id))))
+    const living = new Set((yield* liveHosts(store, owner.table)).map(({ id }) => id))
+    for (const thread of yield* store.inUse) {
+      if (thread.owner === null || living.has(thread.owner)) continue
+      fork(Effect.ignore(Effect.scoped(lease(thread.id)), { log: "Debug" }))
     }
 
     // What has not closed by then is left as a dead host leaves it, for the next host to check.
-    yield* Effect.addFinalizer(() => Effect.timeoutOption(closeAll(false), settingsOf(runtime).closeTimeoutMs + 1000))
+    yield* Effect.addFinalizer(() => Effect.timeoutOption(closeAll(false), settings().closeTimeoutMs + 1000))
 
     return Host.of({
       ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
       attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.until(isSettled)),
-      alias: command((actor, { editorId }) => actor.call(actor.save({ editorId }))),
+      alias: command((actor, { editorId }) => actor.ask({ _tag: "Amend", change: { editorId } })),
       wake: Effect.fnUntraced(function* ({ thread, cause, env }) {
         const actor = yield* lease(thread)
-        yield* hold(actor, "request", cause)
+        yield* actor.hold("request", cause)
         yield* Fiber.join(fork(Turns.wake(actor, cause, env)))
       }),
-      switchEnvironment: runtime.environment.switch,
-      own: enrolment.own,
-      vacantFor: Effect.sync(() =>
-        registry.all().length + reclaimer.spares.all().length > 0 ? 0 : elapsed() - changedAt,
-      ),
+      switchEnvironment: services.environment.switch,
+      owner,
+      vacantFor: reclaimer.vacantFor,
       stopped: Deferred.await(stopped),
     })
   },
 )
 
-export const layer = (options?: Options): Layer.Layer<Host, TorporError.TorporError, Requirements> =>
+export const layer = (options?: Options): Layer.Layer<Host, TorporError, Requirements> =>
   Layer.effect(Host, make(options))

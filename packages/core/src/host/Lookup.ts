@@ -1,31 +1,10 @@
-/** Questions to the store that hosts and readers both ask. */
+/** Which of the store's hosts are alive. */
 import { connect } from "node:net"
 import * as Effect from "effect/Effect"
+import type * as TorporError from "../model/TorporError.ts"
 import type { ProcessTable } from "../process/ProcessTable.ts"
 import { hasCode } from "../process/System.ts"
-import type { HostRecord, Store, Turn } from "../store/Store.ts"
-import type { Message } from "../model/Event.ts"
-import type { Thread, ThreadId } from "../model/Thread.ts"
-import * as TorporError from "../model/TorporError.ts"
-
-/** The thread with that name, that id, or an id that begins so. */
-export const find = (store: Store["Service"], ref: string): Effect.Effect<Thread, TorporError.TorporError> =>
-  Effect.flatMap(store.find(ref), ([thread, other]) => {
-    if (thread === undefined) return TorporError.make({ _tag: "NoSuchThread", thread: ref })
-    if (other === undefined) return Effect.succeed(thread)
-    return TorporError.invalid(`"${ref}" begins several ids, such as ${thread.id} and ${other.id}. Give more of it.`)
-  })
-
-export const messageOf = (
-  store: Store["Service"],
-  id: ThreadId,
-  turn: Turn,
-): Effect.Effect<Message, TorporError.TorporError> =>
-  Effect.flatMap(store.events(id, turn.seq - 1, 0), ([event]) =>
-    event?.type === "message"
-      ? Effect.succeed(event)
-      : TorporError.invalid(`"${turn.id}" is the id of a turn that the agent began. Use another message id.`),
-  )
+import type { HostRecord, Store } from "../store/Store.ts"
 
 export type Whereabouts = Pick<HostRecord, "bootId" | "pid" | "start" | "socket">
 

@@ -1,34 +1,19 @@
 /** What every command does about a thread that is quarantined, or that a dead host has left. */
 import * as Effect from "effect/Effect"
+import type { Attempt } from "../model/TorporError.ts"
 import type { Actor } from "../thread/Actor.ts"
 import type { Plan } from "../thread/Closing.ts"
-import { isSettled } from "../thread/Machine.ts"
-import * as TorporError from "../model/TorporError.ts"
-import type { Runtime } from "./Runtime.ts"
-
-type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
+import { isSettled } from "../thread/State.ts"
+import * as Verify from "../thread/Verify.ts"
 
 export const refuseIfQuarantined = (actor: Actor): Attempt<void> =>
-  Effect.suspend(() => {
-    const { name, quarantine } = actor.thread
-    return quarantine === null
-      ? Effect.void
-      : TorporError.make({ _tag: "Quarantined", thread: name, detail: quarantine.detail })
-  })
-
-export const refuseIfStopping = (runtime: Runtime): Attempt<void> =>
-  Effect.suspend(() => (runtime.isStopping() ? TorporError.gone("The host is stopping.") : Effect.void))
-
-/** Asked on the actor's fiber, just before anything that would start an agent. */
-export const refuseUnlessOpen = (actor: Actor): Attempt<void> =>
-  Effect.andThen(refuseIfStopping(actor.runtime), refuseIfQuarantined(actor))
+  Effect.suspend(() => Verify.refuseIfQuarantined(actor.snapshot().thread))
 
 /** Gathers a quarantined thread's evidence again. For any other thread it only waits until it is settled. */
 export const regather = (actor: Actor, plan: Omit<Plan, "reason">): Attempt<void> =>
   Effect.suspend(() => {
-    const reason = actor.thread.quarantine?.afterCrash && !plan.force && !plan.fresh ? "crash" : "recover"
-    const begin = actor.call(actor.step({ _tag: "Recover", plan: { ...plan, reason } }), isSettled)
-    return Effect.andThen(begin, actor.until(isSettled))
+    const reason = actor.snapshot().thread.quarantine?.afterCrash && !plan.force && !plan.fresh ? "crash" : "recover"
+    return Effect.andThen(actor.ask({ _tag: "Recover", plan: { ...plan, reason } }), actor.until(isSettled))
   })
 
 /**
@@ -37,20 +22,14 @@ export const regather = (actor: Actor, plan: Omit<Plan, "reason">): Attempt<void
  */
 export const checkAfterCrash = (actor: Actor): Attempt<void> =>
   Effect.suspend(() => {
-    if (actor.state.phase === "quarantined")
-      return actor.thread.quarantine?.afterCrash ? regather(actor, {}) : Effect.void
-    const isCrashing = () => actor.link === undefined && ["loaded", "unloading"].includes(actor.state.phase)
-    return isCrashing() ? actor.until(() => !isCrashing()) : Effect.void
+    const { phase, link, thread } = actor.snapshot()
+    if (phase._tag === "Quarantined" && thread.quarantine?.afterCrash) return regather(actor, {})
+    return phase._tag === "Closing" && link === undefined ? actor.until(({ _tag }) => _tag !== "Closing") : Effect.void
   })
 
 /** Under `--force`, an agent that hangs while it starts or leaves is ended, so that the thread can settle. */
 export const unstick = (actor: Actor): Effect.Effect<void> =>
-  Effect.suspend(() => {
-    if (isSettled(actor.state)) return Effect.void
-    return Effect.ignore(
-      Effect.timeoutOrElse(actor.until(isSettled), {
-        duration: 1000,
-        orElse: () => actor.link?.tree.end("agents") ?? Effect.void,
-      }),
-    )
-  })
+  Effect.timeoutOrElse(actor.until(isSettled), {
+    duration: 1000,
+    orElse: () => actor.snapshot().link?.tree.end("agents") ?? Effect.void,
+  }).pipe(Effect.ignore({ log: "Debug" }))

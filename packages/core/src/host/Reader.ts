@@ -1,7 +1,8 @@
 /** Everything that only reads. It needs the store and the process table, and no host: it cannot wake a thread. */
 import * as Effect from "effect/Effect"
 import type { Blocker } from "../model/Blocker.ts"
-import * as Lineage from "../process/Census.ts"
+import type { Lineage } from "../model/Lineage.ts"
+import * as Census from "../process/Census.ts"
 import type { Process, ProcessTable } from "../process/ProcessTable.ts"
 import type { Api, Result } from "../protocol/Protocol.ts"
 import * as Remote from "../protocol/Remote.ts"
@@ -9,7 +10,8 @@ import type { HostRecord, Listed, Store } from "../store/Store.ts"
 import type { Event } from "../model/Event.ts"
 import { settingNames, type Thread, type ThreadId } from "../model/Thread.ts"
 import type { TorporError } from "../model/TorporError.ts"
-import { find, liveHosts } from "./Lookup.ts"
+import { find } from "../store/Lookup.ts"
+import { liveHosts } from "./Lookup.ts"
 import type { Inspection, ThreadView } from "../model/View.ts"
 
 export type Reader = Pick<Api, "read" | "get" | "list" | "receipts">
@@ -68,10 +70,10 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
       since === Infinity ? undefined : yield* Effect.orElseSucceed(table.snapshot(since), () => undefined)
 
     const sharers = new Map<Process, number>()
-    const processesOf = (lineages: ReadonlyArray<Lineage.Lineage>) =>
+    const processesOf = (lineages: ReadonlyArray<Lineage>) =>
       lineages.flatMap((lineage) => {
         if (snapshot === undefined) return []
-        const census = Lineage.census(lineage, snapshot)
+        const census = Census.take(lineage, snapshot)
         return roles.flatMap(([key, role]) => census[key].map((process) => ({ process, role })))
       })
     const owned = new Map(threads.map((thread) => [thread.id, processesOf(lineagesOf(thread))]))

@@ -1,46 +1,53 @@
 /** The ways out of quarantine and of a refused resume. */
 import * as Effect from "effect/Effect"
-import * as Verdict from "../thread/Verdict.ts"
+import type { Env, Thread } from "../model/Thread.ts"
+import type { Attempt } from "../model/TorporError.ts"
 import type { Params } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
-import { admit, explained, identify } from "../thread/Load.ts"
-import { isSettled } from "../thread/Machine.ts"
+import { explained } from "../thread/Calls.ts"
+import { admit, identify } from "../thread/Load.ts"
 import * as Reminder from "../thread/Reminder.ts"
-import type { Env, Thread } from "../model/Thread.ts"
+import { hasNoAgent, isLoaded } from "../thread/State.ts"
+import * as Verdict from "../thread/Verdict.ts"
 import * as Verify from "../thread/Verify.ts"
-import * as TorporError from "../model/TorporError.ts"
-import * as Closes from "./Unloading.ts"
-import { refuseIfQuarantined, refuseUnlessOpen, regather, unstick } from "./Quarantine.ts"
-
-type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
+import { refuseIfQuarantined, regather, unstick } from "./Quarantine.ts"
+import * as Unloading from "./Unloading.ts"
 
 export const FRESH_START = "A new native session starts here. The agent remembers nothing that came before."
 
+const noSession: Partial<Thread> = {
+  nativeSessionId: null,
+  prompted: false,
+  checkpoint: null,
+  rules: [],
+  reliance: Reminder.nothing,
+}
+
 /** Gives up what the agent has lost, such as the end of its history, and writes down what that is. */
 const acceptLosses = Effect.fnUntraced(function* (actor: Actor, env: Env | undefined, force: boolean | undefined) {
-  const { runtime } = actor
+  const { adapters, environment } = actor.services
   const holdsUnsaved = (yield* Verdict.inspect(actor)).some(({ kind }) => kind === "unsaved")
-  if (actor.state.phase === "loaded" && (holdsUnsaved || force)) {
+  if (isLoaded(actor.snapshot().phase) && (holdsUnsaved || force)) {
     // The receipt falls short for the very loss that is about to be accepted.
     yield* Effect.catchIf(
-      force ? Closes.unload(actor, { force }) : Closes.unloadIfSafe(actor, "recover"),
+      force ? Unloading.unload(actor, { force }) : Unloading.unloadIfSafe(actor, "recover"),
       ({ reason }) => reason._tag === "Quarantined",
       () => Effect.void,
     )
   }
 
-  const isGone = () =>
-    actor.state.phase === "unloaded" || (actor.state.phase === "quarantined" && actor.lastReceipt?.processes === true)
-  const session = Verify.sessionOf(actor.thread)
-  const { accept } = yield* runtime.adapters.get(actor.thread.agent)
-  if (accept === undefined || session.resume === null || !isGone()) return
-  const accepted = yield* explained(actor, accept(session, env ?? runtime.environment.current()))
+  const { thread, phase, lastReceipt } = actor.snapshot()
+  const session = Verify.sessionOf(thread)
+  const { accept } = yield* adapters.get(thread.agent)
+  if (accept === undefined || session.resume === null || !hasNoAgent(phase, lastReceipt)) return
+  const accepted = yield* explained(actor, accept(session, env ?? environment.current()))
   if (accepted === undefined) return
-
-  const { checkpoint, note } = accepted
-  yield* actor.call(
-    Effect.suspend(() => (isGone() ? actor.save({ checkpoint }, { type: "note", text: note }) : Closes.woken(actor))),
-  )
+  yield* actor.ask({
+    _tag: "Amend",
+    change: { checkpoint: accepted.checkpoint },
+    note: accepted.note,
+    needsNoAgent: true,
+  })
   yield* regather(actor, {})
 })
 
@@ -54,23 +61,16 @@ export const recover: (actor: Actor, params: Params<"recover">) => Attempt<void>
   yield* refuseIfQuarantined(actor)
 
   const identity = accept ? yield* identify(actor, env) : undefined
-  const replaces = fresh || (identity !== undefined && Verify.checkIdentity(actor.thread, identity) !== undefined)
-  if (replaces || force) yield* Closes.unload(actor, { force })
+  const hasMoved = identity !== undefined && Verify.checkIdentity(actor.snapshot().thread, identity) !== undefined
+  const needsNoAgent = fresh === true || hasMoved
+  if (needsNoAgent || force) yield* Unloading.unload(actor, { force })
 
-  const rewrite = Effect.suspend(() => {
-    const { thread } = actor
-    if (replaces && actor.state.phase !== "unloaded") return Closes.woken(actor)
-    const adopted: Partial<Thread> = identity ? { identity, offered: {}, ...Verify.adopt(thread, thread.offered) } : {}
-    if (!fresh) return actor.save(adopted)
-    return actor.save(
-      { ...adopted, nativeSessionId: null, prompted: false, checkpoint: null, rules: [], reliance: Reminder.nothing },
-      { type: "note", text: FRESH_START },
-    )
-  })
-  if (accept || fresh) yield* actor.call(rewrite, isSettled)
+  const { thread } = actor.snapshot()
+  const adopted = identity && { identity, offered: {}, ...Verify.adopt(thread, thread.offered) }
+  if (fresh) yield* actor.ask({ _tag: "Amend", change: { ...adopted, ...noSession }, note: FRESH_START, needsNoAgent })
+  else if (adopted) yield* actor.ask({ _tag: "Amend", change: adopted, needsNoAgent })
 
-  if (actor.state.queue.length === 0) return
+  if (actor.snapshot().queue.length === 0) return
   yield* admit(actor, env)
-  actor.env = env
-  yield* actor.call(Effect.andThen(refuseUnlessOpen(actor), actor.step({ _tag: "Wake" })))
+  yield* actor.ask({ _tag: "Wake", env })
 })

@@ -6,7 +6,7 @@ import type { Params, Result } from "../protocol/Protocol.ts"
 import * as Reminder from "../thread/Reminder.ts"
 import { type Thread, ThreadId } from "../model/Thread.ts"
 import { invalid, type TorporError } from "../model/TorporError.ts"
-import type { Runtime } from "./Runtime.ts"
+import type { Services } from "../thread/Services.ts"
 
 /** A shorter prefix of an id is too likely to be somebody's idea of a new name. */
 const SURE_PREFIX = 6
@@ -44,18 +44,21 @@ const folderName = (cwd: string): string =>
 
 /** Finds or creates a thread. A folder is recorded by its real path, as agents record it. */
 export const start: (
-  runtime: Runtime,
+  services: Services,
   fs: FileSystem,
   params: Params<"start">,
-) => Effect.Effect<Result<"start">, TorporError> = Effect.fnUntraced(function* (runtime, fs, params) {
-  const { store } = runtime
+) => Effect.Effect<Result<"start">, TorporError> = Effect.fnUntraced(function* (
+  { store, adapters, clock, isDirectory },
+  fs,
+  params,
+) {
   const { name, settings = {}, another = false, nativeSessionId = null } = params
   const agent = params.agent ?? params.defaults?.agent
   const folder = Effect.gen(function* () {
     const cwd = params.cwd ?? params.defaults?.cwd
     if (cwd === undefined) return yield* invalid("A new thread needs a folder: give `cwd`.")
     if (!isAbsolute(cwd)) return yield* invalid(`The folder ${cwd} must be an absolute path: the host has its own.`)
-    if (!(yield* runtime.isDirectory(cwd))) return yield* invalid(`The folder ${cwd} does not exist.`)
+    if (!(yield* isDirectory(cwd))) return yield* invalid(`The folder ${cwd} does not exist.`)
     return yield* Effect.mapError(fs.realPath(cwd), ({ message }) => invalid(`The folder ${cwd}: ${message}`))
   })
 
@@ -87,7 +90,7 @@ export const start: (
       return yield* invalid(`The native session ${nativeSessionId} is that of thread "${holder.name}" already.`)
     }
     if (agent === undefined) return yield* invalid("A new thread needs an agent: give `agent`.")
-    yield* runtime.adapters.get(agent)
+    yield* adapters.get(agent)
     const cwd = yield* folder
     const thread = newThread({
       name: name ?? `${folderName(cwd)}${attempt === 1 ? "" : `-${attempt < 10 ? attempt : randomUUID().slice(0, 6)}`}`,
@@ -97,7 +100,7 @@ export const start: (
       agent,
       cwd,
       requested: settings,
-      createdAt: runtime.now(),
+      createdAt: clock.now(),
     })
     if (yield* store.create(thread)) return { id: thread.id, name: thread.name, created: true }
   }

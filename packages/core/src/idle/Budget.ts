@@ -1,15 +1,17 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
-import type { Runtime } from "../host/Runtime.ts"
 import type { HostView } from "../model/View.ts"
 import { members } from "../process/Census.ts"
 import type { Memory } from "../process/ProcessTable.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Actor } from "../thread/Actor.ts"
 import type { Alarm } from "./Alarm.ts"
-import * as Nominee from "./Eligibility.ts"
 import * as Verdict from "../thread/Verdict.ts"
+import type { Context } from "./Context.ts"
+import * as Eligibility from "./Eligibility.ts"
+import type { Spares } from "./Spares.ts"
+import { watchOf } from "./Watch.ts"
 
 /** Keeps the process trees of one host's connections within `memory.budget`. It never refuses a message. */
 export interface Budget {
@@ -37,50 +39,57 @@ export const toBytes = (budget: string, effectiveLimit: number): number => {
 const sum = (memories: Iterable<Memory>, field: keyof Memory): number =>
   [...memories].reduce((total, memory) => total + memory[field], 0)
 
-export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, effectiveLimit: number): Budget => {
+export const make = (context: Context, spares: Spares, alarm: Alarm, effectiveLimit: number): Budget => {
+  const { clock, settings, owner } = context
   const lock = Semaphore.makeUnsafe(1)
   let overBecause: string | null = null
 
   const limit = () => {
-    const { budget } = runtime.config().memory
+    const { budget } = context.config().memory
     return budget === null ? null : toBytes(budget, effectiveLimit)
   }
 
   const weigh = (tree: ProcessTree): Effect.Effect<readonly [ProcessTree, Memory]> =>
     tree.census.pipe(
-      Effect.flatMap((census) => Effect.forEach(members(census), runtime.table.memory, { concurrency: "unbounded" })),
+      Effect.flatMap((census) => Effect.forEach(members(census), owner.table.memory, { concurrency: "unbounded" })),
       Effect.orElseSucceed(() => []),
       Effect.map((all) => [tree, { proportional: sum(all, "proportional"), anonymous: sum(all, "anonymous") }]),
     )
 
+  const connections = () =>
+    [...context.actors.values()].flatMap((actor) => {
+      const { link, thread } = actor.snapshot()
+      return link === undefined ? [] : [{ actor, thread, tree: link.tree }]
+    })
+
   const measure = Effect.suspend(() => {
-    const trees = new Set(roster.all().flatMap(({ link }) => (link === undefined ? [] : [link.tree])))
-    for (const { tree } of runtime.reclaimer().spares.all()) trees.add(tree)
+    const trees = new Set([...connections(), ...spares.all().map(({ process }) => process)].map(({ tree }) => tree))
     return Effect.map(Effect.forEach(trees, weigh, { concurrency: "unbounded" }), (weights) => new Map(weights))
   })
 
   /** What one more connection adds: the executable is shared, so about the anonymous memory of the leanest like it. */
   const estimate = (weights: ReadonlyMap<ProcessTree, Memory>, agent: string | undefined): number => {
-    const sizes = roster.all().flatMap(({ link, thread }) => {
-      const weight = link !== undefined && thread.agent === agent ? weights.get(link.tree) : undefined
-      return weight === undefined || weight.anonymous === 0 ? [] : [weight.anonymous]
-    })
-    return sizes.length === 0 ? 0 : sizes.reduce((a, b) => Math.min(a, b))
+    const sizes = connections()
+      .filter(({ thread }) => thread.agent === agent)
+      .map(({ tree }) => weights.get(tree)?.anonymous ?? 0)
+      .filter((size) => size > 0)
+    return sizes.length === 0 ? 0 : Math.min(...sizes)
   }
 
   /** For how many more milliseconds it is the thread in use. */
-  const sparedFor = ({ watch }: Actor): number => {
-    const isLater = (other: Actor) => other.state.phase !== "unloaded" && other.watch.activeAt > watch.activeAt
-    const left = watch.activeAt + IN_USE_MS - runtime.elapsed()
-    return left <= 0 || roster.all().some(isLater) ? 0 : left
+  const sparedFor = (actor: Actor): number => {
+    const { activeAt } = watchOf(actor)
+    const isLater = (other: Actor) => other.snapshot().phase._tag !== "Unloaded" && watchOf(other).activeAt > activeAt
+    const left = activeAt + IN_USE_MS - clock.elapsed()
+    return left <= 0 || [...context.actors.values()].some(isLater) ? 0 : left
   }
 
   const explain = (): string => {
-    const reasons = roster.all().flatMap((actor) => {
-      const kinds = new Set<string>([...Verdict.known(actor), ...actor.watch.blockers].map(({ kind }) => kind))
+    const reasons = connections().flatMap(({ actor, thread }) => {
+      const kinds = new Set<string>([...Verdict.known(actor), ...Verdict.latest(actor)].map(({ kind }) => kind))
       if (!Verdict.isAllowlisted(actor)) kinds.add("not-allowlisted")
       if (kinds.size === 0 && sparedFor(actor) > 0) kinds.add("in use")
-      return actor.link === undefined || kinds.size === 0 ? [] : [`${actor.thread.name} (${[...kinds].join(", ")})`]
+      return kinds.size === 0 ? [] : [`${thread.name} (${[...kinds].join(", ")})`]
     })
     return `nothing safe is left to unload: ${reasons.join(", ")}`
   }
@@ -93,19 +102,18 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
     let spared = 0
     const fits = () => sum(weights.values(), "proportional") - spared <= wanted
 
-    const { spares } = runtime.reclaimer()
     while (!fits() && spares.all().length > 0) {
       yield* spares.trim(spares.all().length - 1)
       weights = yield* measure
     }
-    const { mode } = Nominee.settingsOf(runtime)
+    const { mode } = settings()
     if (mode === "off") return fits() ? null : "the mode is off"
-    for (const group of Nominee.idle(roster)) {
+    for (const group of Eligibility.idleGroups(context)) {
       const [actor] = group
-      const { link, watch } = actor
+      const { link } = actor.snapshot()
       if (link === undefined) continue
       if (fits()) {
-        for (const member of group) if (member.watch.candidate === "budget") member.watch.forget()
+        for (const watch of group.map(watchOf)) if (watch.candidate === "budget") watch.forget()
         continue
       }
 
@@ -113,15 +121,15 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
         alarm.ringIn(sparedFor(actor))
         continue
       }
-      if (Nominee.standing(group, runtime)._tag === "Ready") {
+      if (Eligibility.standing(context, group)._tag === "Ready") {
         // Shared pages shift to the survivors, so what was freed can only be known by measuring again.
-        if ((yield* Nominee.nominate(actor, roster, "budget"))._tag === "Closed") weights = yield* measure
-        runtime.onChange()
-        if (actor.link !== link) continue
+        if ((yield* Eligibility.nominate(context, group, "budget"))._tag === "Closed") weights = yield* measure
+        context.onChange()
+        if (actor.snapshot().link !== link) continue
       }
-      const standing = Nominee.standing(group, runtime)
-      if (standing._tag !== "Ready") alarm.ringIn(standing.at - runtime.elapsed())
-      if (watch.candidate !== null) spared += weights.get(link.tree)?.proportional ?? 0
+      const standing = Eligibility.standing(context, group)
+      if (standing._tag !== "Ready") alarm.ringIn(standing.at - clock.elapsed())
+      if (watchOf(actor).candidate !== null) spared += weights.get(link.tree)?.proportional ?? 0
       else if (standing._tag === "Pending") return null
     }
     if (!fits()) return explain()
@@ -144,8 +152,8 @@ export const make = (runtime: Runtime, roster: Nominee.Roster, alarm: Alarm, eff
     }),
     makeRoom: (agent) =>
       Effect.suspend(() => {
-        if (limit() === null || Nominee.settingsOf(runtime).mode !== "enforce") return Effect.void
-        return Effect.asVoid(Effect.timeoutOption(Fiber.await(runtime.fork(run(agent))), ROOM_WAIT_MS))
+        if (limit() === null || settings().mode !== "enforce") return Effect.void
+        return Effect.asVoid(Effect.timeoutOption(Fiber.await(context.fork(run(agent))), ROOM_WAIT_MS))
       }),
     hasRoom: Effect.fnUntraced(function* (agent) {
       const limitBytes = limit()

@@ -1,40 +1,26 @@
 /** The rules that every automatic unload follows, whichever trigger asks for it. */
 import * as Effect from "effect/Effect"
-import type { IdleUnload } from "../config/Config.ts"
-import type { Runtime } from "../host/Runtime.ts"
-import type { Actor } from "../thread/Actor.ts"
-import { attempt, type GroupOf, type Outcome } from "../thread/Attempt.ts"
+import { attempt, type Group, groupOf, type Outcome } from "../thread/Attempt.ts"
 import * as Verdict from "../thread/Verdict.ts"
-import type { Trigger } from "./Watch.ts"
-
-/** A host's actors, as the policies see them. */
-export interface Roster {
-  readonly all: () => ReadonlyArray<Actor>
-  readonly groupOf: GroupOf
-}
-
-export const settingsOf = (runtime: Runtime): IdleUnload => runtime.config().executionConnections.idleUnload
+import type { Context } from "./Context.ts"
+import { type Trigger, type Watch, watchOf } from "./Watch.ts"
 
 /** Agents look idle for a moment between two tasks, so nothing is unloaded until it has been silent for this long. */
-export const quietMs = (runtime: Runtime): number => Math.min(settingsOf(runtime).idleTimeoutMs, 500)
-
-export type Group = readonly [Actor, ...ReadonlyArray<Actor>]
+export const quietMs = ({ settings }: Context): number => Math.min(settings().idleTimeoutMs, 500)
 
 /**
  * The idle connections, with those that share an agent as one group. A group is as old as its youngest member, which leads
  * it. The one with the oldest real activity comes first.
  */
-export const idle = (roster: Roster): ReadonlyArray<Group> => {
-  const actors = roster
-    .all()
-    .filter(({ state }) => state.phase === "loaded" && state.turn === null)
-    .sort((a, b) => a.watch.activeAt - b.watch.activeAt)
-  const passed = new Set<Actor>()
-  return actors.flatMap((actor): ReadonlyArray<Group> => {
-    passed.add(actor)
-    const others = roster.groupOf(actor).slice(1)
-    return others.every((member) => passed.has(member)) ? [[actor, ...others]] : []
-  })
+export const idleGroups = ({ actors }: Context): ReadonlyArray<Group> => {
+  const idle = [...actors.values()]
+    .filter((actor) => actor.snapshot().phase._tag === "Loaded" && actor.snapshot().turn === null)
+    .map((actor) => ({ actor, activeAt: watchOf(actor).activeAt }))
+    .sort((a, b) => a.activeAt - b.activeAt)
+  const places = new Map(idle.map(({ actor }, place) => [actor, place]))
+  return idle
+    .map(({ actor }) => groupOf(actor))
+    .filter((group, place) => group.every((member) => (places.get(member) ?? Infinity) <= place))
 }
 
 export type Standing =
@@ -44,42 +30,49 @@ export type Standing =
   /** Passed over until then. With `Infinity`, until the host reports a change. */
   | { readonly _tag: "Blocked"; readonly at: number }
 
-export const standing = (group: ReadonlyArray<Actor>, runtime: Runtime): Standing => {
-  const now = runtime.elapsed()
-  const latest = (time: (member: Actor) => number) => group.reduce((max, _) => Math.max(max, time(_)), -Infinity)
-  if (group.some(({ watch }) => watch.attempting)) return { _tag: "Pending", at: Infinity }
+export const standing = (context: Context, group: Group): Standing => {
+  const now = context.clock.elapsed()
+  const watches = group.map(watchOf)
+  const latest = (time: (watch: Watch) => number) => Math.max(...watches.map(time))
+  if (watches.some(({ isAttempting }) => isAttempting)) return { _tag: "Pending", at: Infinity }
   if (group.some((member) => Verdict.known(member).length > 0 || !Verdict.isAllowlisted(member))) {
     return { _tag: "Blocked", at: Infinity }
   }
-  const retryAt = latest(({ watch }) => watch.retryAt)
-  if (retryAt > now) return { _tag: group.every(({ watch }) => watch.candidate) ? "Pending" : "Blocked", at: retryAt }
-  const quietAt = latest(({ watch }) => Math.max(watch.stirredAt, watch.activeAt)) + quietMs(runtime)
+  const retryAt = latest((watch) => watch.retryAt)
+  if (retryAt > now) return { _tag: watches.every(({ candidate }) => candidate) ? "Pending" : "Blocked", at: retryAt }
+  const quietAt = latest((watch) => Math.max(watch.lastMailAt, watch.activeAt)) + quietMs(context)
   return quietAt > now ? { _tag: "Pending", at: quietAt } : { _tag: "Ready" }
 }
 
 /**
- * Probes a connection and, in `enforce` mode, unloads it if it is safe. With no trigger, it only learns whether it is. It counts as under way from this call on, so
- * run the effect. What stays is asked again after a pause that doubles up to the timeout, within 2 to 30 seconds.
+ * Probes a group and, in `enforce` mode, unloads it if it is safe. With no trigger, it only learns whether it is. The attempt
+ * counts as under way from this call on, so run the effect. What stays is asked again after a pause that doubles up to the
+ * timeout, within 2 to 30 seconds.
  */
-export const nominate = (actor: Actor, roster: Roster, trigger: Trigger | null): Effect.Effect<Outcome> => {
-  const { runtime } = actor
-  const group = roster.groupOf(actor)
-  for (const { watch } of group) watch.attempting = true
-  const proceed = () => trigger !== null && settingsOf(runtime).mode === "enforce" && group.every(Verdict.isAllowlisted)
+export const nominate = (context: Context, group: Group, trigger: Trigger | null): Effect.Effect<Outcome> => {
+  const { settings, clock } = context
+  const setAttempting = (value: boolean) => group.forEach((member) => (watchOf(member).isAttempting = value))
+  const proceed = () =>
+    trigger !== null &&
+    settings().mode === "enforce" &&
+    group.every((member) => Verdict.isAllowlisted(member) && !watchOf(member).sawWork)
 
   const remember = (outcome: Outcome) => {
-    const longest = Math.min(Math.max(settingsOf(runtime).idleTimeoutMs, 2000), 30_000)
-    for (const { watch } of group) {
-      watch.candidate = outcome._tag === "Safe" ? trigger : null
+    const now = clock.elapsed()
+    if (outcome._tag === "Closed") return group.forEach((member) => watchOf(member).forget())
+    if (group.filter((member) => watchOf(member).noticeEndOfWork(Verdict.latest(member), now)).length > 0) return
+    const longestPause = Math.min(Math.max(settings().idleTimeoutMs, 2000), 30_000)
+    for (const watch of group.map(watchOf)) {
       watch.isSafe = outcome._tag === "Safe"
+      watch.candidate = watch.isSafe ? trigger : null
       if (watch.isSafe && trigger === null) continue
-      if (outcome._tag === "Closed") watch.forget()
-      else if (outcome._tag === "Disturbed") watch.stirredAt = runtime.elapsed()
-      else watch.retryAt = runtime.elapsed() + Math.min(quietMs(runtime) * 2 ** ++watch.failures, longest)
+      if (outcome._tag === "Disturbed") watch.lastMailAt = now
+      else watch.retryAt = now + Math.min(quietMs(context) * 2 ** ++watch.failures, longestPause)
     }
   }
-  return attempt(actor, roster.groupOf, trigger ?? "cap", proceed).pipe(
+  setAttempting(true)
+  return attempt(group[0], trigger ?? "cap", proceed).pipe(
     Effect.tap((outcome) => Effect.sync(() => remember(outcome))),
-    Effect.ensuring(Effect.sync(() => group.forEach(({ watch }) => (watch.attempting = false)))),
+    Effect.ensuring(Effect.sync(() => setAttempting(false))),
   )
 }

@@ -4,54 +4,69 @@ import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { PressureMonitor } from "@torpor/memory/PressureMonitor"
 import { Config } from "../config/Config.ts"
-import type { Enrolment } from "../host/Enrolment.ts"
-import type { Reclaimer, Runtime } from "../host/Runtime.ts"
+import type { HostView } from "../model/View.ts"
+import type * as Services from "../thread/Services.ts"
 import * as Alarm from "./Alarm.ts"
 import * as Budget from "./Budget.ts"
-import { quietMs, type Roster, settingsOf } from "./Eligibility.ts"
+import type { Context } from "./Context.ts"
+import { quietMs } from "./Eligibility.ts"
 import { sweep } from "./Policy.ts"
 import * as Spares from "./Spares.ts"
+import { watchOf } from "./Watch.ts"
+
+export interface Reclaimer extends Services.Reclaimer {
+  readonly spares: Spares.Spares
+  readonly budget: Effect.Effect<HostView["budget"]>
+  /** For how many milliseconds the host has held no thread and no spare. */
+  readonly vacantFor: Effect.Effect<number>
+}
 
 /** Starts all that gives memory back by itself: the idle policy, the budget, and the ending of spares. */
 export const make: (
-  runtime: Runtime,
-  roster: Roster,
-  own: Enrolment["own"],
-) => Effect.Effect<Reclaimer, never, Config | PressureMonitor | Scope.Scope> = Effect.fnUntraced(
-  function* (runtime, roster, own) {
-    const monitor = yield* PressureMonitor
-    const policyAlarm = Alarm.make(runtime.elapsed)
-    const budgetAlarm = Alarm.make(runtime.elapsed)
-    const budget = Budget.make(runtime, roster, budgetAlarm, monitor.limit)
-    const hasRoom = (agent: string) =>
-      Effect.zipWith(monitor.level, budget.hasRoom(agent), (level, fits) => level === "normal" && fits)
-    const spares = Spares.make(runtime, own, hasRoom)
-    const checkBudgetIn = (ms: number) => runtime.config().memory.budget !== null && budgetAlarm.ringIn(ms)
+  host: Omit<Context, "onChange">,
+) => Effect.Effect<Reclaimer, never, Config | PressureMonitor | Scope.Scope> = Effect.fnUntraced(function* (host) {
+  const { actors, clock, config, fork } = host
+  const monitor = yield* PressureMonitor
+  const policyAlarm = Alarm.make(clock.elapsed)
+  const budgetAlarm = Alarm.make(clock.elapsed)
+  const checkBudgetIn = (ms: number) => config().memory.budget !== null && budgetAlarm.ringIn(ms)
+  let changedAt = clock.elapsed()
 
-    const pass = Effect.suspend(() => {
-      sweep(runtime, roster, policyAlarm)
-      checkBudgetIn(0)
-      return monitor.scheduleCheck
-    })
-    const reconfigure = Effect.sync(() => {
-      for (const { watch } of roster.all()) watch.forget()
-      policyAlarm.ringIn(0)
-      runtime.fork(spares.trim(runtime.config().executionConnections.spares))
-    })
-    runtime.fork(policyAlarm.run(pass))
-    runtime.fork(budgetAlarm.run(budget.enforce))
-    runtime.fork(Stream.runForEach(SubscriptionRef.changes(yield* Config), () => reconfigure))
-    yield* monitor.onPressure("soft", Effect.andThen(spares.trim(0), runtime.store.shrink))
+  // Nothing that has just changed can be unloaded before it has been quiet, so one pass then serves all changes.
+  const onChange = () => {
+    changedAt = clock.elapsed()
+    if (host.settings().mode !== "off") policyAlarm.ringIn(quietMs(context))
+    checkBudgetIn(quietMs(context))
+  }
+  const context: Context = { ...host, onChange }
+  const spares: Spares.Spares = Spares.make(context, (agent) =>
+    Effect.zipWith(monitor.level, budget.hasRoom(agent), (level, fits) => level === "normal" && fits),
+  )
+  const budget = Budget.make(context, spares, budgetAlarm, monitor.limit)
 
-    return {
-      spares,
-      makeRoom: budget.makeRoom,
-      budget: budget.status,
-      // Nothing that has just changed can be unloaded before it has been quiet, so one pass then serves all changes.
-      poke: () => {
-        if (settingsOf(runtime).mode !== "off") policyAlarm.ringIn(quietMs(runtime))
-        checkBudgetIn(quietMs(runtime))
-      },
-    }
-  },
-)
+  const pass = Effect.suspend(() => {
+    sweep(context, policyAlarm)
+    checkBudgetIn(0)
+    return monitor.scheduleCheck
+  })
+  const reconfigure = Effect.sync(() => {
+    for (const actor of actors.values()) watchOf(actor).forget()
+    policyAlarm.ringIn(0)
+    fork(spares.trim(config().executionConnections.spares))
+  })
+  fork(policyAlarm.run(pass))
+  fork(budgetAlarm.run(budget.enforce))
+  fork(Stream.runForEach(SubscriptionRef.changes(yield* Config), () => reconfigure))
+  yield* monitor.onPressure("soft", Effect.andThen(spares.trim(0), host.store.shrink))
+
+  return {
+    spares,
+    onChange,
+    startSpare: spares.startSpare,
+    takeSpare: spares.takeSpare,
+    makeRoom: budget.makeRoom,
+    budget: budget.status,
+    checkMemory: monitor.scheduleCheck,
+    vacantFor: Effect.sync(() => (actors.size + spares.all().length > 0 ? 0 : clock.elapsed() - changedAt)),
+  }
+})

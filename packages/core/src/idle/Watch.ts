@@ -1,48 +1,47 @@
+import { type Blocker, isWork } from "../model/Blocker.ts"
 import type { Inspection } from "../model/View.ts"
-import type { Blocker } from "../model/Blocker.ts"
+import type { Actor, Snapshot } from "../thread/Actor.ts"
 
 export type Trigger = NonNullable<Inspection["candidate"]>
 
 /** What the idle policy remembers of one thread. Its times are on the monotonic clock. */
 export class Watch {
   /** The last real activity. */
-  activeAt: number
+  activeAt = -Infinity
   /** The last mail of any kind. */
-  stirredAt: number
+  lastMailAt = -Infinity
   /** After a blocked attempt, the next one waits until then. */
   retryAt = -Infinity
   failures = 0
-  attempting = false
+  isAttempting = false
   candidate: Trigger | null = null
   /** Whether the latest probe found no blocker, with no mail since. */
   isSafe = false
-  /** The latest verdict. A blocker that is found again keeps its time. */
-  blockers: ReadonlyArray<Blocker> = []
-  /** Whether work was seen after the last activity, so that its end is activity too. */
+  /** Whether a probe saw work after the last activity. */
   sawWork = false
-  /** Why the agent refused the last close. */
-  objection: string | undefined
-  #mail = 0
+  #seen: Pick<Snapshot, "activeAt" | "mailCount"> | undefined
 
-  constructor(now: number) {
-    this.activeAt = this.stirredAt = now
+  /** Catches up with what has happened to the thread. */
+  update({ activeAt, lastMailAt, mailCount, objection }: Snapshot): this {
+    if (activeAt !== this.#seen?.activeAt) this.#markActive(activeAt)
+    if (mailCount !== this.#seen?.mailCount) {
+      this.lastMailAt = Math.max(this.lastMailAt, lastMailAt)
+      this.isSafe = false
+      // A refused close is mail too, and must not end its own back-off.
+      if (objection === undefined) this.retryAt = -Infinity
+    }
+    this.#seen = { activeAt, mailCount }
+    return this
   }
 
-  touch(now: number): void {
-    this.activeAt = now
-    this.sawWork = false
-    this.objection = undefined
-    this.forget()
-  }
-
-  /** Takes the count of mail handled so far. */
-  observe(mail: number, now: number): void {
-    if (mail === this.#mail) return
-    this.#mail = mail
-    this.stirredAt = now
-    this.isSafe = false
-    // A refused close is mail too, and must not end its own back-off.
-    if (this.objection === undefined) this.retryAt = -Infinity
+  /** A job ends without a word from the agent, so only a probe can tell. Returns whether one has, which counts as activity. */
+  noticeEndOfWork(verdict: ReadonlyArray<Blocker>, now: number): boolean {
+    if (verdict.some(({ kind }) => kind === "unknown")) return false
+    const isWorking = verdict.some(isWork)
+    const hasEnded = this.sawWork && !isWorking
+    if (hasEnded) this.#markActive(now)
+    this.sawWork = isWorking
+    return hasEnded
   }
 
   /** Drops what earlier attempts concluded. */
@@ -52,4 +51,19 @@ export class Watch {
     this.candidate = null
     this.isSafe = false
   }
+
+  #markActive(at: number): void {
+    this.activeAt = Math.max(this.activeAt, at)
+    this.sawWork = false
+    this.forget()
+  }
+}
+
+const watches = new WeakMap<Actor, Watch>()
+
+/** The thread's watch, up to date. */
+export const watchOf = (actor: Actor): Watch => {
+  const watch = watches.get(actor) ?? new Watch()
+  watches.set(actor, watch)
+  return watch.update(actor.snapshot())
 }

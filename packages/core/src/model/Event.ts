@@ -70,6 +70,8 @@ export type Draft = Event extends infer E ? (E extends unknown ? Omit<E, "seq" |
 
 export type Message = Extract<Draft, { type: "message" }>
 
+export const endsTool = ({ status }: Update): boolean => status === "completed" || status === "failed"
+
 export const submitted = (turn: string): Draft => ({ type: "turn", turn, state: "submitted" })
 
 export const text = (text: string): ReadonlyArray<Content> => [{ type: "text", text }]

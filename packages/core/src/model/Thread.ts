@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { Lineage } from "../process/Census.ts"
+import { Lineage } from "./Lineage.ts"
 
 export const ThreadId = Schema.String.pipe(Schema.brand("ThreadId"))
 export type ThreadId = typeof ThreadId.Type

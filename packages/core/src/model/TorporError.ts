@@ -1,3 +1,4 @@
+import type * as Effect from "effect/Effect"
 import { groupBy } from "effect/Array"
 import * as Schema from "effect/Schema"
 import { Blocker, command, remedy } from "./Blocker.ts"
@@ -89,3 +90,8 @@ export const invalid = (detail: string): TorporError => make({ _tag: "Invalid", 
 export const unavailable = (detail: string): TorporError => make({ _tag: "Unavailable", detail })
 
 export const gone = (detail: string): TorporError => make({ _tag: "Unavailable", detail, gone: true })
+
+export const stopping = (): TorporError => gone("The host is stopping.")
+
+/** An operation that can only fail in words for a user. */
+export type Attempt<A, R = never> = Effect.Effect<A, TorporError, R>

@@ -1,9 +1,11 @@
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
-import { Mode } from "../config/Config.ts"
 import { Blocker } from "./Blocker.ts"
 import { Request } from "./Event.ts"
 import { Thread } from "./Thread.ts"
+
+export const Mode = Schema.Literals(["off", "observe", "enforce"])
+export type Mode = typeof Mode.Type
 
 export const HostKind = Schema.Literals(["daemon", "editor", "embedded"])
 export type HostKind = typeof HostKind.Type

@@ -16,7 +16,7 @@ import { limitMarkOf } from "./ProcessTable.ts"
 import type { ProcessTree } from "./ProcessTree.ts"
 import type { Env } from "../model/Thread.ts"
 import * as Lines from "../wire/Lines.ts"
-import { AdapterError, type Evidence } from "../adapter/Adapter.ts"
+import { AdapterError, type Evidence } from "../model/AdapterError.ts"
 
 export interface Options extends Lines.Handlers {
   readonly command: ReadonlyArray<string>
@@ -39,6 +39,8 @@ export interface AgentProcess {
   /** Stops and restarts the reading of its output, for a reader that cannot keep up. */
   readonly pause: () => void
   readonly resume: () => void
+  /** Sends it SIGTERM, for an agent that takes that as a request to exit. Returns false if it has gone. */
+  readonly terminate: () => boolean
   /** The exit code, or the name of the signal that ended it. */
   readonly exit: Effect.Effect<number | string>
   /** Ready-made evidence for a connection's `close`. */
@@ -198,6 +200,7 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       // What an agent that has exited left in the pipe is little, and must be read before its end is told.
       pause: () => (Deferred.isDoneUnsafe(exit) ? undefined : void stdout.pause()),
       resume: () => void stdout.resume(),
+      terminate: () => child.kill("SIGTERM"),
       exit: Deferred.await(exit),
       close: {
         transport: Effect.callback<string>((resume) => {

@@ -1,30 +1,7 @@
-import * as Schema from "effect/Schema"
+/** Which live processes belong to a connection. */
+import type { Lineage, ProcessId } from "../model/Lineage.ts"
 import * as Kinds from "./Kinds.ts"
-import { limitMarkOf, type Process, ProcessId, type ProcessTable, type Snapshot } from "./ProcessTable.ts"
-
-/** What is stored so that any host, even after a crash, can tell which processes belong to a connection. */
-export const Lineage = Schema.Struct({
-  marker: Schema.String,
-  bootId: Schema.String,
-  machine: Schema.optionalKey(Schema.String),
-  /** Nothing that started before this time is ours. Times are on the process table's clock. */
-  since: Schema.Number,
-  /** When the first turn began. */
-  firstTurn: Schema.NullOr(Schema.Number),
-  /** The spans of time in which a server may have been used, in order. Without it, all the time since the first turn. */
-  uses: Schema.optionalKey(Schema.Array(Schema.Struct({ from: Schema.Number, to: Schema.NullOr(Schema.Number) }))),
-  /** Whether the agent's shell commands leave its process group. */
-  commandsLeaveGroup: Schema.optionalKey(Schema.Boolean),
-  /** The agent's process group, and the processes that are the agent itself. */
-  group: Schema.NullOr(Schema.Int),
-  agents: Schema.Array(ProcessId),
-  /** The servers that the adapter has named. */
-  servers: Schema.optionalKey(Schema.Array(ProcessId)),
-  /** What the last census found. These stay owned when they lose their parent and have no mark. */
-  helpers: Schema.Array(ProcessId),
-  others: Schema.Array(ProcessId),
-})
-export type Lineage = typeof Lineage.Type
+import { limitMarkOf, type Process, type ProcessTable, type Snapshot } from "./ProcessTable.ts"
 
 export interface Census {
   readonly agents: ReadonlyArray<Process>
@@ -71,7 +48,7 @@ export interface Circumstances {
  * A group id can be reused once the group is empty. So a group with no known member counts only for a host that has
  * attended the agent all along, and never for one that finds the lineage in the store.
  */
-export const census = (lineage: Lineage, snapshot: Snapshot, circumstances: Circumstances = {}): Census => {
+export const take = (lineage: Lineage, snapshot: Snapshot, circumstances: Circumstances = {}): Census => {
   const { isAttended = false, isClosing = false } = circumstances
   if (lineage.bootId !== snapshot.bootId) return nobody
   const alive = (ids: ReadonlyArray<ProcessId>): Set<Process> =>

@@ -1,5 +1,6 @@
 /** Sorts an agent's processes into helpers, jobs and detached ones. Only helpers are ever ended unasked, so in doubt it is a job. */
-import type { Census, Lineage } from "./Census.ts"
+import type { Lineage } from "../model/Lineage.ts"
+import type { Census } from "./Census.ts"
 import type { Process, Snapshot } from "./ProcessTable.ts"
 
 export interface Found {

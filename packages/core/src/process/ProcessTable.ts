@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
+import type { ProcessId } from "../model/Lineage.ts"
 
 /** The environment variable that marks every process of one connection. `MARKER=none` disowns a process. */
 export const MARKER = "TORPOR_CONNECTION"
@@ -13,9 +13,7 @@ export const MARKER = "TORPOR_CONNECTION"
 export const limitMarkOf = (marker: string): number =>
   (2 ** 50 + parseInt(marker.replaceAll("-", "").slice(0, 12), 16)) * 1024
 
-/** A pid alone can be reused; with its start time it names one process. */
-export const ProcessId = Schema.Struct({ pid: Schema.Int, start: Schema.Number })
-export type ProcessId = typeof ProcessId.Type
+export type { ProcessId }
 
 export interface Process extends ProcessId {
   readonly parent: number

@@ -2,14 +2,15 @@ import { randomUUID } from "node:crypto"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import * as Lineage from "./Census.ts"
+import type { Lineage } from "../model/Lineage.ts"
+import * as Census from "./Census.ts"
 import { limitMarkOf, MARKER, type Process, ProcessError, type ProcessId, type ProcessTable } from "./ProcessTable.ts"
 
 /** The processes of one connection. Nothing outside its census is ever signalled. */
 export interface ProcessTree {
   /** Add this to the environment of every process that the connection starts. */
   readonly env: Readonly<Record<string, string>>
-  readonly lineage: () => Lineage.Lineage
+  readonly lineage: () => Lineage
   /** Declares a process to be the agent itself: it is waited for, and only `--force` ends it. */
   readonly ownAgent: (pid: number, leadsGroup?: boolean) => Effect.Effect<void>
   /** Declares processes from a census to be servers, where an adapter knows better than the default rule. */
@@ -27,11 +28,11 @@ export interface ProcessTree {
   /** Takes the last census in which parents tell who is who. Those that are helpers in it stay so. */
   readonly beginClose: Effect.Effect<void>
   /** Fails where the processes cannot be seen. */
-  readonly census: Effect.Effect<Lineage.Census, ProcessError>
+  readonly census: Effect.Effect<Census.Census, ProcessError>
   /** Waits, without limit, until the agent's own processes are gone. */
   readonly awaitAgents: Effect.Effect<void, ProcessError>
   /** Ends these kinds of process with TERM and then KILL, and returns those that were signalled. */
-  readonly end: (...kinds: ReadonlyArray<keyof Lineage.Census>) => Effect.Effect<ReadonlyArray<Process>, ProcessError>
+  readonly end: (...kinds: ReadonlyArray<keyof Census.Census>) => Effect.Effect<ReadonlyArray<Process>, ProcessError>
 }
 
 const GRACE_MS = 1000
@@ -43,7 +44,7 @@ const identity = ({ pid, start }: ProcessId): ProcessId => ({ pid, start })
 export const describe = (processes: ReadonlyArray<Pick<Process, "pid" | "name">>): string =>
   processes.map(({ pid, name }) => `${name} (pid ${pid})`).join(", ")
 
-const build = (table: ProcessTable["Service"], initial: Lineage.Lineage, isAttended: boolean): ProcessTree => {
+const build = (table: ProcessTable["Service"], initial: Lineage, isAttended: boolean): ProcessTree => {
   let lineage = initial
   let isClosing = false
   /** The turns that are running, which are several in a shared agent, and whether any of them has used a server. */
@@ -51,19 +52,19 @@ const build = (table: ProcessTable["Service"], initial: Lineage.Lineage, isAtten
   let isUsed = false
   let workBegan = initial.since
 
-  const update = (change: Partial<Lineage.Lineage>) => {
+  const update = (change: Partial<Lineage>) => {
     const next = { ...lineage, ...change }
     if (!Equal.equals(next, lineage)) lineage = next
   }
 
-  const hiddenIn = Lineage.hiddenIn(initial, table)
+  const hiddenIn = Census.hiddenIn(initial, table)
   const look =
     hiddenIn === undefined
       ? table.snapshot(initial.since)
       : Effect.fail(new ProcessError({ message: `its processes are in ${hiddenIn}, and cannot be seen from here` }))
 
   const census = Effect.map(look, (snapshot) => {
-    const found = Lineage.census(lineage, snapshot, { isAttended, isClosing })
+    const found = Census.take(lineage, snapshot, { isAttended, isClosing })
     isAttended &&= lineage.group === null || snapshot.byGroup(lineage.group).length > 0
     update({
       agents: lineage.agents.length > 0 ? lineage.agents : found.agents.map(identity),
@@ -141,7 +142,7 @@ const build = (table: ProcessTable["Service"], initial: Lineage.Lineage, isAtten
     },
     beginClose: Effect.map(Effect.exit(census), () => void (isClosing = true)),
     awaitAgents: Effect.suspend(() => awaitExit(lineage.agents)),
-    end: Effect.fnUntraced(function* (...kinds: ReadonlyArray<keyof Lineage.Census>) {
+    end: Effect.fnUntraced(function* (...kinds: ReadonlyArray<keyof Census.Census>) {
       const ended = new Map<number, Process>()
       // The third round catches what the second one's targets forked as they died.
       for (const signal of ["SIGTERM", "SIGKILL", "SIGKILL", undefined] as const) {
@@ -169,5 +170,17 @@ export const make = (table: ProcessTable["Service"]): Effect.Effect<ProcessTree>
   })
 
 /** The tree of a stored lineage, such as the one that a dead host left. */
-export const inherit = (table: ProcessTable["Service"], lineage: Lineage.Lineage): ProcessTree =>
-  build(table, lineage, false)
+export const inherit = (table: ProcessTable["Service"], lineage: Lineage): ProcessTree => build(table, lineage, false)
+
+/** Those of the lineages that may still have a process. One that cannot be looked at may. */
+export const stillRunning = (
+  table: ProcessTable["Service"],
+  lineages: ReadonlyArray<Lineage>,
+): Effect.Effect<ReadonlyArray<Lineage>> => {
+  const hasProcesses = (lineage: Lineage) =>
+    Effect.match(inherit(table, lineage).census, {
+      onSuccess: (census) => Census.members(census).length > 0,
+      onFailure: () => true,
+    })
+  return Effect.filter(lineages, hasProcesses, { concurrency: "unbounded" })
+}

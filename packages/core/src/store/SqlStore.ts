@@ -1,15 +1,12 @@
-import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
-import { Lineage } from "../process/Census.ts"
-import { type Event, Update } from "../model/Event.ts"
+import { Lineage } from "../model/Lineage.ts"
+import type { Event } from "../model/Event.ts"
 import { Receipt } from "../model/Receipt.ts"
 import { Identity, Settings, Thread, type ThreadId } from "../model/Thread.ts"
 import * as TorporError from "../model/TorporError.ts"
@@ -18,7 +15,7 @@ import * as Erasure from "./Erasure.ts"
 import { migrate } from "./Migrations.ts"
 import * as Sqlite from "./Sqlite.ts"
 import * as StoreFile from "./StoreFile.ts"
-import { type Commit, HostRecord, type Replay, Store, type Turn, unlisted } from "./Store.ts"
+import { type Commit, HostRecord, Store, type Turn, unlisted } from "./Store.ts"
 
 const json = Schema.fromJsonString
 
@@ -45,15 +42,11 @@ const decodeThreads = Schema.decodeUnknownEffect(Schema.Array(ThreadRow))
 const decodeListed = Schema.decodeUnknownEffect(Schema.Array(ListedRow))
 const decodeHosts = Schema.decodeUnknownEffect(Schema.Array(HostRow))
 const decodeReceipts = Schema.decodeUnknownEffect(Schema.Array(Schema.Struct({ receipt: json(Receipt) })))
-const decodeReplay = Schema.decodeUnknownEffect(
-  Schema.Array(Schema.Struct({ seq: Schema.Int, updates: json(Schema.Array(Update)) })),
-)
 const encodeThread = Schema.encodeSync(ThreadRow)
 const encodeChange = Schema.encodeUnknownSync(ThreadRow.mapFields(Struct.map(Schema.optionalKey)))
 const encodeHost = Schema.encodeSync(HostRow)
 
 const MIN_PREFIX = 4
-const UPDATES_IN_PART = 128
 
 const failed = (detail: string) => TorporError.make({ _tag: "StoreFailed", detail })
 
@@ -96,15 +89,7 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
         state = excluded.state, resendable = excluded.resendable, seq = iif(${event.type === "message"}, excluded.seq, seq)`
   }
 
-  const saveReplay = Effect.fnUntraced(function* (thread: ThreadId, { seq, updates }: Replay) {
-    yield* sql`DELETE FROM replays WHERE thread = ${thread}`
-    // The first part is there for an empty replay too.
-    for (const [part, some] of [[], ...Arr.chunksOf(updates, UPDATES_IN_PART)].entries()) {
-      yield* sql`INSERT INTO replays ${sql.insert({ thread, part, seq, updates: JSON.stringify(some) })}`
-    }
-  })
-
-  const commit = Effect.fnUntraced(function* ({ fence, thread, events, receipts, replay }: Commit) {
+  const commit = Effect.fnUntraced(function* ({ fence, thread, events, receipts }: Commit) {
     const { id } = thread
     // Only what has changed, since each column that is set has its indexes rewritten.
     const change = Record.filter(thread, (value, column) => value !== fence[column] || column === "generation")
@@ -114,7 +99,6 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     for (const receipt of receipts) {
       yield* sql`INSERT INTO receipts ${sql.insert({ thread: id, receipt: JSON.stringify(receipt) })}`
     }
-    if (replay !== undefined) yield* saveReplay(id, replay)
     yield* batches.append(id, events)
   })
 
@@ -192,14 +176,6 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
         stored,
       ),
     events: (id, after, bytes) => stored(batches.read(id, after, bytes)),
-    replay: (id) =>
-      Stream.paginate(0, (part) =>
-        sql`SELECT seq, updates FROM replays WHERE thread = ${id} AND part = ${part}`.pipe(
-          Effect.flatMap(decodeReplay),
-          Effect.map((rows) => [rows, rows.length > 0 ? Option.some(part + 1) : Option.none()] as const),
-          stored,
-        ),
-      ),
     receipts: (id) =>
       sql`SELECT receipt FROM receipts WHERE thread = ${id} ORDER BY rowid`.pipe(
         Effect.flatMap(decodeReceipts),

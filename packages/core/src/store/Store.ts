@@ -1,11 +1,9 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type * as Stream from "effect/Stream"
 import { HostKind } from "../model/View.ts"
-import { Lineage } from "../process/Census.ts"
-import { ProcessId } from "../process/ProcessTable.ts"
-import type { Event, TurnState, Update } from "../model/Event.ts"
+import { Lineage, ProcessId } from "../model/Lineage.ts"
+import type { Event, TurnState } from "../model/Event.ts"
 import type { Receipt } from "../model/Receipt.ts"
 import type { Thread, ThreadId } from "../model/Thread.ts"
 import type { TorporError } from "../model/TorporError.ts"
@@ -35,20 +33,12 @@ export interface Turn {
 export const unlisted = ["checkpoint", "identity", "lineage", "leftovers", "offered", "reliance"] as const
 export type Listed = Omit<Thread, (typeof unlisted)[number]>
 
-/** The conversation as its agent replayed it. For an editor, it takes the place of the events up to `seq`. */
-export interface Replay {
-  readonly seq: number
-  readonly updates: ReadonlyArray<Update>
-}
-
 export interface Commit {
   /** The row as the writer last stored it. If it has another owner or generation by now, nothing is written. */
   readonly fence: Thread
   readonly thread: Thread
   readonly events: ReadonlyArray<Event>
   readonly receipts: ReadonlyArray<Receipt>
-  /** Takes the place of the thread's last one. */
-  readonly replay?: Replay | undefined
 }
 
 type Stored<A> = Effect.Effect<A, TorporError>
@@ -89,8 +79,6 @@ export class Store extends Context.Service<
     readonly cursor: (id: ThreadId, turns: number) => Stored<number>
     /** About `bytes` of the events that follow, and at least one if there is any. */
     readonly events: (id: ThreadId, after: number, bytes: number) => Stored<ReadonlyArray<Event>>
-    /** In parts. A thread that has none gives no part. */
-    readonly replay: (id: ThreadId) => Stream.Stream<Replay, TorporError>
     readonly receipts: (id: ThreadId) => Stored<ReadonlyArray<Receipt>>
 
     readonly hosts: Stored<ReadonlyArray<HostRecord>>

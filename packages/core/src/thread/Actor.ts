@@ -1,297 +1,242 @@
+/** One fiber and one mailbox around a thread's machine. Its state is private: others send commands, and see snapshots. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Queue from "effect/Queue"
-import * as Ref from "effect/Ref"
-import * as Scope from "effect/Scope"
-import type { Adapter, Connection, Signal } from "../adapter/Adapter.ts"
-import type { Runtime } from "../host/Runtime.ts"
+import type * as Scope from "effect/Scope"
+import type { Signal } from "../adapter/Adapter.ts"
 import type { Blocker } from "../model/Blocker.ts"
-import { Watch } from "../idle/Watch.ts"
-import type { ProcessTree } from "../process/ProcessTree.ts"
-import * as TorporError from "../model/TorporError.ts"
-import { perform } from "./internal/Actions.ts"
-import type { Closing } from "./Closing.ts"
-import type { Draft, Message, Request } from "../model/Event.ts"
-import type { Journal } from "./internal/Journal.ts"
-import * as Machine from "./Machine.ts"
+import { endsTool, type Event, type Request } from "../model/Event.ts"
 import type { Receipt } from "../model/Receipt.ts"
+import type { Env, Thread } from "../model/Thread.ts"
+import * as TorporError from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
+import type { Command, Reply, Tag } from "./Command.ts"
+import * as Actions from "./internal/Actions.ts"
+import * as Commands from "./internal/Commands.ts"
+import * as Self from "./internal/Self.ts"
 import * as Signals from "./internal/Signals.ts"
-import type { Env, Identity, Thread } from "../model/Thread.ts"
+import type { Link } from "./Link.ts"
+import type { Input } from "./Machine.ts"
+import type { Services } from "./Services.ts"
+import { linkOf, type Phase, type State, type Turn, turnOf } from "./State.ts"
 
-/** What a loaded thread holds. It stays referenced until a receipt is complete. */
-export interface Link {
-  readonly adapter: Adapter
-  readonly connection: Connection
-  readonly tree: ProcessTree
-  readonly env: Env
-  readonly identity: Identity
-  /** The message that woke the thread, if one did. */
-  readonly startedFor: string | undefined
-  readonly scope: Scope.Closeable
-  readonly afterTool: Effect.Effect<void>
-  /** Whether its tree has been told that a turn is running. */
-  isWorking?: boolean
-  /** Whether the close has left an approval or a question with nobody to answer it. */
-  hasLostRequest?: boolean
-  /** Set once its close has begun. */
-  closing?: Closing
-  /** How the agent went away, once it has. */
-  exited?: string
-}
-
-interface Job {
-  readonly run: Effect.Effect<unknown, unknown>
-  /** The job is put aside until the state is so. */
-  readonly when?: (state: Machine.State) => boolean
-  readonly abort?: (error: TorporError.TorporError) => void
-  /** A quiet job changes nothing that the idle verdict rests on. */
-  readonly quiet?: boolean
-}
-
-type Mail = Job | { readonly generation: number; readonly signal: Signal; readonly quiet: boolean }
-
-const NUDGE: Job = { run: Effect.void, quiet: true }
-const FLUSH_MS = 250
-
-/** One fiber and one mailbox around the state machine. Only that fiber writes the state and the journal. */
-export class Actor {
-  readonly runtime: Runtime
-  readonly journal: Journal
-  state: Machine.State
-  link: Link | undefined
-  /** The generation whose callbacks count, if any does. */
-  readonly generation: Ref.Ref<number | null> = Ref.makeUnsafe<number | null>(null)
-  /** The queued messages and the running one. */
-  readonly messages = new Map<string, Message>()
-  readonly requests = new Map<string, { readonly request: Request; readonly since: number }>()
-  readonly holds = new Set<Blocker>()
-  readonly watch: Watch
-  /** The environment that each of those messages came with, and that of the latest sender. They are never stored. */
-  readonly senders = new Map<string, Env | undefined>()
-  env: Env | undefined
-  /** When the shown state began. */
-  stateSince: number
-  turnsEnded = 0
-  lastReceipt: Receipt | undefined
-  lastRefusal: TorporError.Reason | undefined
-
-  readonly #mailbox: Queue.Queue<Mail>
-  readonly #postponed = new Set<Job>()
-  /** Callers go on only once their mail is saved and counted. */
-  readonly #replies: Array<() => void> = []
-  #posted = 0
-  #handled = 0
-  #flushing = false
-  #ended: TorporError.TorporError | undefined
-
-  constructor(runtime: Runtime, journal: Journal, state: Machine.State, mailbox: Queue.Queue<Mail>) {
-    this.runtime = runtime
-    this.journal = journal
-    this.state = state
-    this.stateSince = runtime.now()
-    this.watch = new Watch(runtime.elapsed())
-    this.#mailbox = mailbox
-  }
-
-  get thread(): Thread {
-    return this.journal.thread
-  }
-
+export interface Snapshot extends State {
+  readonly thread: Thread
+  readonly link: Link | undefined
+  readonly turn: Turn | null
+  /** When the state that users see began, in epoch milliseconds. */
+  readonly stateSince: number
+  readonly requests: ReadonlyMap<string, { readonly request: Request; readonly since: number }>
+  readonly holds: ReadonlySet<Blocker>
+  /** Why the last write to the store failed, until one succeeds. */
+  readonly unsaved: TorporError.TorporError | undefined
+  /** The last real activity, and the last mail of any kind, on the monotonic clock. */
+  readonly activeAt: number
+  readonly lastMailAt: number
   /** Changes with all mail, and is NaN while any waits. Two equal readings prove that nothing happened between them. */
-  get epoch(): number {
-    return this.#posted === this.#handled ? this.#posted : NaN
-  }
-
-  /** The environment in which a message is to run. One that a dead host had queued gets the latest sender's. */
-  envOf(messageId: string | undefined): Env {
-    const env = messageId !== undefined && this.senders.has(messageId) ? this.senders.get(messageId) : this.env
-    return env ?? this.runtime.environment.current()
-  }
-
-  // From any fiber
-
-  /** The callback for one connection. */
-  emitter(generation: number): (signal: Signal) => void {
-    return (signal) => {
-      if (Ref.getUnsafe(this.generation) !== generation) this.runtime.onStale()
-      else this.#post({ generation, signal, quiet: signal._tag === "Changed" || signal._tag === "Replayed" })
-    }
-  }
-
-  tell(input: Machine.Input): void {
-    this.#post({ run: this.step(input) })
-  }
-
-  /** Has the actor save what is waiting, and see whether it is still needed. */
-  nudge(): void {
-    this.#post(NUDGE)
-  }
-
-  /** Runs an effect on the actor's fiber, between two pieces of mail. It must be quick. */
-  call<A, E>(effect: Effect.Effect<A, E>, when?: Job["when"]): Effect.Effect<A, E | TorporError.TorporError> {
-    return Effect.callback<A, E | TorporError.TorporError>((resume) => {
-      const run = Effect.flatMap(Effect.exit(effect), (exit) => {
-        this.#replies.push(() => resume(exit))
-        return Exit.hasDies(exit) ? exit : Effect.void
-      })
-      this.#post({ run, when, abort: resume })
-    })
-  }
-
-  until(when: (state: Machine.State) => boolean): Effect.Effect<void, TorporError.TorporError> {
-    return Effect.suspend(() =>
-      when(this.state) && !Number.isNaN(this.epoch) ? Effect.void : this.call(Effect.void, when),
-    )
-  }
-
-  // On the actor's fiber
-
-  step(input: Machine.Input): Effect.Effect<void> {
-    return Effect.suspend(() => {
-      const [next, ...actions] = Machine.transition(this.thread.name, this.state, input)
-      this.state = next
-      const state = Machine.shown(next)
-      const { generation } = this.thread
-      if (state !== this.thread.state) {
-        this.stateSince = this.runtime.now()
-        this.journal.update({ state })
-        const reason = actions.find((action) => action._tag === "Close")?.plan.reason
-        this.journal.append({ type: "state", state, generation, ...(reason && { reason }) })
-      }
-      return Effect.forEach(actions, (action) => perform(this, action), { discard: true })
-    })
-  }
-
-  /** Marks real activity. */
-  touch(): void {
-    this.watch.touch(this.runtime.elapsed())
-    this.journal.update({ activeAt: this.runtime.now() })
-  }
-
-  save(change?: Partial<Thread>, ...events: ReadonlyArray<Draft>): Effect.Effect<void, TorporError.TorporError> {
-    return Effect.suspend(() => {
-      const lineage = this.link?.tree.lineage()
-      if (lineage !== undefined && lineage !== this.thread.lineage) this.journal.update({ lineage })
-      return this.journal.commit(change, ...events)
-    })
-  }
-
-  quarantine(detail: string, afterCrash: boolean): Effect.Effect<void> {
-    return Effect.suspend(() => {
-      const since = this.thread.quarantine?.since ?? this.runtime.now()
-      this.journal.update({ quarantine: { afterCrash, detail, since } })
-      return this.step({ _tag: "Doubt", detail })
-    })
-  }
-
-  /** Lets go of the connection, and drops its callbacks from now on. It signals nothing. */
-  unlink(): Effect.Effect<void> {
-    return Effect.flatMap(Ref.set(this.generation, null), () => {
-      const { link } = this
-      this.link = undefined
-      return link === undefined ? Effect.void : (link.closing?.abandon ?? Scope.close(link.scope, Exit.void))
-    })
-  }
-
-  /** Forks slow work, which reports back through the mailbox. Its defects are handled like the actor's own. */
-  fork(work: Effect.Effect<unknown, TorporError.TorporError>): Effect.Effect<void> {
-    const report = (defect: unknown) => Effect.sync(() => this.#post({ run: Effect.die(defect) }))
-    return Effect.asVoid(Effect.forkChild(Effect.catchDefect(Effect.ignore(work), report), { startImmediately: true }))
-  }
-
-  /** Ends the actor after the current piece of mail. Later calls fail with the error. */
-  end(error: TorporError.TorporError): void {
-    this.#ended ??= error
-  }
-
-  /** The actor's fiber. `rest` runs whenever the mailbox is empty, and may end it. */
-  run(rest: Effect.Effect<void>): Effect.Effect<void> {
-    let batch: Array<Mail> = []
-    return Effect.gen({ self: this }, function* () {
-      while (this.#ended === undefined) {
-        batch = (yield* Queue.takeAll(this.#mailbox)).toReversed()
-        const handled = this.#handled + batch.filter(({ quiet }) => !quiet).length
-        const { failure } = this.journal
-        let isDue = false
-        for (let mail = batch.at(-1); mail !== undefined && this.#ended === undefined; mail = batch.at(-1)) {
-          const job = "signal" in mail ? this.#receive(mail.generation, mail.signal) : mail
-          if (job !== undefined) yield* this.#handle(job)
-          isDue ||= job !== undefined
-          batch.pop()
-        }
-        // One commit serves the whole batch. A store that has just kept a job waiting is not waited for again.
-        const hasJustFailed = this.journal.failure !== undefined && this.journal.failure !== failure
-        if (isDue && !hasJustFailed) yield* this.#handle({ run: Effect.ignore(this.save()) })
-        this.#handled = handled
-        this.#reply()
-        if (this.#ended === undefined && Queue.sizeUnsafe(this.#mailbox) === 0) yield* rest
-        if (!this.journal.isSaved) yield* this.#flushSoon()
-        this.watch.observe(this.#handled, this.runtime.elapsed())
-        this.runtime.onEvents(this.thread.id)
-        if (this.state.turn === null) this.runtime.onChange()
-      }
-    }).pipe(Effect.ensuring(Effect.suspend(() => this.#dissolve(batch))))
-  }
-
-  #post(mail: Mail): void {
-    if (this.#ended !== undefined) return "abort" in mail ? mail.abort?.(this.#ended) : undefined
-    if (!mail.quiet) this.#posted++
-    Queue.offerUnsafe(this.#mailbox, mail)
-  }
-
-  #reply(): void {
-    for (const reply of this.#replies.splice(0)) reply()
-  }
-
-  #receive(generation: number, signal: Signal): Job | undefined {
-    if (generation !== Ref.getUnsafe(this.generation)) this.runtime.onStale()
-    // Chunks come by the thousand: they only join the journal, and are saved in batches.
-    else if (signal._tag === "Update" && !Signals.endsTool(signal.update)) Signals.record(this, signal.update)
-    else return { run: Effect.suspend(() => Signals.handle(this, signal)) }
-    return undefined
-  }
-
-  /** Runs a job, and then the postponed jobs whose time has come. A defect quarantines this thread alone. */
-  #handle(first: Job): Effect.Effect<void> {
-    const next = () => {
-      if (this.#ended === undefined) for (const job of this.#postponed) if (job.when?.(this.state) ?? true) return job
-      return undefined
-    }
-    const supervise = (cause: Cause.Cause<unknown>) =>
-      Effect.logError("A thread's actor failed", cause).pipe(
-        Effect.andThen(this.quarantine(`Torpor itself failed (${Cause.prettyErrors(cause)[0]?.message})`, false)),
-      )
-    this.#postponed.add(first)
-    return Effect.gen({ self: this }, function* () {
-      for (let job = next(); job !== undefined; job = next()) {
-        yield* Effect.catchCause(job.run, supervise)
-        this.#postponed.delete(job)
-      }
-    })
-  }
-
-  #flushSoon(): Effect.Effect<void> {
-    if (this.#flushing) return Effect.void
-    this.#flushing = true
-    const flush = Effect.sync(() => {
-      this.#flushing = false
-      this.nudge()
-    })
-    return this.fork(Effect.delay(flush, this.journal.failure === undefined ? FLUSH_MS : FLUSH_MS * 4))
-  }
-
-  #dissolve(unhandled: ReadonlyArray<Mail>): Effect.Effect<void> {
-    const error = (this.#ended ??= TorporError.gone("The host has stopped."))
-    return Effect.gen({ self: this }, function* () {
-      this.#reply()
-      for (const mail of [...this.#postponed, ...unhandled, ...(yield* Queue.clear(this.#mailbox))]) {
-        if ("abort" in mail) mail.abort?.(error)
-      }
-      yield* this.unlink()
-    })
-  }
+  readonly mailCount: number
+  readonly turnsEnded: number
+  readonly lastReceipt: Receipt | undefined
+  readonly lastRefusal: TorporError.Reason | undefined
+  /** Why the agent refused the last unload, until the next activity. */
+  readonly objection: string | undefined
 }
 
-export const make = (runtime: Runtime, journal: Journal, state: Machine.State): Effect.Effect<Actor> =>
-  Effect.map(Queue.unbounded<Mail>(), (mailbox) => new Actor(runtime, journal, state, mailbox))
+export interface Actor {
+  readonly services: Services
+  readonly snapshot: () => Snapshot
+  readonly tell: (input: Input) => void
+  /** The reply comes once the command's effects are in the store, if the store takes them. */
+  readonly ask: <T extends Tag>(command: Command<T> & { readonly _tag: T }) => Attempt<Reply<T>>
+  readonly until: (test: (phase: Phase) => boolean) => Attempt<void>
+  /** The callback for the signals of one connection. */
+  readonly emitter: (generation: number) => (signal: Signal) => void
+  /** Keeps the thread from being unloaded until the Scope closes. It is no activity. */
+  readonly hold: (kind: "history-read" | "request", detail: string) => Effect.Effect<void, never, Scope.Scope>
+  /** Has the actor save what is waiting, and see whether it is still needed. */
+  readonly nudge: () => void
+  /** The events after that one, or `undefined` if the first of them is to be read from the store. */
+  readonly unsavedEvents: (after: number) => ReadonlyArray<Event> | undefined
+  /** The environment in which a queued message is to run. */
+  readonly envOf: (messageId: string | undefined) => Env
+}
+
+/** The host's claim on the thread. The actor gives it up when it holds nothing, and nobody is using it. */
+export interface Claim {
+  readonly thread: Thread
+  /** Whether the thread was taken from a dead host. */
+  readonly isOrphaned: boolean
+  readonly isInUse: () => boolean
+  /** Runs an effect while nobody can begin to use the thread. */
+  readonly exclusively: (effect: Effect.Effect<void>) => Effect.Effect<void>
+  readonly onEnd: () => void
+}
+
+interface Asked<T extends Tag = Tag> {
+  readonly command: Command<T>
+  readonly reply?: (result: Attempt<Reply<T>>) => void
+}
+
+/** Quiet mail changes nothing that an idle verdict rests on. */
+type Mail = { readonly isQuiet: boolean } & (
+  | { readonly asked: Asked }
+  | { readonly signal: Signal; readonly generation: number }
+)
+
+const FLUSH_MS = 250
+const RETRY_MS = 1000
+
+export interface Made {
+  readonly actor: Actor
+  /** The actor's fiber. */
+  readonly run: Effect.Effect<void>
+}
+
+export const make: (services: Services, claim: Claim) => Attempt<Made> = Effect.fnUntraced(function* (services, claim) {
+  const { clock, reclaimer } = services
+  const mailbox = yield* Queue.unbounded<Mail>()
+  const holds = new Set<Blocker>()
+  /** Commands that wait for another phase, the one being run included. */
+  const waiting = new Set<Asked>()
+  const replies: Array<() => void> = []
+  let batch: Array<Mail> = []
+  let posted = 0
+  let handled = 0
+  let lastMailAt = clock.elapsed()
+  let isNudgeDue = false
+
+  const post = (mail: Mail): void => {
+    if (self.ended !== undefined) return "asked" in mail ? mail.asked.reply?.(self.ended) : undefined
+    if (!mail.isQuiet) posted++
+    Queue.offerUnsafe(mailbox, mail)
+  }
+  const send = (asked: Asked) => post({ asked, isQuiet: Commands.isQuiet(asked.command) })
+
+  const actor: Actor = {
+    services,
+    snapshot: () => {
+      const { state, journal, stateSince, requests, activeAt, turnsEnded, lastReceipt, lastRefusal, objection } = self
+      return {
+        ...state,
+        ...{ stateSince, requests, holds, activeAt, lastMailAt, turnsEnded, lastReceipt, lastRefusal, objection },
+        thread: journal.thread,
+        link: linkOf(state.phase),
+        turn: turnOf(state.phase),
+        unsaved: journal.failure,
+        mailCount: posted === handled ? posted : NaN,
+      }
+    },
+    tell: (input) => send({ command: { _tag: "Step", input } }),
+    // The mailbox holds commands of every type, and each is only ever answered by its own handler.
+    ask: (command) => Effect.callback((reply) => send({ command, reply } as Asked)),
+    until: (until) =>
+      Effect.suspend(() =>
+        until(self.state.phase) && posted === handled ? Effect.void : actor.ask({ _tag: "Wait", until }),
+      ),
+    emitter: (generation) => (signal) =>
+      Self.isCurrent(self, generation)
+        ? post({ signal, generation, isQuiet: signal._tag === "Changed" })
+        : services.onStale(),
+    hold: (kind, detail) => {
+      const blocker = { kind, detail, since: clock.now() }
+      return Effect.acquireRelease(
+        Effect.sync(() => void holds.add(blocker)),
+        () => Effect.sync(() => holds.delete(blocker) && reclaimer.onChange()),
+      )
+    },
+    nudge: () => send({ command: { _tag: "Wait", until: () => true } }),
+    unsavedEvents: (after) => self.journal.unsaved(after),
+    envOf: (messageId) => Self.envOf(self, messageId),
+  }
+  const [self, firstStep] = yield* Self.load(actor, claim)
+
+  /** A defect quarantines this thread alone. */
+  const supervised = Effect.catchCause((cause) =>
+    Effect.andThen(
+      Effect.logError("A thread's actor failed", cause),
+      Actions.quarantine(self, `Torpor itself failed (${Cause.prettyErrors(cause)[0]?.message})`, false),
+    ),
+  )
+
+  const runWaiting = Effect.gen(function* () {
+    const next = () => [...waiting].find(({ command }) => Commands.isDue(command, self.state.phase))
+    for (let asked = next(); asked !== undefined && self.ended === undefined; asked = next()) {
+      const { command, reply } = asked
+      const exit = yield* Effect.exit(Commands.run(self, command))
+      waiting.delete(asked)
+      replies.push(() => reply?.(exit))
+      if (Exit.hasDies(exit)) yield* supervised(exit)
+    }
+  })
+
+  const nudgeIn = (ms: number) => {
+    if (isNudgeDue) return Effect.void
+    isNudgeDue = true
+    const nudge = Effect.sync(() => {
+      isNudgeDue = false
+      actor.nudge()
+    })
+    return Actions.fork(self, Effect.delay(nudge, ms))
+  }
+
+  const isSpent = () => !claim.isInUse() && Self.holdsNothing(self)
+  const letGo = Effect.suspend(() => {
+    if (!isSpent()) return Effect.void
+    return Effect.matchEffect(self.journal.commit({ owner: null }), {
+      onSuccess: () =>
+        Effect.sync(() => {
+          self.ended = TorporError.gone(`Thread "${self.journal.thread.name}" was let go.`)
+          claim.onEnd()
+        }),
+      onFailure: () => nudgeIn(RETRY_MS),
+    })
+  })
+
+  const handleBatch = Effect.gen(function* () {
+    batch = (yield* Queue.takeAll(mailbox)).toReversed()
+    const count = batch.filter(({ isQuiet }) => !isQuiet).length
+    const { failure } = self.journal
+    let mustSave = false
+    for (let mail = batch.pop(); mail !== undefined; mail = self.ended === undefined ? batch.pop() : undefined) {
+      if ("asked" in mail) waiting.add(mail.asked)
+      else if (!Self.isCurrent(self, mail.generation)) services.onStale()
+      // Chunks come by the thousand: they only join the journal, and are saved a little later.
+      else if (mail.signal._tag === "Update" && !endsTool(mail.signal.update)) {
+        Signals.record(self, mail.signal.update)
+        continue
+      } else yield* supervised(Signals.handle(self, mail.signal))
+      yield* runWaiting
+      mustSave = true
+    }
+    // One commit serves the whole batch. A store that has just kept a command waiting is not waited for again.
+    const hasJustFailed = self.journal.failure !== undefined && self.journal.failure !== failure
+    if (mustSave && !hasJustFailed && self.ended === undefined) yield* supervised(Effect.ignore(Self.save(self)))
+    handled += count
+    if (count > 0) lastMailAt = clock.elapsed()
+    for (const reply of replies.splice(0)) reply()
+
+    if (self.ended === undefined && Queue.sizeUnsafe(mailbox) === 0 && isSpent()) yield* claim.exclusively(letGo)
+    if (!self.journal.isSaved) yield* nudgeIn(self.journal.failure === undefined ? FLUSH_MS : RETRY_MS)
+    services.onEvents(claim.thread.id)
+    if (turnOf(self.state.phase) === null) reclaimer.onChange()
+  })
+
+  /** Every caller gets an answer, and the connection's pipes are let go. Nothing is signalled. */
+  const dissolve = Effect.gen(function* () {
+    const error = (self.ended ??= TorporError.gone("The host has stopped."))
+    claim.onEnd()
+    for (const reply of replies.splice(0)) reply()
+    const unread = [...batch, ...(yield* Queue.clear(mailbox))].flatMap((mail) => ("asked" in mail ? [mail.asked] : []))
+    for (const { reply } of [...waiting, ...unread]) reply?.(error)
+    yield* linkOf(self.state.phase)?.release ?? Effect.void
+  })
+
+  const run = Actions.take(self, firstStep).pipe(
+    Effect.andThen(
+      Effect.whileLoop({ while: () => self.ended === undefined, body: () => handleBatch, step: () => {} }),
+    ),
+    Effect.ensuring(dissolve),
+  )
+  return { actor, run }
+})

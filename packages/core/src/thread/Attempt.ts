@@ -1,8 +1,10 @@
-import * as Deferred from "effect/Deferred"
+/** The one way to an ordinary unload, whether a timer, the budget, a user or a stale agent asks for it. */
 import * as Effect from "effect/Effect"
-import type { Actor } from "./Actor.ts"
-import type { CloseReason } from "../model/Thread.ts"
 import { type Blocker, type Finding, isUnfinished, type Kind } from "../model/Blocker.ts"
+import type { CloseReason } from "../model/Thread.ts"
+import { isThread } from "../process/Machine.ts"
+import type { Actor } from "./Actor.ts"
+import { isLoaded, isUnloading } from "./State.ts"
 import * as Verdict from "./Verdict.ts"
 
 export type Outcome =
@@ -14,8 +16,16 @@ export type Outcome =
   /** Something happened during the probe, so its verdict is void. */
   | { readonly _tag: "Disturbed" }
 
-/** The threads that must go with this one, because they share its processes. It is the first of them. */
-export type GroupOf = (actor: Actor) => ReadonlyArray<Actor>
+export type Group = readonly [Actor, ...ReadonlyArray<Actor>]
+
+/** The thread, and then those that must go with it because they share its process. */
+export const groupOf = (actor: Actor): Group => {
+  const threads = actor.snapshot().link?.process.state().members.filter(isThread) ?? []
+  return [
+    actor,
+    ...threads.flatMap(({ threadId }) => actor.services.actors.get(threadId) ?? []).filter((_) => _ !== actor),
+  ]
+}
 
 /** What keeps a timer from unloading, and not a user who asks for it. A stale agent goes for the very message that waits. */
 const overlooked: Partial<Record<CloseReason, ReadonlyArray<Kind>>> = {
@@ -24,67 +34,81 @@ const overlooked: Partial<Record<CloseReason, ReadonlyArray<Kind>>> = {
   recover: ["not-allowlisted", "pile-up", "unsaved"],
 }
 
-const isWanted = ({ state, holds }: Actor): boolean =>
-  (state.wanted && state.queue.length > 0) || [...holds].some(({ kind }) => kind === "request")
-
-/** Gives `false` to all as soon as one member does not consent. Once all have, it gives whether none is wanted meanwhile. */
-const unanimity = (group: ReadonlyArray<Actor>, callsOff: (member: Actor) => boolean) => {
-  const result = Deferred.makeUnsafe<boolean>()
-  let size = group.length
-  return (consent: boolean) =>
-    Effect.suspend(() => {
-      if (!consent || --size === 0) Deferred.doneUnsafe(result, Effect.succeed(consent && !group.some(callsOff)))
-      return Deferred.await(result)
-    })
+/** A member's blocker, as it concerns another thread of its group. */
+const ofOther = (member: Actor, blocker: Blocker): Blocker => {
+  const thread = member.snapshot().thread.name
+  return { ...blocker, thread, detail: `in ${thread}, which shares its agent: ${blocker.detail}` }
 }
 
 /**
- * The one way to an ordinary unload, in two phases. First every member is probed. Then, in one synchronous step and only
- * if no member has had any mail since, all are told to close. A message that comes before the last of them has
- * consented calls it off for all, and a later one waits behind the close.
+ * First every member of the group is probed. Then, in one synchronous step and only if none has had any mail since, all are
+ * asked to consent. A message that comes before the last of them has consented calls the unload off for all, and a later one
+ * waits behind the close.
  */
-export const attempt: (
-  actor: Actor,
-  groupOf: GroupOf,
-  reason: CloseReason,
-  proceed: () => boolean,
-) => Effect.Effect<Outcome> = Effect.fnUntraced(function* (actor, groupOf, reason, proceed) {
-  const group = groupOf(actor)
-  const before = group.map(({ epoch, watch }) => ({ epoch, activeAt: watch.activeAt }))
-  const verdicts = yield* Effect.forEach(group, Verdict.judge, { concurrency: "unbounded" })
+export const attempt: (actor: Actor, reason: CloseReason, proceed?: () => boolean) => Effect.Effect<Outcome> =
+  Effect.fnUntraced(function* (actor, reason, proceed = () => true) {
+    const group = groupOf(actor)
+    const { link, lastReceipt } = actor.snapshot()
+    const mailCounts = group.map((member) => member.snapshot().mailCount)
 
-  const counts = (member: Actor) => (finding: Finding) =>
-    finding.kind !== "close-refused" &&
-    !(overlooked[reason]?.includes(finding.kind) && (member === actor || !isUnfinished(finding)))
-  const blockers = group.flatMap((member, i) =>
-    Verdict.seenFrom(actor, member, (verdicts[i] ?? []).filter(counts(member))),
-  )
-  if (blockers.length > 0) return { _tag: "Blocked", blockers }
+    const counts = (member: Actor) => (finding: Finding) =>
+      !(overlooked[reason]?.includes(finding.kind) && (member === actor || !isUnfinished(finding)))
+    const blockersBy = (find: (member: Actor, index: number) => ReadonlyArray<Blocker>) =>
+      group.flatMap((member, index) =>
+        find(member, index)
+          .filter(counts(member))
+          .map((blocker) => (member === actor ? blocker : ofOther(member, blocker))),
+      )
 
-  const isStill = (member: Actor, i: number) =>
-    member.state.phase === "loaded" &&
-    member.epoch === before[i]?.epoch &&
-    member.watch.activeAt === before[i].activeAt &&
-    !Verdict.known(member).some(counts(member))
-  if (!group.every(isStill) || groupOf(actor).length !== group.length) return { _tag: "Disturbed" }
-  if (!proceed()) return { _tag: "Safe" }
+    const verdicts = yield* Effect.forEach(group, Verdict.inspect, { concurrency: "unbounded" })
+    // An agent that refused the last unload is asked again.
+    const blockers = blockersBy((_, index) => verdicts[index] ?? []).filter(({ kind }) => kind !== "close-refused")
+    if (blockers.length > 0) return { _tag: "Blocked", blockers }
 
-  const plan = {
-    reason,
-    agree: unanimity(group, (member) => isWanted(member) && !(reason === "stale" && member === actor)),
-  }
-  const { lastReceipt } = actor
-  for (const member of group) member.tell({ _tag: "Unload", plan })
-  yield* Effect.forEach(group, (member) => Effect.ignore(member.until(({ phase }) => phase !== "unloading")))
-  if (actor.lastReceipt !== lastReceipt) return { _tag: "Closed" }
+    const isUndisturbed = (member: Actor, index: number) => {
+      const { phase, mailCount } = member.snapshot()
+      const isAtRest = reason === "stale" && member === actor ? isLoaded(phase) : phase._tag === "Loaded"
+      return isAtRest && mailCount === mailCounts[index] && !Verdict.known(member).some(counts(member))
+    }
+    if (!group.every(isUndisturbed) || groupOf(actor).length !== group.length) return { _tag: "Disturbed" }
+    if (!proceed()) return { _tag: "Safe" }
 
-  const refusals = group.flatMap((member) => {
-    const { objection } = member.watch
-    const found =
-      objection === undefined
-        ? Verdict.known(member).filter(counts(member))
-        : [{ kind: "close-refused" as const, detail: objection }]
-    return Verdict.seenFrom(actor, member, Verdict.dated(member, found))
+    link?.process.tell({ _tag: "Drain" })
+    if (link?.process.state()._tag !== "Draining") return { _tag: "Disturbed" }
+    for (const member of group) member.tell({ _tag: "Unload", plan: { reason, isOrdinary: true } })
+    yield* Effect.forEach(group, (member) => Effect.exit(member.until((phase) => !isUnloading(phase))))
+    if (actor.snapshot().lastReceipt !== lastReceipt) return { _tag: "Closed" }
+
+    const refusals = blockersBy((member) =>
+      Verdict.dated(member, [...Verdict.known(member), ...Verdict.objection(member)]),
+    )
+    return refusals.length > 0 ? { _tag: "Blocked", blockers: refusals } : { _tag: "Disturbed" }
   })
-  return refusals.length > 0 ? { _tag: "Blocked", blockers: refusals } : { _tag: "Disturbed" }
+
+const RETRY_MS = 50
+
+/**
+ * Tries to unload, for `patienceMs` at most, while all that is in the way is of the `passing` kinds. Gives what blocks it in
+ * the end, which is nothing once the connection is over.
+ */
+export const persistently: (
+  actor: Actor,
+  reason: CloseReason,
+  options: { readonly patienceMs: number; readonly passing: ReadonlyArray<Kind> },
+) => Effect.Effect<ReadonlyArray<Blocker>> = Effect.fnUntraced(function* (actor, reason, { patienceMs, passing }) {
+  const { clock } = actor.services
+  const { lastReceipt } = actor.snapshot()
+  const deadline = clock.elapsed() + patienceMs
+  const isOver = ({ phase, ...now } = actor.snapshot()) => phase._tag === "Unloaded" || now.lastReceipt !== lastReceipt
+  for (let tries = 0; !isOver(); tries++) {
+    if (tries > 1) yield* Effect.sleep(RETRY_MS)
+    // Mail that is still waiting would void the verdict.
+    yield* Effect.exit(actor.until(() => true))
+    const outcome = yield* attempt(actor, reason)
+    if (outcome._tag === "Closed") break
+    const blockers = outcome._tag === "Blocked" ? outcome.blockers : []
+    if (clock.elapsed() < deadline && blockers.every(({ kind }) => passing.includes(kind))) continue
+    return blockers.length > 0 ? blockers : Verdict.dated(actor, [{ kind: "unknown", detail: "it never fell silent" }])
+  }
+  return []
 })

@@ -1,49 +1,52 @@
+/** The two halves of an unload: the consent, which can be called off, and the receipt. */
 import * as Effect from "effect/Effect"
-import * as Metric from "effect/Metric"
-import * as Scope from "effect/Scope"
-import * as Metrics from "./Metrics.ts"
 import type { Finding } from "../model/Blocker.ts"
-import { hiddenIn, type Lineage, members } from "../process/Census.ts"
-import * as ProcessTree from "../process/ProcessTree.ts"
 import type { TorporError } from "../model/TorporError.ts"
-import type { Actor, Link } from "./Actor.ts"
+import { hiddenIn } from "../process/Census.ts"
+import * as ProcessTree from "../process/ProcessTree.ts"
+import type { Actor } from "./Actor.ts"
+import { within } from "./Calls.ts"
 import * as Closing from "./Closing.ts"
-import { open, within } from "./Load.ts"
-import { type Receipt, shortfall } from "../model/Receipt.ts"
-import * as Signals from "./internal/Signals.ts"
+import type { Link } from "./Link.ts"
+import { openSession } from "./Load.ts"
 import * as Verify from "./Verify.ts"
 
 /** How long to wait for an agent that nobody holds. Asking again is cheap, so it is short. */
-const UNHELD_TIMEOUT_MS = 2000
+const REMAINS_TIMEOUT_MS = 2000
 
-/** The last moment at which the store, the agent or another member of its group can call the close off. */
-const consent = Effect.fnUntraced(function* (actor: Actor, link: Link, plan: Closing.Plan, saved: boolean) {
-  if (plan.agree === undefined) return true
-  const { release } = link.connection
-  const objections: ReadonlyArray<Finding> =
-    saved && release !== undefined
-      ? yield* within(10)(release).pipe(
-          Effect.catch(({ message }) => Effect.succeed([{ kind: "unknown" as const, detail: message }])),
-          Effect.onError(() => plan.agree?.(false) ?? Effect.void),
-        )
-      : []
-  const consents = saved && objections.length === 0
-  actor.watch.objection = objections.map(({ detail }) => detail).join(", ") || undefined
-  if (yield* plan.agree(consents)) return true
+/** The work of the phase `Consenting`: the last moment at which the store, the agent or its group can call an unload off. */
+export const askConsent: (actor: Actor, link: Link) => Effect.Effect<void, TorporError> = Effect.fnUntraced(
+  function* (actor, link) {
+    const { connection, process, member } = link
+    const isSaved = yield* Effect.isSuccess(actor.ask({ _tag: "Save" }))
+    const release = isSaved ? connection.release : undefined
+    const objections: ReadonlyArray<Finding> =
+      release === undefined
+        ? []
+        : yield* Effect.catch(within(10, release), ({ message }) =>
+            Effect.succeed([{ kind: "unknown" as const, detail: message }]),
+          )
 
-  if (consents && release !== undefined) {
-    yield* Effect.catch(open(actor, link), ({ message }) => Effect.sync(() => (link.exited ??= message)))
-  }
-  // An exit is ignored during a close, so one that happened meanwhile is told again.
-  yield* actor.call(Effect.suspend(() => actor.step({ _tag: "CloseRefused", exited: link.exited })))
-  return false
-})
+    const consents = isSaved && objections.length === 0
+    process.tell(consents ? { _tag: "Consent", member } : { _tag: "CallOff" })
+    if (yield* process.decision) return actor.tell({ _tag: "Consented" })
 
-/** Stands in for the word of an agent that did not leave gracefully. */
-const checkHistory = Effect.fnUntraced(function* (actor: Actor) {
-  const session = Verify.sessionOf(actor.thread)
+    // The agent has let go of the session. If it cannot open it again, the connection must take no message.
+    if (consents && release !== undefined) {
+      yield* Effect.catch(openSession(actor, link), ({ message }) =>
+        Effect.sync(() => actor.tell({ _tag: "Exited", detail: message })),
+      )
+    }
+    yield* actor.ask({ _tag: "CalledOff", objections })
+  },
+)
+
+/** The agent did not exit cleanly, so it never confirmed that it had saved. Its history file is checked instead. */
+const checkHistory = Effect.fnUntraced(function* ({ services, snapshot }: Actor) {
+  const { thread } = snapshot()
+  const session = Verify.sessionOf(thread)
   if (session.resume === null) return "the session has no history yet"
-  const adapter = yield* actor.runtime.adapters.get(actor.thread.agent)
+  const adapter = yield* services.adapters.get(thread.agent)
   if (adapter.checkHistory === undefined) return "the agent's history can only be checked at the next resume"
   // Another program that holds the session refuses the next resume. It does not make this close uncertain.
   yield* Effect.catchIf(
@@ -54,86 +57,52 @@ const checkHistory = Effect.fnUntraced(function* (actor: Actor) {
   return "the history check passed"
 })
 
-const gather = Effect.fnUntraced(function* (actor: Actor, plan: Closing.Plan) {
-  const { link, runtime, thread } = actor
-  // A connection is closed once. Later, and for a dead host's, the evidence is the process table and the history.
-  const held = link?.closing === undefined ? link : undefined
-  const tree =
-    link?.tree ??
-    (thread.lineage ? ProcessTree.inherit(runtime.table, thread.lineage) : yield* ProcessTree.make(runtime.table))
+/** The close of a connection that nobody holds: a dead host's, or one whose own close fell short. */
+const closeRemains = (tree: ProcessTree.ProcessTree, { services }: Actor) =>
+  Closing.acquire({
+    tree,
+    hiddenIn: hiddenIn(tree.lineage(), services.owner.table),
+    transport: () => Effect.succeed("no host holds it open"),
+    output: () => Effect.succeed("no host reads it"),
+  })
 
-  const persistence = () => {
+/** The work of the phase `Closing`. */
+export const gatherReceipt: (
+  actor: Actor,
+  link: Link | undefined,
+  plan: Closing.Plan,
+) => Effect.Effect<void, TorporError> = Effect.fn("Thread.unload")(function* (actor, link, plan) {
+  const { owner, settings } = actor.services
+  const { thread } = actor.snapshot()
+  const { lineage } = thread
+  const tree =
+    link?.tree ?? (lineage ? ProcessTree.inherit(owner.table, lineage) : yield* ProcessTree.make(owner.table))
+  const ownClose = link?.takeClose()
+
+  const savedByAgent = () => {
     if (plan.fresh) return Effect.succeed("the native session was given up")
     if (plan.reason === "refused") return Effect.succeed("no message was sent")
-    return held && !plan.force && plan.reason !== "crash" ? held.connection.close.persistence : checkHistory(actor)
+    const leftCleanly = link !== undefined && ownClose !== undefined && !plan.force && plan.reason !== "crash"
+    return leftCleanly ? link.connection.close.persistence : checkHistory(actor)
   }
-  let { turnsEnded } = actor
-  const closing = yield* Closing.begin({
+  // A turn that the agent began as it was asked to leave is allowed to finish.
+  let { turnsEnded } = actor.snapshot()
+  const isWorking = () => {
+    const now = actor.snapshot()
+    const hasWorked = now.turn !== null || now.turnsEnded > turnsEnded
+    turnsEnded = now.turnsEnded
+    return hasWorked && plan.isOrdinary === true
+  }
+
+  const receipt = yield* (ownClose ?? (yield* closeRemains(tree, actor)))({
     plan,
-    tree,
-    hiddenIn: hiddenIn(tree.lineage(), runtime.table),
     generation: thread.generation,
-    scope: held?.scope ?? (yield* Scope.make()),
-    closers: { ...(held?.connection.close ?? Closing.unheld), persistence: persistence() },
-    timeoutMs: held ? runtime.config().executionConnections.idleUnload.closeTimeoutMs : UNHELD_TIMEOUT_MS,
-    isWorking: () => {
-      const worked = turnsEnded !== (turnsEnded = actor.turnsEnded)
-      return plan.agree !== undefined && (worked || actor.state.turn !== null)
-    },
-  }).pipe(
-    Effect.tap((closing) => Effect.sync(() => held && (held.closing = closing))),
-    Effect.uninterruptible,
-  )
-  const receipt = yield* Effect.ensuring(closing.receipt, held ? Effect.void : closing.abandon)
-  return { receipt, lineage: tree.lineage() }
-})
-
-const stillRunning = (actor: Actor, lineages: ReadonlyArray<Lineage>) =>
-  Effect.filter(
-    lineages,
-    (lineage) =>
-      ProcessTree.inherit(actor.runtime.table, lineage).census.pipe(
-        Effect.match({ onSuccess: (census) => members(census).length > 0, onFailure: () => true }),
-      ),
-    { concurrency: "unbounded" },
-  )
-
-/** On the actor's fiber, after every signal that the agent emitted. Torpor's own store is part of the barrier. */
-const conclude = Effect.fnUntraced(function* (actor: Actor, gathered: Receipt, leftovers: ReadonlyArray<Lineage>) {
-  for (const request of actor.requests.keys()) Signals.resolve(actor, request, null)
-  const receipt = yield* Effect.match(actor.save(), {
-    onSuccess: () => gathered,
-    onFailure: ({ message }): Receipt => ({
-      ...gathered,
-      complete: false,
-      persistence: false,
-      evidence: { ...gathered.evidence, persistence: message },
-    }),
+    // Torpor's own store is part of it. That command is handled after every signal that the agent has emitted.
+    persistence: Effect.tap(savedByAgent(), actor.ask({ _tag: "Save" })),
+    timeoutMs: ownClose ? settings().closeTimeoutMs : REMAINS_TIMEOUT_MS,
+    isWorking,
   })
-  const { reason, complete } = receipt
-  actor.lastReceipt = receipt
-  actor.journal.addReceipt(receipt)
-  yield* Metric.update(Metric.withAttributes(Metrics.closes, { reason, complete: String(complete) }), 1)
-  yield* Effect.annotateLogs(Effect.logInfo(complete ? "unloaded" : "quarantined"), { reason })
-
-  if (!complete) {
-    const afterCrash = actor.thread.quarantine?.afterCrash ?? (reason === "crash" || reason === "shutdown")
-    return yield* actor.quarantine(shortfall(receipt), afterCrash)
-  }
-  const { link } = actor
-  yield* actor.unlink()
-  actor.journal.update({ lineage: null, quarantine: null, leftovers })
-  yield* actor.step({ _tag: "Closed" })
-  const mayWake = actor.state.phase === "unloaded" && (reason === "timeout" || reason === "cap" || reason === "manual")
-  if (link !== undefined && mayWake) actor.runtime.reclaimer().spares.prepare(actor.thread, link.env)
-})
-
-/** The work of the `unloading` phase. `saved` says whether the store took that change of state. */
-export const unload: (actor: Actor, plan: Closing.Plan, saved: boolean) => Effect.Effect<void, TorporError> = Effect.fn(
-  "Thread.unload",
-)(function* (actor, plan, saved) {
-  if (actor.link !== undefined && !(yield* consent(actor, actor.link, plan, saved))) return
-  const { receipt, lineage } = yield* gather(actor, plan)
-  const earlier = yield* stillRunning(actor, actor.thread.leftovers)
-  yield* actor.call(conclude(actor, receipt, receipt.jobsLeft.length > 0 ? [...earlier, lineage] : earlier))
-})
+  const earlier = yield* ProcessTree.stillRunning(owner.table, thread.leftovers)
+  const leftovers = receipt.jobsLeft.length > 0 ? [...earlier, tree.lineage()] : earlier
+  yield* actor.ask({ _tag: "Conclude", receipt, leftovers })
+}, Effect.scoped)

@@ -1,9 +1,10 @@
 /** Compares what an agent or a client presents with a thread's record. All of it is pure. */
+import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Struct from "effect/Struct"
 import type { AdapterError, Report, Session } from "../adapter/Adapter.ts"
 import { command } from "../model/Blocker.ts"
-import type { Mismatch, Reason } from "../model/TorporError.ts"
+import { invalid, make, type Mismatch, type Reason, type TorporError } from "../model/TorporError.ts"
 import { type Identity, settingNames, type Settings, settingsOf, type Thread } from "../model/Thread.ts"
 
 export const sessionOf = (thread: Thread): Session => ({
@@ -16,39 +17,35 @@ export const sessionOf = (thread: Thread): Session => ({
   rules: thread.rules,
 })
 
-export const refusal = (thread: Thread, mismatch: Mismatch, detail: string): Reason => ({
-  _tag: "Refused",
-  thread: thread.name,
-  mismatch,
-  detail,
-})
+export const refuse = (thread: Thread, mismatch: Mismatch, detail: string): TorporError =>
+  make({ _tag: "Refused", thread: thread.name, mismatch, detail })
+
+export const refuseIfQuarantined = ({ name, quarantine }: Thread): Effect.Effect<void, TorporError> =>
+  quarantine === null ? Effect.void : make({ _tag: "Quarantined", thread: name, detail: quarantine.detail })
 
 /** An adapter's failure, as the user is to see it. */
-export const explain = (thread: Thread, { kind, message }: AdapterError): Reason => {
+export const explain = (thread: Thread, { kind, message }: AdapterError): TorporError => {
   if (kind === "invalid") {
     // What an agent rejects while it starts is a stored setting, which would fail every later message too.
-    const fix =
-      thread.state === "loading"
-        ? ` Change it with ${command("set", thread.name)} and its flag, such as --model or --permission-mode.`
-        : ""
-    return { _tag: "Invalid", detail: `Thread "${thread.name}": ${message}.${fix}` }
+    const fix = ` Change it with ${command("set", thread.name)} and its flag, such as --model or --permission-mode.`
+    return invalid(`Thread "${thread.name}": ${message}.${thread.state === "loading" ? fix : ""}`)
   }
-  if (kind !== "missing") return refusal(thread, kind, message)
+  if (kind !== "missing") return refuse(thread, kind, message)
   const fix = `Install it, or set agents.${thread.agent}.command in the config.`
-  return { _tag: "Invalid", detail: `The agent "${thread.agent}" cannot start: ${message}. ${fix}` }
+  return invalid(`The agent "${thread.agent}" cannot start: ${message}. ${fix}`)
 }
 
 const was = (name: string, before: string | undefined, now: string | undefined): string =>
   `${name} was ${before === undefined ? "unset" : `"${before}"`} and is now ${now === undefined ? "unset" : `"${now}"`}`
 
-export const checkIdentity = (thread: Thread, now: Identity): Reason | undefined => {
+export const checkIdentity = (thread: Thread, now: Identity): TorporError | undefined => {
   const { identity } = thread
   if (identity === null || (!thread.prompted && thread.state === "unloaded")) return undefined
   // A thread that was begun while logged out belongs to no account yet.
   const changes = Object.keys({ ...identity, ...now })
     .filter((key) => identity[key] !== now[key] && (key !== "account" || key in identity))
     .map((key) => was(key, identity[key], now[key]))
-  return changes.length === 0 ? undefined : refusal(thread, "environment", changes.join(", and "))
+  return changes.length === 0 ? undefined : refuse(thread, "environment", changes.join(", and "))
 }
 
 export interface Rejection {
@@ -59,7 +56,7 @@ export interface Rejection {
 /** The change to the record if the report shows the same conversation, with the same settings. */
 export const checkReport = (thread: Thread, report: Report): Result.Result<Partial<Thread>, Rejection> => {
   const reject = (mismatch: Mismatch, detail: string, offered: Settings = {}) =>
-    Result.fail({ reason: refusal(thread, mismatch, detail), offered })
+    Result.fail({ reason: refuse(thread, mismatch, detail).reason, offered })
 
   const { resume } = sessionOf(thread)
   if (resume !== null && resume !== report.nativeSessionId && !report.anew) {

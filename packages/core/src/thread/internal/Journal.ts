@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
-import type { Replay, Store } from "../../store/Store.ts"
+import type { Store } from "../../store/Store.ts"
 import type { TorporError } from "../../model/TorporError.ts"
 import * as Chunks from "../../model/Chunks.ts"
-import type { Draft, Event, Update } from "../../model/Event.ts"
+import type { Draft, Event } from "../../model/Event.ts"
 import type { Receipt } from "../../model/Receipt.ts"
 import type { Thread } from "../../model/Thread.ts"
 
@@ -23,7 +23,6 @@ export class Journal {
   #shownSeq = 0
   #events: Array<Event> = []
   #receipts: Array<Receipt> = []
-  #replay: Replay | undefined
 
   /** The first event is numbered after `seq`, which may lie beyond the last one stored. */
   constructor(store: Store["Service"], now: () => number, thread: Thread, storedSeq: number, seq: number) {
@@ -39,7 +38,7 @@ export class Journal {
   }
 
   get isSaved(): boolean {
-    const waiting = this.#events.length + this.#receipts.length + (this.#replay ? 1 : 0)
+    const waiting = this.#events.length + this.#receipts.length
     return this.thread === this.#stored && waiting === 0 && this.failure === undefined
   }
 
@@ -61,12 +60,6 @@ export class Journal {
     this.#receipts.push(receipt)
   }
 
-  setReplay(updates: ReadonlyArray<Update>): void {
-    // No later chunk may join an event that the replay stands for.
-    this.#shownSeq = this.#seq
-    this.#replay = { seq: this.#seq, updates }
-  }
-
   /** The events after `seq`, or `undefined` if the first of them is to be read from the store. */
   unsaved(after: number): ReadonlyArray<Event> | undefined {
     if (after < this.#storedSeq) return undefined
@@ -81,21 +74,18 @@ export class Journal {
       const thread = { ...this.thread, ...change }
       const added = drafts.map((draft, i) => ({ ...draft, seq: this.#seq + 1 + i, at: this.#now() }))
       const events = [...this.#events, ...added]
-      return this.#store
-        .commit({ fence: this.#stored, thread, events, receipts: this.#receipts, replay: this.#replay })
-        .pipe(
-          Effect.map(() => {
-            this.thread = this.#stored = thread
-            this.#storedSeq = events.at(-1)?.seq ?? this.#storedSeq
-            this.#seq = Math.max(this.#seq, this.#storedSeq)
-            this.#events = []
-            this.#receipts = []
-            this.#replay = undefined
-            this.failure = undefined
-          }),
-          Effect.tapError((error) => Effect.sync(() => (this.failure = error))),
-          Effect.uninterruptible,
-        )
+      return this.#store.commit({ fence: this.#stored, thread, events, receipts: this.#receipts }).pipe(
+        Effect.map(() => {
+          this.thread = this.#stored = thread
+          this.#storedSeq = events.at(-1)?.seq ?? this.#storedSeq
+          this.#seq = Math.max(this.#seq, this.#storedSeq)
+          this.#events = []
+          this.#receipts = []
+          this.failure = undefined
+        }),
+        Effect.tapError((error) => Effect.sync(() => (this.failure = error))),
+        Effect.uninterruptible,
+      )
     })
   }
 

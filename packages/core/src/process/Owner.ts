@@ -1,0 +1,152 @@
+/** Every agent process of one host begins here, whether it is one thread's, a spare, or shared. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberSet from "effect/FiberSet"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import { AdapterError } from "../model/AdapterError.ts"
+import type { Member } from "./Machine.ts"
+import * as OwnedProcess from "./OwnedProcess.ts"
+import { ProcessTable } from "./ProcessTable.ts"
+import * as ProcessTree from "./ProcessTree.ts"
+
+export type Program = OwnedProcess.Program
+
+/** Starts a program in that tree, without waiting for it. It calls `onExit` when it has gone. */
+export type Start<A> = (
+  tree: ProcessTree.ProcessTree,
+  onExit: () => void,
+) => Effect.Effect<A, AdapterError, Scope.Scope>
+
+/** A program of which one process runs at a time, for as long as somebody needs it. */
+export interface SharedProgram<A extends Program> {
+  readonly start: Start<A>
+  /** For how many milliseconds it stays once nobody does. */
+  readonly restMs: () => number
+}
+
+export interface Running<A extends Program> extends OwnedProcess.OwnedProcess {
+  readonly program: A
+}
+
+export interface Owner {
+  readonly table: ProcessTable["Service"]
+  /** A process for one thread alone, which its adapter then launches. */
+  readonly open: (member: Member) => Effect.Effect<OwnedProcess.OwnedProcess>
+  /** Starts a process that waits for a member, for half an hour at most. `start` may decide against it. */
+  readonly startSpare: <A extends Program>(
+    start: Start<A | undefined>,
+  ) => Effect.Effect<Running<A> | undefined, AdapterError>
+  /** The same for a shared program, unless it is running. */
+  readonly startShared: <A extends Program>(
+    shared: SharedProgram<A>,
+  ) => Effect.Effect<Running<A> | undefined, AdapterError>
+  /** Joins the shared program's process, which is started if need be. It waits out an unload that is being decided. */
+  readonly enter: <A extends Program>(
+    shared: SharedProgram<A>,
+    member: Member,
+  ) => Effect.Effect<Running<A>, AdapterError>
+  /** The shared program's process, unless there is none or it has been stopped. */
+  readonly current: <A extends Program>(shared: SharedProgram<A>) => Running<A> | undefined
+}
+
+const SPARE_MS = 30 * 60_000
+const LAST_DISMISSAL_MS = 3000
+
+/**
+ * `record` stores a tree that belongs to no one thread, so that it can be found after a crash. When the Scope closes, what
+ * still runs is asked to exit, and nothing is signalled.
+ */
+export const make: (
+  record: (tree: ProcessTree.ProcessTree) => Effect.Effect<void, { readonly message: string }>,
+) => Effect.Effect<Owner, never, ProcessTable | Scope.Scope> = Effect.fnUntraced(function* (record) {
+  const table = yield* ProcessTable
+  const fork = yield* FiberSet.makeRuntime()
+  const all = new Set<OwnedProcess.OwnedProcess>()
+  const latest = new Map<SharedProgram<Program>, Running<Program>>()
+  const lock = Semaphore.makeUnsafe(1)
+
+  const create = Effect.fnUntraced(function* (options: Pick<OwnedProcess.Options, "members" | "dismiss" | "restMs">) {
+    const tree = yield* ProcessTree.make(table)
+    const process: OwnedProcess.OwnedProcess = yield* OwnedProcess.make({
+      ...options,
+      tree,
+      fork,
+      onReleased: () => all.delete(process),
+    })
+    all.add(process)
+    return process
+  })
+
+  const close = (process: OwnedProcess.OwnedProcess) =>
+    Effect.andThen(
+      Effect.sync(() => all.delete(process)),
+      Scope.close(process.scope, Exit.void),
+    )
+
+  const run = Effect.fnUntraced(function* <A extends Program>(
+    start: Start<A | undefined>,
+    members: ReadonlyArray<Member>,
+    restMs: () => number,
+  ) {
+    let program: A | undefined
+    let rests = 0
+    const process = yield* create({
+      members,
+      dismiss: Effect.suspend(() => program?.dismiss ?? Effect.void),
+      restMs: () => (members.length === 0 && rests++ === 0 ? SPARE_MS : restMs()),
+    })
+    const { tree } = process
+    // The marker is on disk before any process carries it.
+    program = yield* Effect.mapError(record(tree), ({ message }) => new AdapterError({ kind: "agent", message })).pipe(
+      Effect.andThen(() => start(tree, () => process.tell({ _tag: "Exited" }))),
+      Scope.provide(process.scope),
+      Effect.onExit((exit) => (Exit.isSuccess(exit) && exit.value !== undefined ? Effect.void : close(process))),
+    )
+    if (program === undefined) return undefined
+    process.tell({ _tag: "Started" })
+    yield* Effect.ignore(record(tree), { log: "Warn" })
+    return { ...process, program }
+  })
+
+  const current = <A extends Program>(shared: SharedProgram<A>) => {
+    // Each entry was made by the `start` of its own key.
+    const process = latest.get(shared) as Running<A> | undefined
+    return process?.state()._tag === "Stopped" ? undefined : process
+  }
+  const runShared = <A extends Program>(shared: SharedProgram<A>, members: ReadonlyArray<Member>) =>
+    Effect.flatMap(run(shared.start, members, shared.restMs), (process) =>
+      process === undefined
+        ? Effect.die(new Error("a shared program started nothing"))
+        : Effect.sync(() => (latest.set(shared, process), process)),
+    )
+
+  yield* Effect.addFinalizer(() =>
+    Effect.forEach(
+      [...all],
+      (process) =>
+        Effect.andThen(Effect.exit(Effect.timeoutOption(process.dismiss, LAST_DISMISSAL_MS)), close(process)),
+      { concurrency: "unbounded" },
+    ),
+  )
+
+  return {
+    table,
+    current,
+    open: (member) =>
+      Effect.tap(create({ members: [member], dismiss: Effect.void, restMs: () => Infinity }), (process) =>
+        Effect.sync(() => process.tell({ _tag: "Started" })),
+      ),
+    startSpare: (start) => run(start, [], () => Infinity),
+    startShared: (shared) =>
+      lock.withPermit(Effect.suspend(() => (current(shared) === undefined ? runShared(shared, []) : Effect.undefined))),
+    enter: Effect.fnUntraced(function* <A extends Program>(shared: SharedProgram<A>, member: Member) {
+      for (let process = current(shared); process !== undefined; process = current(shared)) {
+        process.tell({ _tag: "Join", member })
+        if (process.state().members.includes(member)) return process
+        yield* process.decision
+      }
+      return yield* runShared(shared, [member])
+    }, Semaphore.withPermit(lock)),
+  } satisfies Owner
+})

@@ -1,0 +1,122 @@
+/** What a loaded thread holds: its agent's connection, and its place in the agent's process. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import type { Adapter, Connection, Shared } from "../adapter/Adapter.ts"
+import type { AdapterError } from "../model/AdapterError.ts"
+import type { Env, Identity, Thread } from "../model/Thread.ts"
+import type { TorporError } from "../model/TorporError.ts"
+import type { Member } from "../process/Machine.ts"
+import type { OwnedProcess } from "../process/OwnedProcess.ts"
+import type { Owner } from "../process/Owner.ts"
+import type { ProcessTree } from "../process/ProcessTree.ts"
+import type { Actor } from "./Actor.ts"
+import * as Closing from "./Closing.ts"
+import * as Verify from "./Verify.ts"
+
+export interface Start {
+  readonly adapter: Adapter
+  readonly env: Env
+  readonly identity: Identity
+  /** The message that wakes the thread, if one does. */
+  readonly startedFor: string | undefined
+}
+
+export interface Link extends Start {
+  readonly connection: Connection
+  readonly process: OwnedProcess
+  readonly member: Member
+  readonly tree: ProcessTree
+  /** When it was started, on the monotonic clock. */
+  readonly startedAt: number
+  /** Gives the connection's close, the first time only. */
+  readonly takeClose: () => Closing.Close | undefined
+  /** Lets go of the pipes and the process. It signals nothing. */
+  readonly release: Effect.Effect<void>
+}
+
+/** A spare that has become out of date must go first, or the thread would join it all the same. */
+const enterShared = Effect.fnUntraced(function* (owner: Owner, shared: Shared, thread: Thread, member: Member) {
+  const resting = owner.current(shared)
+  if (resting?.state().members.length === 0 && !(yield* resting.program.fits(Verify.sessionOf(thread))))
+    yield* resting.retire
+  return yield* Effect.acquireRelease(owner.enter(shared, member), (process) =>
+    Effect.sync(() => process.tell({ _tag: "Leave", member })),
+  )
+})
+
+/** A process that is the thread's alone. If no connection is made in it, a spare that was taken for one is ended. */
+const ownProcess = (process: OwnedProcess, member: Member) =>
+  Effect.acquireRelease(Effect.succeed(process), (_, exit) => {
+    if (Exit.isSuccess(exit)) process.tell({ _tag: "Exited" })
+    process.tell({ _tag: "Leave", member })
+    return process.retire
+  })
+
+/** The close of one of a group's threads. The last one to close stops the process, but not one that was refused. */
+const inGroup = (process: OwnedProcess, member: Member, { close }: Connection): Omit<Closing.Resources, "tree"> => {
+  const staysForOthers = ({ reason }: Closing.Plan) => reason === "refused" && process.state()._tag !== "Stopped"
+  const gaveUp = "the session gave up its share of the agent's stdin"
+  return {
+    staysForOthers,
+    transport: Effect.fnUntraced(function* (plan) {
+      if (staysForOthers(plan)) return yield* Effect.as(Effect.ignore(close.transport, { log: "Debug" }), gaveUp)
+      process.tell({ _tag: "Close", member })
+      return (process.state()._tag === "Stopped" ? yield* process.dismiss : undefined) ?? gaveUp
+    }),
+    output: (plan) => (staysForOthers(plan) ? Effect.succeed("the session has no output") : close.output),
+  }
+}
+
+/** The close of a thread with processes of its own. A wrapper stops with its last thread, but not for one that was refused. */
+const alone = (
+  wrapper: OwnedProcess | undefined,
+  member: Member,
+  { close }: Connection,
+): Omit<Closing.Resources, "tree"> => ({
+  transport: () => close.transport,
+  output: () => close.output,
+  afterExit: ({ reason }) =>
+    Effect.suspend(() => {
+      wrapper?.tell({ _tag: "Leave", member })
+      return wrapper === undefined || reason === "refused" ? Effect.void : wrapper.retire
+    }),
+})
+
+/** Starts the agent, or joins one that is running: a spare, or a shared process. */
+export const make: (actor: Actor, start: Start) => Effect.Effect<Link, TorporError> = Effect.fnUntraced(
+  function* (actor, start) {
+    const { owner, reclaimer, clock } = actor.services
+    const { adapter, env, identity } = start
+    const { thread } = actor.snapshot()
+    const member = { threadId: thread.id }
+    const startedAt = clock.elapsed()
+    const scope = yield* Scope.make()
+    const explained = Effect.mapError((error: AdapterError) => Verify.explain(thread, error))
+
+    const connect = Effect.gen(function* () {
+      const spare = adapter.shared ? undefined : yield* reclaimer.takeSpare({ ...thread, identity }, env, member)
+      if (spare === undefined) yield* reclaimer.makeRoom(thread.agent)
+      const shared = adapter.shared && (yield* explained(enterShared(owner, adapter.shared, thread, member)))
+      const group = adapter.shared?.isGroup ? shared : undefined
+      const process = group ?? (yield* ownProcess(spare ?? (yield* owner.open(member)), member))
+      const { tree } = process
+
+      // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.
+      const generation = yield* actor.ask({ _tag: "BeginGeneration", identity, lineage: tree.lineage() })
+      const launch = (shared ?? spare)?.program.bind ?? adapter.launch
+      const session = Verify.sessionOf(thread)
+      const connection = yield* explained(launch({ session, env, tree, emit: actor.emitter(generation) }))
+      if (connection.processes?.commandsLeaveGroup) tree.trustGroup()
+
+      const resources = group ? inGroup(group, member, connection) : alone(shared, member, connection)
+      const closes = [yield* Closing.acquire({ tree, ...resources })]
+      const release = Scope.close(scope, Exit.void)
+      return { ...start, connection, process, member, tree, startedAt, takeClose: () => closes.pop(), release }
+    })
+    return yield* connect.pipe(
+      Scope.provide(scope),
+      Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
+    )
+  },
+)
