@@ -6,11 +6,15 @@ import * as Linux from "@torpor/core/process/Linux"
 import * as ProcessTree from "@torpor/core/process/ProcessTree"
 import * as Identity from "../src/codex/Identity.ts"
 import * as Rollout from "../src/codex/Rollout.ts"
+import { page } from "../src/codex/Wire.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as RpcAgent from "../src/wire/RpcAgent.ts"
 import { bins } from "./support.ts"
 
 const hello = { clientInfo: { name: "plain", version: "1" }, capabilities: { experimentalApi: true } }
+
+const Hook = Schema.Struct({ key: Schema.String, currentHash: Schema.String })
+const Hooks = page(Schema.Struct({ hooks: Schema.Array(Hook) }))
 
 export const codex = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> = {}) {
   const live = yield* LiveHost.make({ agent: "codex", bins, ...options })
@@ -26,17 +30,26 @@ export const codex = Effect.fnUntraced(function* (options: Partial<LiveHost.Opti
     yield* agent.request("initialize", hello, Schema.Unknown)
     return { ...agent, end: Effect.andThen(agent.process.close.transport, agent.process.exit) }
   })
+  const plainCodex = Effect.fnUntraced(function* <A>(method: string, params: object, result: Schema.Decoder<A>) {
+    const agent = yield* spawnPlain
+    const answer = yield* agent.request(method, params, result)
+    yield* agent.end
+    return answer
+  })
+  const addConfig = (...lines: Array<string>) => editConfig((text) => `${text}${lines.join("\n")}\n`)
   return {
     ...live,
     home,
     editConfig,
-    addConfig: (...lines: Array<string>) => editConfig((text) => `${text}${lines.join("\n")}\n`),
+    addConfig,
     enable: (feature: string) => editConfig((text) => text.replace("features = {", `features = { ${feature},`)),
-    plainCodex: Effect.fnUntraced(function* <A>(method: string, params: object, result: Schema.Decoder<A>) {
-      const agent = yield* spawnPlain
-      const answer = yield* agent.request(method, params, result)
-      yield* agent.end
-      return answer
+    plainCodex,
+    /** Adds a hook, given as TOML, and trusts it. */
+    addHook: Effect.fnUntraced(function* (event: string, hook: string) {
+      addConfig(`hooks.${event} = [{ hooks = [${hook}] }]`)
+      const { data } = yield* plainCodex("hooks/list", { cwds: [live.sandbox.cwd] }, Hooks)
+      const { key, currentHash } = data[0]!.hooks[0]!
+      addConfig(`hooks.state."${key}".trusted_hash = "${currentHash}"`)
     }),
     /** Ages a rollout, and has plain Codex compress it. */
     compress: Effect.fnUntraced(function* (rollout: string) {

@@ -4,7 +4,6 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { replyText } from "@torpor/core/thread/Event"
-import { page } from "../src/codex/Wire.ts"
 import * as Scripts from "../src/codex/Scripts.ts"
 import { isBlockedBy, isUnloaded } from "../src/testing/conformance/Subject.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
@@ -123,17 +122,9 @@ describe("work that Codex does while it calls itself idle", () => {
 
   it.live("a hook that outlasts its turn is not reported, and blocks as a job", () =>
     Effect.gen(function* () {
-      const { start, addConfig, plainCodex, inWorkspace, sandbox } = yield* codex()
+      const { start, addHook, inWorkspace } = yield* codex()
       const command = "touch up; until [ -e finish ]; do sleep 0.1; done"
-      addConfig(`hooks.Stop = [{ hooks = [{ type = "command", command = "${command}", async = true }] }]`)
-      const Hook = Schema.Struct({ key: Schema.String, currentHash: Schema.String })
-      const { data } = yield* plainCodex(
-        "hooks/list",
-        { cwds: [sandbox.cwd] },
-        page(Schema.Struct({ hooks: Schema.Array(Hook) })),
-      )
-      const { key, currentHash } = data[0]!.hooks[0]!
-      addConfig(`hooks.state."${key}".trusted_hash = "${currentHash}"`)
+      yield* addHook("Stop", `{ type = "command", command = "${command}", async = true }`)
 
       const chat = yield* start()
       yield* chat.ask("hello")
@@ -228,16 +219,20 @@ describe("processes", () => {
     }),
   )
 
-  it.live("a detached job is found though the config keeps the environment from commands", () =>
-    Effect.gen(function* () {
-      const { start, addConfig } = yield* codex()
-      addConfig(`shell_environment_policy.inherit = "core"`)
-      const chat = yield* start(mode("danger-full-access"))
-      yield* chat.ask("run: setsid -f sh -c 'touch up; exec sleep 600' > /dev/null 2>&1; until [ -e up ]; do :; done")
-      const { blockers } = yield* chat.until(
-        ({ processes, blockers }) => blockers.length < 2 && processes.some(({ name }) => name === "sleep"),
-      )
-      expect(blockers).toMatchObject([{ kind: "job" }])
-    }),
+  it.live(
+    "a detached process outlives Codex, and is listed though the config keeps the environment from commands",
+    () =>
+      Effect.gen(function* () {
+        const { start, addConfig, pids } = yield* codex()
+        addConfig(`shell_environment_policy.inherit = "core"`)
+        const chat = yield* start(mode("danger-full-access"))
+        yield* chat.ask("run: setsid -f sh -c 'touch up; exec sleep 600' > /dev/null 2>&1; until [ -e up ]; do :; done")
+        const { processes } = yield* chat.until((view) => view.processes.some(({ name }) => name === "sleep"))
+        const sleep = processes.find(({ name }) => name === "sleep")!
+        expect(sleep.role).toBe("detached")
+
+        yield* chat.unload
+        expect(yield* pids).toEqual([sleep.pid])
+      }),
   )
 })

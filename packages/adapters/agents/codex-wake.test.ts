@@ -1,14 +1,18 @@
 /** What a wake must keep, with Codex itself and with Codex behind codex-acp. */
 import { execFile, execFileSync } from "node:child_process"
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs"
+import { existsSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Terminal from "../../cli/test/Terminal.ts"
 import { isBlockedBy } from "../src/testing/conformance/Subject.ts"
+import * as Furnishing from "../src/testing/Furnishing.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
+import { historyFile } from "./acp-fixture.ts"
 import { codex, notes, tool } from "./codex-fixture.ts"
+import { begin, deskOf } from "./proxy-agents.ts"
 import { bins } from "./support.ts"
 
 const exists = (file: string) =>
@@ -19,7 +23,7 @@ const exists = (file: string) =>
 const laterModel = { settings: { model: "gpt-6.3-astra" } }
 const approve = { approve: "all" } as const
 
-describe.each(["codex", "codex-acp"])("%s", (agent) => {
+describe.each(["codex", "codex-acp"] as const)("%s", (agent) => {
   const unconfined = agent === "codex" ? "danger-full-access" : "agent-full-access"
 
   it.live("has the tools of a slow MCP server in the first request after a wake", () =>
@@ -92,25 +96,25 @@ describe.each(["codex", "codex-acp"])("%s", (agent) => {
     }),
   )
 
-  it.live("refuses a checkpoint that lacks a field, until that is accepted", () =>
+  it.live("refuses a checkpoint that lacks a field, and a deleted history also once that is accepted", () =>
     Effect.gen(function* () {
-      const { host, start, sandbox } = yield* codex({ agent })
-      const chat = yield* start()
-      yield* chat.ask("first")
-      yield* chat.unload
-      const store = new DatabaseSync(join(sandbox.home, "..", "torpor.db"), { timeout: 5000 })
+      const { ok, run, view, home, sandbox, model } = yield* Terminal.make({ agent, bins })
+      yield* ok("send", "--agent", agent, "first")
+      const rollout = historyFile(sandbox.home, (yield* view("work")).nativeSessionId!)
+      yield* ok("stop")
+      const store = new DatabaseSync(home.storeFile, { timeout: 5000 })
       store.exec(`UPDATE threads SET checkpoint = json_remove(checkpoint, '$.grant', '$.saved.mark.turn')`)
       store.close()
+      renameSync(rollout, `${rollout}.away`)
 
-      const { reason } = yield* Effect.flip(chat.ask("second"))
-      expect(reason).toMatchObject({
-        _tag: "Refused",
-        mismatch: "history",
-        detail: expect.stringContaining("checkpoint"),
-      })
+      expect((yield* run(["send", "second"])).stderr).toContain("its checkpoint cannot be read")
+      yield* run(["recover", "work", "--accept"])
+      expect((yield* run(["send", "second"])).stderr).toContain("was not resumed")
+      expect(yield* model.runs("second")).toBe(0)
 
-      yield* host.recover({ thread: chat.thread, accept: true })
-      expect(yield* chat.ask("recall")).toBe(`Earlier you said: ["first"]`)
+      renameSync(`${rollout}.away`, rollout)
+      yield* ok("recover", "work", "--accept")
+      expect(yield* ok("send", "recall")).toContain(`Earlier you said: ["first"]`)
     }),
   )
 
@@ -174,10 +178,6 @@ describe.each(["codex", "codex-acp"])("%s", (agent) => {
     "a subagent": (until: string) => tool("multi_agent_v1.spawn_agent", { message: starts["the model"](until) }),
     "a script": (until: string) =>
       tool("exec", { freeform: `await tools.mcp__parent__start(${JSON.stringify({ until })})` }),
-    "a script after its turn": (until: string) =>
-      tool("exec", {
-        freeform: `await yield_control(); await new Promise((go) => setTimeout(go, 700)); await tools.mcp__parent__start(${JSON.stringify({ until })})`,
-      }),
   }
 
   it.live.each(Object.entries(starts))("waits for the build that %s starts with an MCP tool", ([who, message]) =>
@@ -199,6 +199,22 @@ describe.each(["codex", "codex-acp"])("%s", (agent) => {
 
       expect(existsSync(inWorkspace("finish.done"))).toBe(true)
       expect(yield* pids).toEqual([])
+    }),
+  )
+
+  it.live("waits for the build that a hook starts with an MCP tool", () =>
+    Effect.gen(function* () {
+      const { start, addHook, inWorkspace } = yield* codex({ agent, furnish: ["parent"] })
+      const input = `{ until = "${inWorkspace("finish")}" }`
+      yield* addHook("UserPromptSubmit", `{ type = "mcp_tool", server = "parent", tool = "start", input = ${input} }`)
+      const chat = yield* start()
+      yield* chat.ask("hello")
+      yield* chat.until(({ processes }) => processes.some(({ name, role }) => name === "sleep" && role === "job"))
+
+      writeFileSync(inWorkspace("finish"), "")
+      yield* chat.unload
+
+      expect(existsSync(inWorkspace("finish.done"))).toBe(true)
     }),
   )
 
@@ -226,12 +242,12 @@ describe.each(["codex", "codex-acp"])("%s", (agent) => {
     Effect.gen(function* () {
       const { start, model, inWorkspace } = yield* codex({ agent })
       const chat = yield* start()
-      const begin = (file: string) =>
+      const leave = (file: string) =>
         Effect.map(
           chat.ask(tool("exec_command", { cmd: `until [ -e ${file} ]; do sleep 0.1; done`, yield_time_ms: 250 })),
           (reply) => Number(/session ID (\d+)/.exec(reply)![1]),
         )
-      const [read, unread] = [yield* begin("a"), yield* begin("a")]
+      const [read, unread] = [yield* leave("a"), yield* leave("a")]
       writeFileSync(inWorkspace("a"), "")
       expect(yield* chat.ask(tool("write_stdin", { session_id: read, chars: "" }))).toContain("exited")
       const spawned = yield* chat.ask(tool("multi_agent_v1.spawn_agent", { message: "errand" }))
@@ -243,9 +259,12 @@ describe.each(["codex", "codex-acp"])("%s", (agent) => {
 
       const { body } = yield* model.asked("hello")
       expect(body).toContain(`can no longer read their output: ${unread}.`)
-      expect(body).toContain(`Call resume_agent before you send to one or wait for it: ${id}.`)
+      expect(body).toContain(`do not wait for its old result: ${id}.`)
       yield* chat.ask(tool("multi_agent_v1.resume_agent", { id }))
-      expect(yield* chat.ask(tool("multi_agent_v1.wait_agent", { targets: [id] }))).toContain("You said: errand")
+      yield* chat.ask(tool("multi_agent_v1.send_input", { target: id, message: "recall" }))
+      expect(yield* chat.ask(tool("multi_agent_v1.wait_agent", { targets: [id] }))).toMatch(
+        /Earlier you said: .*errand/,
+      )
     }),
   )
 })
@@ -277,5 +296,28 @@ it.live("a key that replaces a login is another account, and a new key is not", 
     }
     logIn({ tokens: { account_id: "acme" } })
     expect((yield* Effect.flip(chat.ask("hello"))).message).toContain(`account was "an API key" and is now "acme"`)
+  }),
+)
+
+it.live("behind the proxy, two sessions of one codex-acp wake with their servers, and a build of one holds both", () =>
+  Effect.gen(function* () {
+    const { proxy, cwd, sandbox, until, fails, unload, noAgentRuns } = yield* deskOf("codex-acp", { mcp: true })
+    const servers = Furnishing.mcpServers(["slow", "parent"], sandbox.mcpServer)
+    const mcpServers = Object.entries(servers).map(([name, server]) => ({ name, ...server, env: [] }))
+    const editor = proxy()
+    const [one, two] = [yield* begin(editor, cwd, { mcpServers }), yield* editor.open(cwd, { mcpServers })]
+    yield* editor.ask(two, "first")
+    yield* unload(one)
+    yield* noAgentRuns
+
+    expect(yield* editor.ask(one, `mcp: slow echo {"text":"hi"}`)).toContain("echo: hi")
+    yield* editor.ask(two, `mcp: parent start ${JSON.stringify({ until: join(cwd, "finish") })}`)
+    yield* until(two, isBlockedBy("job"))
+    expect(yield* fails(6, ["unload", one])).toContain("job")
+
+    writeFileSync(join(cwd, "finish"), "")
+    yield* unload(one)
+    yield* noAgentRuns
+    expect(existsSync(join(cwd, "finish.done"))).toBe(true)
   }),
 )

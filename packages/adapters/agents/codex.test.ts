@@ -112,10 +112,12 @@ describe("a turn", () => {
       const { host, start } = yield* codex()
       const chat = yield* start(mode("workspace-write+untrusted"))
       const turn = yield* Effect.forkChild(chat.ask("run: touch a"))
-      yield* chat.until(isBlockedBy("approval"))
+      const [asked] = (yield* chat.until(isBlockedBy("approval"))).requests
+      expect(asked?.always).toMatch(/touch a.* in the mode workspace-write\+untrusted/)
       yield* host.answer({ thread: chat.thread, answer: { decision: "always" } })
       yield* Fiber.join(turn)
       yield* chat.unload
+      expect((yield* chat.view).rules).toMatchObject([{ label: asked?.always }])
 
       expect(yield* chat.ask("run: touch a", { approve: "none" })).toContain("exited with code 0")
       expect(yield* requests(chat)).toHaveLength(1)

@@ -34,7 +34,8 @@ const kinds: ReadonlyArray<Kind> = [
     subject: "subagents by id",
     given: /^\{"agent_id":"([\w-]+)"/g,
     ends: /^close_agent /,
-    ifLost: (ids) => `These subagents were closed. Call resume_agent before you send to one or wait for it: ${ids}.`,
+    ifLost: (ids) =>
+      `These subagents were closed. Call resume_agent before you give one more work, and do not wait for its old result: ${ids}.`,
   },
   {
     subject: "subagents by name",

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import { members } from "@torpor/core/process/Lineage"
 import type { Process, ProcessError } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import { nextWorker } from "./Copies.ts"
 import { isRunner } from "./Scripts.ts"
 
 /** The binary, as npm and as a release archive name it. */
@@ -33,6 +34,9 @@ export const claim: (tree: ProcessTree, runsCommand: () => boolean) => Effect.Ef
     const children = census.jobs.filter(({ parent }) => codex.some(({ pid }) => pid === parent))
     const late = children.filter((child) => isRunner(child) || isServer(child))
     if (late.length > 0) tree.ownHelpers(late)
+
+    let worker = nextWorker(late.length > 0 ? yield* tree.census : census)
+    for (; worker !== undefined; worker = nextWorker(yield* tree.census)) tree.ownHelpers([worker])
   },
   // Where processes cannot be read, the host's own look fails too, and the verdict is `unknown`.
   Effect.catch(() => Effect.void),
