@@ -27,6 +27,26 @@ describe.each(["claude-acp", "codex-acp", "qwen-code", "gemini"])("%s", (agent) 
     }),
   )
 
+  it.live("goes on with a shorter history once the user accepts that, and says so", () =>
+    Effect.gen(function* () {
+      const config = { agents: { gemini: { idleEvidence: "processes" as const } } }
+      const { host, start, sandbox } = yield* LiveHost.make({ agent, bins, config })
+      const chat = yield* start()
+      yield* chat.ask("first")
+      yield* chat.unload
+      const file = historyFile(sandbox.home, (yield* chat.view).nativeSessionId!)
+      const shorter = readFileSync(file)
+      yield* chat.ask("second")
+      yield* chat.unload
+      writeFileSync(file, shorter)
+
+      yield* host.recover({ thread: chat.thread, accept: true })
+
+      expect(yield* chat.ask("recall")).toBe(`Earlier you said: ["first"]`)
+      expect(JSON.stringify(yield* chat.events)).toContain("goes on with a shorter history")
+    }),
+  )
+
   it.live("resumes after its history was compacted", () =>
     Effect.gen(function* () {
       const config = { agents: { gemini: { idleEvidence: "processes" as const } } }
@@ -44,7 +64,7 @@ describe.each(["claude-acp", "codex-acp", "qwen-code", "gemini"])("%s", (agent) 
 describe.each(["claude-acp", "qwen-code"])("%s", (agent) => {
   it.live("has the turn that follows a background shell recorded before it is unloaded", () =>
     Effect.gen(function* () {
-      const idleUnload = { mode: "enforce", idleTimeoutMs: 500, jobs: "leave" } as const
+      const idleUnload = { mode: "enforce", idleTimeoutMs: 500 } as const
       const { start, sandbox } = yield* LiveHost.make({ agent, bins, config: { executionConnections: { idleUnload } } })
       const chat = yield* start()
       yield* chat.ask(`background: ${UNTIL_FINISH}`, { approve: "all" })

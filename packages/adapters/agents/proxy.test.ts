@@ -13,8 +13,6 @@ import { finish, kinds, tool, UNTIL_FINISH } from "./acp-fixture.ts"
 import { begin, deskOf, names, reopen, wrapped } from "./proxy-agents.ts"
 import { bins } from "./support.ts"
 
-const LEAVE_JOBS = { executionConnections: { idleUnload: { jobs: "leave" as const } } }
-
 const canFreezeFiles =
   spawnSync("sh", ["-c", `f=$(mktemp /tmp/torpor-XXXXXX); chattr +i $f && chattr -i $f; s=$?; rm $f; exit $s`])
     .status === 0
@@ -71,9 +69,9 @@ describe.each(names)("%s behind the proxy", (agent) => {
     }),
   )
 
-  it.live("stays for a background shell on the agent's word alone", () =>
+  it.live("stays for a background shell, which the agent reports", () =>
     Effect.gen(function* () {
-      const { proxy, cwd, fails, unload, noAgentRuns } = yield* deskOf(agent, { config: LEAVE_JOBS })
+      const { proxy, cwd, fails, unload, noAgentRuns } = yield* deskOf(agent)
       const editor = proxy()
       const id = yield* begin(editor, cwd)
       yield* editor.ask(id, `background: ${UNTIL_FINISH}`)
@@ -135,7 +133,7 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
 
   it.live("serves an editor that speaks version 2", () =>
     Effect.gen(function* () {
-      const { proxy, cwd, unload, noAgentRuns, fails } = yield* deskOf(agent, { config: LEAVE_JOBS })
+      const { proxy, cwd, unload, noAgentRuns, fails } = yield* deskOf(agent)
       const editor = proxy()
       yield* editor.request("initialize", {
         protocolVersion: 2,

@@ -53,24 +53,21 @@ describe("Qwen Code", () => {
     }),
   )
 
-  it.live("refuses the close itself when the probe has missed a background shell", () =>
+  it.live("refuses the close itself when the probe has missed a wake-up", () =>
     Effect.gen(function* () {
       const real = Acp.make({ name: "qwen-code", command: ["qwen", "--acp"], proven: true })
       const blind: Adapter = {
         ...real,
         launch: (launch) => Effect.map(real.launch(launch), (_) => ({ ..._, probe: Effect.succeed([]) })),
       }
-      const config = { executionConnections: { idleUnload: { jobs: "leave" as const } } }
-      const { host, start, sandbox } = yield* qwen({ agent: blind, config })
+      const { host, start } = yield* qwen({ agent: blind })
       const chat = yield* start()
-      yield* chat.ask(`background: ${UNTIL_FINISH}`, all)
+      yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
 
       const { reason } = yield* Effect.flip(host.unload({ thread: chat.thread }))
 
-      expect(reason).toMatchObject({ blockers: [{ kind: "close-refused", detail: "a background shell" }] })
+      expect(reason).toMatchObject({ blockers: [{ kind: "close-refused", detail: "Qwen Code is busy" }] })
       expect(yield* chat.ask("still here")).toBe("You said: still here")
-      finish(sandbox.cwd)
-      yield* chat.unload
     }),
   )
 
@@ -91,10 +88,7 @@ describe("Qwen Code", () => {
             return { ..._, release }
           }),
       }
-      const { host, start, model } = yield* qwen({
-        agent: grouped,
-        config: { executionConnections: { idleUnload: { jobs: "leave" } } },
-      })
+      const { host, start, model } = yield* qwen({ agent: grouped })
       const [chat, other] = [yield* start({ settings: { model: "mock-b(openai)" } }), yield* start()]
       yield* Effect.andThen(chat.ask("first"), other.ask("hello"))
 
@@ -107,10 +101,10 @@ describe("Qwen Code", () => {
 
   it.live("stays for a monitor and a cron job, which are no holds, and for a wake-up", () =>
     Effect.gen(function* () {
-      const { start, sandbox } = yield* qwen({ config: { executionConnections: { idleUnload: { jobs: "leave" } } } })
+      const { start, sandbox } = yield* qwen()
       const chat = yield* start()
       yield* chat.ask(tool("monitor", { command: UNTIL_FINISH, description: "Watch" }), all)
-      expect(kinds(yield* chat.view)).toEqual(["background-task"])
+      expect(kinds(yield* chat.view)).toEqual(["background-task", "job"])
       finish(sandbox.cwd)
       yield* chat.until(({ blockers }) => blockers.length === 0)
 
@@ -120,8 +114,7 @@ describe("Qwen Code", () => {
       yield* chat.until(({ blockers }) => blockers.length === 0)
 
       yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
-      // Qwen Code holds the session for a wake-up, without saying what for.
-      expect(kinds(yield* chat.view)).toEqual(["tool", "timer"])
+      expect(kinds(yield* chat.view)).toEqual(["timer"])
     }),
   )
 

@@ -1,7 +1,9 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
+import { DatabaseSync } from "@photostructure/sqlite"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
 
@@ -57,6 +59,43 @@ describe("an ACP agent that the user defines", () => {
 
       writeFileSync(yield* history, whole)
       expect(yield* chat.ask("third")).toBe("Heard third")
+    }),
+  )
+
+  it.live("that offers only to allow always is never said to be allowed once, and keeps the rule across a wake", () =>
+    Effect.gen(function* () {
+      const { host, chat } = yield* small()
+      const answer = (decision: "allow" | "always") => host.answer({ thread: chat.thread, answer: { decision } })
+      expect(yield* chat.ask("always or never", { approve: "all" })).toContain("reject_once")
+      expect(JSON.stringify(yield* chat.events)).toContain("is denied: the agent offers no way")
+
+      const turn = yield* Effect.forkChild(chat.ask("always or never"))
+      const { requests } = yield* chat.until(({ requests }) => requests.length > 0)
+      expect(requests).toMatchObject([{ always: "The allow_always" }])
+      expect((yield* Effect.flip(answer("allow"))).message).toContain("only once; answer with --always")
+      yield* answer("always")
+      expect(yield* Fiber.join(turn)).toContain("allow_always")
+
+      yield* chat.unload
+      expect(yield* chat.ask("always or never", { approve: "none" })).toContain("allow_always")
+    }),
+  )
+
+  it.live("is refused when its checkpoint cannot be read, until the user accepts that", () =>
+    Effect.gen(function* () {
+      const { host, chat, sandbox } = yield* small()
+      yield* chat.ask("first")
+      yield* chat.unload
+      yield* chat.until(({ hostPid }) => hostPid === null)
+      const store = new DatabaseSync(join(sandbox.home, "..", "torpor.db"))
+      store.exec("UPDATE threads SET checkpoint = json_set(checkpoint, '$.version', 99)")
+      store.close()
+
+      expect((yield* Effect.flip(chat.ask("second"))).reason).toMatchObject({ _tag: "Refused", mismatch: "history" })
+      yield* host.recover({ thread: chat.thread, accept: true })
+
+      expect(yield* chat.ask("second")).toBe("Heard second")
+      expect(JSON.stringify(yield* chat.events)).toContain("checkpoint could not be read")
     }),
   )
 

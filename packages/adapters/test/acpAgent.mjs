@@ -61,6 +61,11 @@ const commands = {
     const toolCall = { toolCallId: "call", title: "Do it" }
     return (await ask("session/request_permission", { sessionId, toolCall, options })).outcome.optionId
   },
+  "always or never": async (sessionId) => {
+    const options = ["allow_always", "reject_once"].map((kind) => ({ kind, name: `The ${kind}`, optionId: kind }))
+    const toolCall = { toolCallId: "call", title: "Do it" }
+    return JSON.stringify((await ask("session/request_permission", { sessionId, toolCall, options })).outcome)
+  },
   flood: async (sessionId) => {
     for (let count = 1; count <= 20_000; count++) {
       if (!chunk(sessionId, "agent", `${count} `.padEnd(1000))) await once(process.stdout, "drain")

@@ -58,7 +58,7 @@ const spawn = Effect.fnUntraced(function* (
     onEnd = (detail) => emit({ _tag: "Exited", detail })
     const setup = () => ({ cwd: start.cwd, mcpServers: [] })
     const session = yield* Session.make({ profile, launch, peer, greeting, setup, idleEvidence })
-    const approvals = Approvals.make(peer, emit, session.call)
+    const approvals = Approvals.make(peer, emit, session.always)
 
     onIncoming = (incoming) => {
       // A subagent has a session id of its own. Its approvals are the thread's, and its output is not.
@@ -72,7 +72,7 @@ const spawn = Effect.fnUntraced(function* (
       open: (recorded) => session.open(recorded),
       submit: (message) => session.submit(message),
       cancel: Effect.andThen(session.cancel, Effect.sync(approvals.cancel)),
-      answer: (requestId, answer) => Effect.sync(() => approvals.answer(requestId, answer)),
+      answer: approvals.answer,
       configure: session.configure,
       isBehind: session.isBehind,
       probe: session.probe,

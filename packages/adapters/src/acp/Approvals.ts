@@ -1,52 +1,49 @@
 /** An agent's requests for permission, where Torpor is the client. */
-import type { PermissionOptionKind, RequestPermissionResponse } from "@agentclientprotocol/sdk"
-import type { Launch } from "@torpor/core/adapter/Adapter"
-import type { Answer, Request } from "@torpor/core/thread/Event"
+import type { RequestPermissionResponse } from "@agentclientprotocol/sdk"
+import * as Effect from "effect/Effect"
+import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
+import type { Request } from "@torpor/core/thread/Event"
 import { Code, type Id, type Incoming, type Peer } from "@torpor/core/wire/JsonRpc"
-import { type Fields, fields, list, text } from "./Wire.ts"
-import type { Work } from "./Work.ts"
+import { type Always, type Ask, ofKind, type Option } from "./Always.ts"
+import { fields } from "./Wire.ts"
 
 export const METHOD = "session/request_permission"
 
-/** A request for permission as a thread shows it. The tool call in it may hold only what has changed. */
-export const describe = (id: string, params: Fields, call: Work["call"]): Request => {
-  const tool = fields(params.toolCall ?? fields(params.subject).toolCall)
-  const known = call(tool.toolCallId)
-  const title = text(params.title) ?? text(tool.title) ?? known?.title ?? "a tool call"
-  return { id, kind: "approval", title, input: tool.rawInput ?? known?.input ?? params.subject ?? {} }
-}
+/** A request for permission as a thread shows it. */
+export const describe = (id: string, { title, input }: Ask): Request => ({ id, kind: "approval", title, input })
 
-/** No decision ever picks an option that allows more than it does. */
-const kinds: Record<Answer["decision"], ReadonlyArray<PermissionOptionKind>> = {
-  allow: ["allow_once"],
-  always: ["allow_always", "allow_once"],
-  deny: ["reject_once"],
-}
+export const response = (option: Option | undefined): RequestPermissionResponse => ({
+  outcome: option === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId: option.id },
+})
 
 export interface Approvals {
   /** Answers every other request of the agent's with "method not found". */
   readonly receive: (incoming: Incoming) => void
-  readonly answer: (requestId: string, answer: Answer) => void
+  /** No decision ever picks an option that allows more than it does. */
+  readonly answer: Connection["answer"]
   /** ACP has the client answer all that waits when it cancels a turn. */
   readonly cancel: () => void
 }
 
-export const make = (peer: Peer, emit: Launch["emit"], call: Work["call"]): Approvals => {
-  const waiting = new Map<string, { readonly id: Id; readonly options: ReadonlyArray<Fields> }>()
+const cannotAllow = (ask: Ask): AdapterError => {
+  const always = ofKind(ask, "allow_always")
+  const message = always
+    ? `the agent offers no way to allow "${ask.title}" only once; answer with --always ("${always.name}"), or deny it`
+    : `the agent offers no way to allow "${ask.title}"`
+  return new AdapterError({ kind: "invalid", message })
+}
 
-  const respond = (requestId: string, wanted: ReadonlyArray<PermissionOptionKind>) => {
+export const make = (peer: Peer, emit: Launch["emit"], always: Always): Approvals => {
+  const waiting = new Map<string, { readonly id: Id; readonly ask: Ask }>()
+
+  const respond = (requestId: string, option: Option | undefined) => {
     const request = waiting.get(requestId)
-    if (request === undefined) return
     waiting.delete(requestId)
-    const [optionId] = wanted.flatMap((kind) => text(request.options.find((_) => _.kind === kind)?.optionId) ?? [])
-    const response: RequestPermissionResponse = {
-      outcome: optionId === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId },
-    }
-    peer.respond(request.id, response)
+    if (request !== undefined) peer.respond(request.id, response(option))
   }
   const withdraw = (requestId: string) => {
     if (waiting.has(requestId)) emit({ _tag: "Withdrawn", requestId })
-    respond(requestId, [])
+    respond(requestId, undefined)
   }
 
   return {
@@ -55,10 +52,21 @@ export const make = (peer: Peer, emit: Launch["emit"], call: Work["call"]): Appr
       if (method === "$/cancel_request") return withdraw(String(params.requestId))
       if (id === undefined) return
       if (method !== METHOD) return peer.reject(id, { code: Code.method, message: "Method not found" })
-      waiting.set(String(id), { id, options: list(params.options) })
-      emit({ _tag: "Requested", request: describe(String(id), params, call) })
+      const ask = always.read(params)
+      const covered = always.covered(ask)
+      if (covered !== undefined) return peer.respond(id, response(covered))
+      waiting.set(String(id), { id, ask })
+      const offer = always.offer(ask)
+      emit({ _tag: "Requested", request: { ...describe(String(id), ask), ...(offer && { always: offer.label }) } })
     },
-    answer: (requestId, { decision }) => respond(requestId, kinds[decision]),
+    answer: (requestId, { decision }) =>
+      Effect.suspend(() => {
+        const ask = waiting.get(requestId)?.ask
+        if (ask === undefined) return Effect.void
+        if (decision === "deny") return Effect.succeed(respond(requestId, ofKind(ask, "reject_once")))
+        const option = (decision === "always" ? always.offer(ask)?.take() : undefined) ?? ofKind(ask, "allow_once")
+        return option === undefined ? cannotAllow(ask) : Effect.succeed(respond(requestId, option))
+      }),
     cancel: () => [...waiting.keys()].forEach(withdraw),
   }
 }

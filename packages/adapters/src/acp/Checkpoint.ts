@@ -32,6 +32,8 @@ export const Checkpoint = Schema.Struct({
   closedSize: Schema.NullOr(Schema.Number),
   /** Set by `recover --accept`, until the next resume: the agent's replay may lack the last reply. */
   mayBeShorter: Schema.optionalKey(Schema.Boolean),
+  /** Set once the agent has said that it could not write its history: what is missing. */
+  unwritten: Schema.optionalKey(Schema.NullOr(Schema.String)),
   /** What the agent's profile keeps for itself, as JSON. */
   own: Schema.optionalKey(Schema.Unknown),
 })

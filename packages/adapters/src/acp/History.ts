@@ -75,6 +75,8 @@ export interface History {
   readonly wentOnElsewhere: Effect.Effect<boolean>
   /** Between turns: fails unless the last turn is in the file. It gives the agent a moment to write it. */
   readonly isSaved: Effect.Effect<void, AdapterError>
+  /** The agent has said that it could not write to the file. That holds until `recover --accept`. */
+  readonly writeFailed: (agent: string) => void
   /** A close begins in a turn. What the file gains from here on is the end of that turn. */
   readonly cutOff: () => void
   readonly turnEnded: (turn: Turn) => void
@@ -92,6 +94,8 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
   let sessionId = ""
   let rewritten = false
   let isCutOff = false
+  /** It stays set when the mark moves on, as for a load: the agent still lacks those turns. */
+  let isOutrun = false
   /** The file's size when it was last marked, and its last message before the running turn. */
   let markedSize: number | undefined
   let before: string | undefined
@@ -116,7 +120,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     record({ saved: { folder: place.folder, ...found }, isBehind })
   }).pipe(Semaphore.withPermit(lock))
 
-  const wentOnElsewhere = Effect.gen(function* () {
+  const hasForeignTurn = Effect.gen(function* () {
     const { saved, isBehind } = checkpoint
     if (archive === undefined || saved === null) return false
     // What the file gains now is the agent's own turn, written late.
@@ -127,9 +131,14 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     return now !== undefined && now.last !== saved.last
   }).pipe(Effect.orElseSucceed(() => false))
 
-  const requireSaved = Effect.suspend(() =>
-    checkpoint.isBehind && checkpoint.saved !== null ? unsaved(checkpoint.saved) : Effect.void,
+  const wentOnElsewhere = Effect.suspend(() =>
+    isOutrun ? Effect.succeed(true) : Effect.map(hasForeignTurn, (found) => (isOutrun = found)),
   )
+
+  const requireSaved = Effect.suspend(() => {
+    const { unwritten, isBehind, saved } = checkpoint
+    return unwritten ? lost(unwritten) : isBehind && saved !== null ? unsaved(saved) : Effect.void
+  })
 
   const lookAround = Effect.gen(function* () {
     before = checkpoint.saved?.last
@@ -146,6 +155,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     nativeId: () => sessionId,
     begin: (id, known) => {
       sessionId = id
+      isOutrun = false
       checkpoint = { ...known, version: 1, closedSize: null, isBehind: false, mayBeShorter: false }
     },
     record,
@@ -156,7 +166,15 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       const isCleared = id === undefined && !checkpoint.isMirror
       if (isCleared) emit({ _tag: "Replayed", updates: [] })
       const isMirror = checkpoint.isMirror || isCleared
-      checkpoint = { ...checkpoint, saved: null, isBehind: false, answered: false, reply: [], isMirror }
+      checkpoint = {
+        ...checkpoint,
+        saved: null,
+        isBehind: false,
+        answered: false,
+        reply: [],
+        isMirror,
+        unwritten: null,
+      }
       emit({ _tag: "Changed", checkpoint, prompted: id !== undefined, ...(id && { nativeSessionId: id }) })
     },
     rewritten: () => {
@@ -166,8 +184,14 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     lookAround,
     wentOnElsewhere,
     isSaved: Effect.suspend(() =>
-      checkpoint.isBehind ? Effect.retry(Effect.andThen(advance, requireSaved), WRITE_GRACE) : Effect.void,
+      checkpoint.isBehind && !checkpoint.unwritten
+        ? Effect.retry(Effect.andThen(advance, requireSaved), WRITE_GRACE)
+        : requireSaved,
     ),
+    writeFailed: (agent) => {
+      const unwritten = `${agent} could not write its history, which lacks all from ${new Date().toISOString()} on`
+      record({ unwritten: checkpoint.unwritten ?? unwritten })
+    },
     cutOff: () => void (isCutOff = true),
     turnEnded: ({ prompt, outcome, reply, spoke, usedModel }) => {
       // An agent answers its own commands, and need not save that. They, and a turn that was cut off, may also have

@@ -1,15 +1,13 @@
 /** Decides what a session is doing, from the best signal that its agent gives. */
 import * as Effect from "effect/Effect"
-import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Agent } from "@torpor/core/config/Config"
 import type { Finding } from "@torpor/core/idle/Blocker"
-import { describe, type ProcessTree } from "@torpor/core/process/ProcessTree"
 import { CANNOT_RESUME } from "./Opening.ts"
 import type { Context, Profile, Watcher } from "./Profile.ts"
 import type { Timers } from "./Timers.ts"
 
-export interface Sources
-  extends Pick<Context, "launch" | "greeting" | "work" | "turns" | "history">, Pick<Agent, "idleEvidence"> {
+export interface Sources extends Pick<Context, "greeting" | "work" | "turns" | "history">, Pick<Agent, "idleEvidence"> {
   readonly profile: Profile
   /** Whether this connection has sent a prompt. */
   readonly hasWorked: () => boolean
@@ -19,18 +17,8 @@ export interface Sources
 
 export const unknown = (detail: string): Finding => ({ kind: "unknown", detail })
 
-/** An agent that Torpor does not know may run the user's commands in its own process group, where helpers are. */
-const lateStarters = (tree: ProcessTree) =>
-  Effect.mapBoth(tree.census, {
-    onFailure: ({ message }) => new AdapterError({ kind: "agent", message }),
-    onSuccess: ({ helpers }) =>
-      helpers
-        .filter(({ start }) => start > (tree.lineage().firstTurn ?? Infinity))
-        .map((process): Finding => ({ kind: "job", detail: describe([process]) })),
-  })
-
 export const make: (sources: Sources) => Effect.Effect<ReadonlyArray<Finding>, AdapterError> = Effect.fnUntraced(
-  function* ({ profile, launch, greeting, idleEvidence, hasWorked, work, turns, history, timers, watcher }) {
+  function* ({ profile, greeting, idleEvidence, hasWorked, work, turns, history, timers, watcher }) {
     const { version, replays, resumes } = greeting()
     const found = [...(yield* watcher?.probe ?? Effect.succeed([])), ...(yield* timers?.probe ?? Effect.succeed([]))]
     const saved = Effect.andThen(watcher?.saved ?? Effect.void, turns.isRunning() ? Effect.void : history.isSaved)
@@ -43,10 +31,6 @@ export const make: (sources: Sources) => Effect.Effect<ReadonlyArray<Finding>, A
     found.push(...work.subagents())
     if (version === 1 && profile.signals) return found
     if (idleEvidence !== "processes") return [...found, unknown("the agent gives no idle signal")]
-    return [
-      ...found,
-      ...work.openCalls(),
-      ...(profile.processes?.commandsLeaveGroup ? [] : yield* lateStarters(launch.tree)),
-    ]
+    return [...found, ...work.openCalls()]
   },
 )

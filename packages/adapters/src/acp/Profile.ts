@@ -6,6 +6,7 @@ import type { Finding } from "@torpor/core/idle/Blocker"
 import type { Census } from "@torpor/core/process/Lineage"
 import type { Update } from "@torpor/core/thread/Event"
 import type { Env } from "@torpor/core/thread/Thread"
+import type { Ask, Grant, Option } from "./Always.ts"
 import type { Checkpoint } from "./Checkpoint.ts"
 import type { History } from "./History.ts"
 import type { Settings } from "./Settings.ts"
@@ -42,6 +43,8 @@ export interface Profile {
   readonly translate?: (update: Update) => Update
   /** What the agent sends after a replay, to a client whose capabilities ask for it. */
   readonly replayEnd?: { readonly update: Update; readonly isWanted: (client: Fields) => boolean }
+  /** What an option of the kind `allow_always` does. Without this, the agent is taken to keep it until it exits. */
+  readonly grant?: (ask: Ask, option: Option) => Grant
   readonly archive?: Archive
   /** Whatever else must hold before a resume, once the archive's check has passed. A crash receipt has no `env`. */
   readonly check?: (session: Session, checkpoint: Checkpoint, env?: Env) => Effect.Effect<void, AdapterError>

@@ -25,6 +25,7 @@ export const check = (profile: Profile): Adapter["checkHistory"] =>
   Effect.fnUntraced(function* (session, env) {
     const known = yield* Checkpoint.read(session.checkpoint)
     if (known === undefined) return
+    if (known.unwritten && session.resume !== null) return yield* History.lost(known.unwritten)
     yield* checkFile(profile.archive, session, known, env)
     yield* profile.check?.(session, known, env) ?? Effect.void
   })
@@ -73,6 +74,7 @@ export const accept = (profile: Profile): Adapter["accept"] =>
       notes.push(accepted.note)
     }
     take(yield* profile.accept?.(session, checkpoint, env) ?? Effect.undefined)
+    if (checkpoint.unwritten) take(shortened({ ...checkpoint, unwritten: null, isBehind: false }, checkpoint.unwritten))
     take(yield* acceptFile(profile.archive, session, checkpoint, env))
     if (checkpoint.reply.length > 0 && checkpoint.saved === null) {
       take({ checkpoint: { ...checkpoint, mayBeShorter: true }, note: ONLY_REPLAY })

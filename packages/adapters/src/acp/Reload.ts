@@ -77,6 +77,8 @@ export const make: (options: Options) => Effect.Effect<Reload, never, Scope.Scop
   const copy = Effect.gen(function* () {
     if (turns.isRunning()) return history.cutOff()
     if (!greeting().replays || refusal !== undefined || !(yield* lacksCopy)) return
+    // A load may make the agent write, and what it wrote now would branch off before the other program's turns.
+    if (yield* history.wentOnElsewhere) return
     const plan = yield* Opening.plan(greeting(), history.nativeId(), false)
     recorder.isMuted = true
     yield* reopen(options.own(plan), "nobody", [])

@@ -20,9 +20,11 @@ import {
 import type { Session as Recorded } from "@torpor/core/adapter/Adapter"
 import type { Agent } from "@torpor/core/config/Config"
 import type { Content, Update } from "@torpor/core/thread/Event"
+import { isNotice } from "@torpor/core/thread/Reminder"
 import type { Incoming, Peer } from "@torpor/core/wire/JsonRpc"
 import * as Secrets from "../codex/Secrets.ts"
 import * as RpcAgent from "../wire/RpcAgent.ts"
+import * as Always from "./Always.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Controls from "./Controls.ts"
 import * as History from "./History.ts"
@@ -58,7 +60,7 @@ export interface Session
   readonly nativeId: () => string
   readonly controls: () => Controls.Controls
   readonly isRunning: () => boolean
-  readonly call: Work.Work["call"]
+  readonly always: Always.Always
   /** `first` opens a session of which the thread has no record yet. */
   readonly open: (recorded: Recorded, first?: Opening.Relayed) => Effect.Effect<Report, AdapterError>
   readonly reload: Reload.Reload
@@ -217,9 +219,11 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const restore = Effect.fnUntraced(function* ({ resume, cwd, settings: values, checkpoint }: Recorded) {
     const known = yield* Checkpoint.read(checkpoint)
     let kept = (resume !== null && known) || { ...Checkpoint.empty, controls: known?.controls ?? {} }
-    const isUnchanged =
-      resume === null ||
-      (known !== undefined && (yield* History.isUnchanged(profile.archive, { env, cwd, sessionId: resume }, known)))
+    const compare =
+      resume === null || known === undefined
+        ? Effect.succeed(resume === null)
+        : History.isUnchanged(profile.archive, { env, cwd, sessionId: resume }, known)
+    const wasUnchanged = yield* compare
     const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && kept.saved !== null)
     if (plan.proof === "refusal") {
       const stranger = client().request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
@@ -237,6 +241,8 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
       note(shorter.note)
     }
 
+    // Codex unpacks a file that it had compressed only as it resumes.
+    const isUnchanged = wasUnchanged || (yield* compare)
     if (kept.closedSize !== null && !isUnchanged) note("The session was used outside Torpor meanwhile.")
     const { version, dialect } = greeting
     const wasMirror = known === undefined || (known.isMirror && known.dialect === dialect)
@@ -293,7 +299,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     nativeId: history.nativeId,
     controls: settings.controls,
     isRunning: turns.isRunning,
-    call: work.call,
+    always: Always.make(profile, launch, work.call),
     open,
     reload,
     hasSubagent: recorder.hasSubagent,
@@ -303,7 +309,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
         if (refusal !== undefined) return refusal
         let unsent: Effect.Effect<void, AdapterError> = Effect.void
         isPrompted = true
-        last = { prompt: Wire.text(content[0]?.text)?.trimStart() ?? "", answer: {} }
+        last = { prompt: Wire.text(content.find((block) => !isNotice(block))?.text)?.trimStart() ?? "", answer: {} }
         turns.prompted(id, greeting.version)
         for (const block of id === null ? content : []) {
           emit({ _tag: "Update", update: { sessionUpdate: "user_message_chunk", content: block } })

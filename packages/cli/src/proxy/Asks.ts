@@ -1,4 +1,5 @@
 /** The agent's requests that wait for the editor: approvals, questions, files and terminals. */
+import type { Ask as Permission } from "@torpor/adapters/acp/Always"
 import * as Approvals from "@torpor/adapters/acp/Approvals"
 import { type Fields, fields, text } from "@torpor/adapters/acp/Wire"
 import type { Finding } from "@torpor/core/idle/Blocker"
@@ -9,8 +10,8 @@ import type { Live } from "./Seat.ts"
 import type { Run } from "./Supervisor.ts"
 
 export interface Asks {
-  /** Notes a request or notification of the agent's, and gives the line that the editor is to get. */
-  readonly pass: (run: Run, live: Live | undefined, message: Message.Message) => string
+  /** Notes a request or notification of the agent's, and gives the line that the editor is to get, if it is to get one. */
+  readonly pass: (run: Run, live: Live | undefined, message: Message.Message) => string | undefined
   /** Takes an answer of the editor's to the run that asked. */
   readonly answer: (frame: Fields, line: string) => void
   /** What keeps a connection loaded, besides the requests that its thread knows of. */
@@ -22,10 +23,11 @@ interface Ask {
   readonly live: Live | undefined
   readonly message: Message.Message
   readonly shown: Request | undefined
+  readonly permission: Permission | undefined
 }
 
-const forPerson = (id: string, { method, params }: Message.Message, { session }: Live): Request | undefined => {
-  if (method === Approvals.METHOD) return Approvals.describe(id, params, session.call)
+const forPerson = (id: string, { method, params }: Message.Message, permission?: Permission): Request | undefined => {
+  if (permission !== undefined) return Approvals.describe(id, permission)
   if (method !== "elicitation/create") return undefined
   return { id, kind: "question", title: text(params.message) ?? "a question" }
 }
@@ -45,10 +47,16 @@ export const make = (): Asks => {
       if (message.id === undefined)
         return message.method === "$/cancel_request" ? cancelled(run, message) : message.line
       if (message.method === "terminal/release") live?.terminals.delete(message.params.terminalId)
+      const permission = message.method === Approvals.METHOD ? live?.session.always.read(message.params) : undefined
+      const covered = permission && live?.session.always.covered(permission)
+      if (covered !== undefined) {
+        run.peer.respond(message.id, Approvals.response(covered))
+        return undefined
+      }
       // Each run counts from the start. A late answer to one that has died must not pass for an answer to its successor.
       const id = waiting.has(message.id) ? `torpor-${++renamed}` : message.id
-      const shown = live && forPerson(String(id), message, live)
-      waiting.set(id, { run, live, message, shown })
+      const shown = live && forPerson(String(id), message, permission)
+      waiting.set(id, { run, live, message, shown, permission })
       if (shown !== undefined) live?.emit({ _tag: "Requested", request: shown })
       return id === message.id ? message.line : JSON.stringify({ ...message.frame, id })
     },
@@ -57,8 +65,10 @@ export const make = (): Asks => {
       const ask = waiting.get(id)
       if (ask === undefined) return
       waiting.delete(id)
-      const { run, live, message, shown } = ask
+      const { run, live, message, shown, permission } = ask
       run.process.writeLine(id === message.id ? line : JSON.stringify({ ...frame, id: message.id }))
+      if (permission !== undefined)
+        live?.session.always.picked(permission, fields(fields(frame.result).outcome).optionId)
       if (shown !== undefined) live?.emit({ _tag: "Withdrawn", requestId: shown.id })
       if (message.method === "terminal/create" && frame.result) live?.terminals.add(fields(frame.result).terminalId)
     },

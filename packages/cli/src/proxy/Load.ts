@@ -17,7 +17,7 @@ import * as Message from "./Message.ts"
 import * as Mirror from "./Mirror.ts"
 import * as Seat from "./Seat.ts"
 import { relay } from "./SharedAdapter.ts"
-import { attach, type Attempt, detach, wake } from "./Threads.ts"
+import { attach, type Attempt, detach, settled, unloadIfBehind, wake } from "./Threads.ts"
 
 /** The session's controls, if the store can stand in for the agent. */
 const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: Thread) {
@@ -48,7 +48,8 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     const seat = seats.get(known.id) ?? (yield* attach(context, known.id, request))
     Object.assign(seat, { editorId: sessionId, setup: Seat.setupOf(request), whenUnloaded: undefined })
 
-    const [thread = known] = yield* store.find(known.id)
+    yield* unloadIfBehind(context, seat)
+    const thread = yield* settled(store, known)
     const controls = Mirror.canAnswer(request) ? yield* mirrored(context, thread) : undefined
     if (controls !== undefined && Controls.canRecord(controls, params)) {
       seat.nativeId = thread.nativeSessionId ?? undefined

@@ -1,6 +1,7 @@
 /** A request or a notification on its way through the proxy. It is passed on as the text that it came in. */
 import * as Predicate from "effect/Predicate"
-import { type Fields, fields, text } from "@torpor/adapters/acp/Wire"
+import * as Notice from "@torpor/adapters/acp/Notice"
+import { type Fields, fields, isUpdate, text } from "@torpor/adapters/acp/Wire"
 import type { Id } from "@torpor/core/wire/JsonRpc"
 
 export interface Message {
@@ -35,6 +36,14 @@ export const about = (message: Message, sessionId: string | undefined): Message 
   sessionId === undefined || sessionId === message.sessionId
     ? message
     : withParams(message, { ...message.params, sessionId })
+
+/** A message of the agent's without the host's notice to the model, or nothing if that was all of it. */
+export const withoutNotice = (message: Message): Message | undefined => {
+  const { params } = message
+  if (!isUpdate(params.update)) return message
+  const update = Notice.removedFrom(params.update)
+  return update === params.update ? message : update && withParams(message, { ...params, update })
+}
 
 /** A handler of lines that takes the frames of a batch one by one. */
 export const unbatched =

@@ -186,7 +186,8 @@ const seated = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, e
     else yield* unbound(context, { ...errand, message: Message.about(message, seat.nativeId) })
     return
   }
-  const settings = live === undefined ? Controls.asked(seat.controls, message) : undefined
+  yield* Threads.unloadIfBehind(context, seat)
+  const settings = seat.live === undefined ? Controls.asked(seat.controls, message) : undefined
   if (settings !== undefined) return yield* record(context, seat, message, settings)
 
   const woken = yield* Threads.wake(context, seat, message)

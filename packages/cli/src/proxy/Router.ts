@@ -58,7 +58,9 @@ export const run: (
     let profile: Profile = Profiles.named(choice.agent)
     let hello: Wire.Fields = {}
 
-    const fromAgent = (run: Supervisor.Run, message: Message.Message) => {
+    const fromAgent = (run: Supervisor.Run, written: Message.Message) => {
+      const message = Message.withoutNotice(written)
+      if (message === undefined) return
       const { method, params, sessionId } = message
       const isIn = ({ live }: Seat.Seat) => live?.run === run
       const seat =
@@ -74,7 +76,8 @@ export const run: (
       }
       const isChunk = Wire.text(Wire.fields(params.update).sessionUpdate)?.endsWith("_chunk")
       const send = isChunk ? editor.stream : editor.write
-      send(asks.pass(run, seat?.live, Message.about(message, seat?.editorId)))
+      const line = asks.pass(run, seat?.live, Message.about(message, seat?.editorId))
+      if (line !== undefined) send(line)
     }
 
     const supervisor = yield* Supervisor.make({

@@ -35,7 +35,7 @@ export interface Seat {
   /** The settings that the editor shows while the thread is unloaded. */
   controls: Controls
   /** The editor's request that is to open the thread's first connection. */
-  first?: Message
+  first?: { readonly request: Message; readonly onAnswered: () => void }
   /** The editor's prompt that the host has stored and is to submit. */
   prompt?: { readonly messageId: string; readonly request: Message; readonly onSent: () => void }
   /** Notifications that came while the thread was unloaded. They wake nothing, and are delivered at the next wake. */

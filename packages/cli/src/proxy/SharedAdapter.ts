@@ -12,7 +12,7 @@ import type { Start } from "@torpor/adapters/acp/Profile"
 import * as Profiles from "@torpor/adapters/acp/Profiles"
 import * as Session from "@torpor/adapters/acp/Session"
 import * as Startup from "@torpor/adapters/acp/Startup"
-import { fields, text } from "@torpor/adapters/acp/Wire"
+import { fields, list, text } from "@torpor/adapters/acp/Wire"
 import { type Adapter, AdapterError, type Connection } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import type { Asks } from "./Asks.ts"
@@ -45,11 +45,17 @@ export const relay = (run: Run, request: Message.Message, onResult?: (result: un
     }),
 })
 
-/** Sends the editor's prompt, as the editor wrote it. */
+/** Sends the editor's prompt, as the editor wrote it. Only the host's notice to the model is added. */
 export const relayPrompt =
   ({ run, session }: Seat.Live, request: Message.Message): Relayed["call"] =>
-  (_, __, settle) =>
-    run.forward(Message.about(request, session.id()), { settle })
+  (_, params, settle) => {
+    const written = list(request.params.prompt)
+    const sent = list(fields(params).prompt)
+    const notice = sent.slice(0, sent.length - written.length)
+    const prompt = [...notice, ...written]
+    const message = notice.length === 0 ? request : Message.withParams(request, { ...request.params, prompt })
+    run.forward(Message.about(message, session.id()), { settle })
+  }
 
 const request = (detail: string): Finding => ({ kind: "request", detail })
 
@@ -112,8 +118,11 @@ export const make = ({ agent, start, editor, supervisor, seats, asks, onUnloaded
       const { first } = seat
       const shown = wasOpened ? session.controls() : seat.controls
       seat.first = undefined
-      const name = (result: unknown) => (seat.editorId ??= text(fields(result).sessionId))
-      const report = yield* session.open(recorded, first && relay(run, first, name))
+      const name = (result: unknown) => {
+        seat.editorId ??= text(fields(result).sessionId)
+        first?.onAnswered()
+      }
+      const report = yield* session.open(recorded, first && relay(run, first.request, name))
       wasOpened = true
       if (first === undefined) Seat.announce(editor, seat, shown, session.controls())
       for (const message of seat.held.splice(0)) run.forward(Message.about(message, session.id()))

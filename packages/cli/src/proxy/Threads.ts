@@ -1,4 +1,5 @@
 /** Gives the editor's sessions their threads: at a start, a fork or a load, and until a close. */
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
@@ -96,6 +97,21 @@ export const wake = (
       : Effect.as(seat.live.session.reload.finished, seat.live),
   )
 
+/**
+ * Unloads an agent that lacks turns which another program has added. Whatever it wrote next, be it only a setting, would
+ * drop them from the conversation. The host does the same before each message.
+ */
+export const unloadIfBehind = ({ host }: Context, { thread, live }: Seat.Seat): Attempt<void> =>
+  Effect.asVoid(Effect.when(host.unload({ thread }), live?.session.isBehind ?? Effect.succeed(false)))
+
+const CLOSE_POLL_MS = 20
+
+/** The thread's record, once a close that is under way is over or called off. */
+export const settled = (store: Store["Service"], known: Thread): Attempt<Thread> =>
+  Effect.flatMap(store.find(known.id), ([thread = known]) =>
+    thread.state === "unloading" ? Effect.delay(settled(store, thread), CLOSE_POLL_MS) : Effect.succeed(thread),
+  )
+
 /** Makes a thread for a session that Torpor has not seen. The agent's answer goes straight to the editor. */
 export const begin: (context: Context, request: Message.Message) => Attempt<void> = Effect.fnUntraced(
   function* (context, request) {
@@ -104,8 +120,12 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
     const seat = yield* attach(context, thread, request)
     const isNew = request.method === "session/new" || request.method === "session/fork"
     const alias = Effect.suspend(() => (seat.editorId ? host.alias({ thread, editorId: seat.editorId }) : Effect.void))
-    seat.first = request
+    const answered = Deferred.makeUnsafe<void>()
+    seat.first = { request, onAnswered: () => Deferred.doneUnsafe(answered, Effect.void) }
     seat.editorId = isNew ? undefined : request.sessionId
+
+    // The editor has the id while the thread still waits for the agent's MCP servers, and may leave meanwhile.
+    if (isNew) yield* Effect.forkChild(Effect.andThen(Deferred.await(answered), Effect.ignore(alias)))
 
     const open = Effect.map(wake(context, seat, request), ({ emit }) => {
       if (request.method !== "session/new") emit({ _tag: "Changed", prompted: true })
@@ -116,7 +136,8 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
     // The alias is unique, so of two editors that load one session at once, only one gets any further.
     yield* Effect.andThen(alias, Effect.scoped(open)).pipe(
       Effect.catchIf(isKept, () => Effect.void),
-      Effect.onError(() => detach(context, seat)),
+      // When the editor leaves, the seat stays for the sweep that follows the close.
+      Effect.tapError(() => detach(context, seat)),
     )
     if (isNew) yield* alias
   },

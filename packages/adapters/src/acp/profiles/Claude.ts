@@ -19,6 +19,7 @@ import { unknown } from "../Probe.ts"
 import type { Profile } from "../Profile.ts"
 import { type Fields, fields, list, text, textOf } from "../Wire.ts"
 import { accept, archive, check, expectedOf } from "./ClaudeHistory.ts"
+import * as Grants from "./Grants.ts"
 
 const RAW_MESSAGE = "_claude/sdkMessage"
 
@@ -253,6 +254,7 @@ export const profile: Profile = {
       return Array.isArray(capabilities) && capabilities.includes("loadReplayEnd")
     },
   },
+  grant: Grants.claude,
   archive,
   check,
   accept,

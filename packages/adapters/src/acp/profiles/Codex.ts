@@ -23,6 +23,7 @@ import { unreadable } from "../Checkpoint.ts"
 import * as Lean from "../Lean.ts"
 import type { Archive, Profile, Start } from "../Profile.ts"
 import { fields, list, text } from "../Wire.ts"
+import * as Grants from "./Grants.ts"
 
 const isMark = Schema.is(Rollout.Mark)
 
@@ -178,6 +179,7 @@ export const profile: Profile = {
   lean: (start) => Lean.cached(PACKAGE)(withConfig(start)),
   startup: { package: PACKAGE, files: startupFiles },
   savesLogin: ({ methodId }) => methodId !== "gateway",
+  grant: Grants.codex,
   archive,
   watch,
   // Once Codex has exited, the wrapper only waits for timers of its own, for 2 or 7 seconds.

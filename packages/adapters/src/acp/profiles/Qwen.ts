@@ -1,9 +1,10 @@
 /** Qwen Code. Its idle signal and its conditional close are those of its own daemon, and carry no promise of stability. */
 import { existsSync } from "node:fs"
-import { join } from "node:path"
+import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
 import type { Finding, Kind } from "@torpor/core/idle/Blocker"
 import * as Files from "../../claude-code/Files.ts"
 import { upwards } from "../../wire/Stamp.ts"
@@ -14,10 +15,13 @@ import { unknown } from "../Probe.ts"
 import type { Profile, Start } from "../Profile.ts"
 import { outcomeOf } from "../Turns.ts"
 import { type Fields, fields, list, text } from "../Wire.ts"
+import * as Grants from "./Grants.ts"
 import * as Chats from "./QwenChats.ts"
+import * as Tools from "./QwenTools.ts"
 
 const HEARTBEAT = "qwen.daemon.activeWorkHeartbeat"
 const ACTIVE_WORK = "qwen/notify/channel/active-work"
+const WRITE_FAILED = "qwen/notify/session/recording-degraded"
 
 const holdKinds: Readonly<Record<string, readonly [Kind, string]>> = {
   agent: ["subagent", "a subagent"],
@@ -25,10 +29,15 @@ const holdKinds: Readonly<Record<string, readonly [Kind, string]>> = {
   shell: ["background-task", "a background shell"],
   session: ["tool", "Qwen Code is busy"],
   workflow: ["background-task", "a workflow"],
+  tool: ["tool", "a tool call"],
 }
-const categories = Object.keys(holdKinds)
+/** Older versions have no hold for a tool call. */
+const required = Object.keys(holdKinds).filter((category) => category !== "tool")
 
-export const wishes: Fields = { [HEARTBEAT]: { v: 1, intervalMs: 15_000, categories } }
+export const wishes: Fields = { [HEARTBEAT]: { v: 1, intervalMs: 15_000, categories: Object.keys(holdKinds) } }
+
+/** Qwen Code gives up on a server that has not started after this long. */
+const SERVER_START = Schedule.spaced(25).pipe(Schedule.upTo({ duration: 30_000 }))
 
 const ofHold = ({ category }: Fields): Finding => {
   const [kind, detail] = holdKinds[String(category)] ?? ["background-task", `work of the kind ${String(category)}`]
@@ -63,12 +72,19 @@ const lean: Profile["lean"] = Effect.fnUntraced(function* (start) {
 })
 
 const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, settings, history }) => {
-  const { emit, env, session } = launch
+  const { emit, env, session, tree } = launch
   let holds: ReadonlyArray<Finding> = []
+  let hasAgents = false
   let isLost = false
+  let isFirstOpening = true
+  let hasAnswered = false
 
   const onReport = ({ sessions }: Fields) => {
-    const now = list(list(sessions).find((entry) => entry.sessionId === sessionId())?.holds).map(ofHold)
+    const all = list(list(sessions).find((entry) => entry.sessionId === sessionId())?.holds)
+    // A wake-up is among the timers, which say when it is due.
+    const now = all.filter(({ id }) => id !== "loop-wakeup").map(ofHold)
+    if (hasAgents) emit(Tools.unseenUse)
+    hasAgents = all.some(({ category }) => category === "agent" || category === "workflow")
     if (!Equal.equals(now, holds)) emit({ _tag: "WorkChanged" })
     holds = now
   }
@@ -93,19 +109,69 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
     settings.replace(Controls.merge(settings.controls(), fields(state))),
   )
 
+  /** Behind its launcher, Qwen Code is a process of its own. It keeps a file for each session, named for its pid. */
+  const ownInnerProcess = Effect.gen(function* () {
+    const registered = Files.list(join(Chats.userFolder(env, session.cwd), "sessions"))
+    const pids = registered.map((file) => Number.parseInt(basename(file)))
+    const { group } = tree.lineage()
+    for (const process of (yield* tree.census).helpers) {
+      if (process.group === group && pids.includes(process.pid)) yield* tree.ownAgent(process.pid)
+    }
+  }).pipe(Effect.ignore({ log: "Debug" }))
+
+  /** It opens a session before its MCP servers have started, and a message does not wait for them. */
+  const awaitServers = request("qwen/status/session/resources").pipe(
+    Effect.repeat({ while: ({ mcp }) => fields(mcp).discoveryState === "in_progress", schedule: SERVER_START }),
+    Effect.ignore({ log: "Debug" }),
+  )
+
+  /** Plan mode ends in the mode from before it. Qwen Code knows that one, unless it was set while the thread was unloaded. */
+  const restoreModeBeforePlan = Effect.gen(function* () {
+    const { previousMode } = session
+    const isPlanning = () => Controls.settings(settings.controls()).permissionMode === "plan"
+    if (previousMode === undefined || !isPlanning()) return
+    const { state } = yield* request("qwen/status/session/context")
+    if (fields(fields(fields(state).modes)._meta).planExecutionMode === previousMode) return
+    for (const permissionMode of [previousMode, "plan"]) yield* settings.apply({ values: { permissionMode } })
+  })
+
+  /** After a failed write it can never flush again, and only `recover --accept` gets this far. */
+  const closeIfUnheld = Effect.suspend(() =>
+    request("qwen/control/session/close", { onlyIfUnheld: true, requireFlush: !history.checkpoint().unwritten }),
+  )
+
   return Effect.succeed({
+    opened: Effect.gen(function* () {
+      if (isFirstOpening) yield* restoreModeBeforePlan
+      isFirstOpening = false
+      yield* awaitServers
+      yield* ownInnerProcess
+    }),
+    update: (update) => {
+      const signal = Tools.signalOf(update)
+      if (signal !== undefined) emit(signal)
+    },
     receive: (method, params) => {
       if (method === ACTIVE_WORK) onReport(params)
+      // From then on it writes nothing more of the session, even once it could.
+      else if (method === WRITE_FAILED) history.writeFailed("Qwen Code")
       else if (method === "_qwencode/start_turn") turns.working(1)
       else if (method === "_qwencode/end_turn") turns.resting(outcomeOf({ stopReason: params.reason }))
     },
-    afterTurn: (prompt, answer) =>
-      Effect.andThen(follow(prompt, answer), prompt.startsWith("/") ? readSettings : Effect.void),
+    afterTurn: Effect.fnUntraced(function* (prompt, answer) {
+      // A command may be a server's prompt, and a mention its resource.
+      if (hasAgents || /^\/|@/.test(prompt)) emit(Tools.unseenUse)
+      // The file with its pid may have come after the session was open.
+      if (!hasAnswered) yield* ownInnerProcess
+      hasAnswered = true
+      yield* follow(prompt, answer)
+      if (prompt.startsWith("/")) yield* readSettings
+    }),
     // A running monitor is no hold. The answer also comes after every report that was on its way.
     probe: Effect.map(request("qwen/status/session/tasks"), ({ tasks }) => {
       const monitors = list(tasks).filter(({ kind, status }) => kind === "monitor" && status === "running")
       const agreed = fields(greeting().meta[HEARTBEAT]).categories
-      const reports = Array.isArray(agreed) && categories.every((category) => agreed.includes(category))
+      const reports = Array.isArray(agreed) && required.every((category) => agreed.includes(category))
       return [
         ...holds,
         ...monitors.map(({ label }): Finding => ({ kind: "background-task", detail: `the monitor ${String(label)}` })),
@@ -113,7 +179,7 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
         ...(isLost ? [unknown("the session that Qwen Code began at /clear has not been found on disk")] : []),
       ]
     }),
-    release: Effect.map(request("qwen/control/session/close", { onlyIfUnheld: true, requireFlush: true }), (answer) => {
+    release: Effect.map(closeIfUnheld, (answer) => {
       if (answer.closed === true) return []
       return list(answer.holds).length > 0 ? list(answer.holds).map(ofHold) : [unknown("Qwen Code kept the session")]
     }),
@@ -124,13 +190,14 @@ export const profile: Profile = {
   knownAs: "qwen-code",
   version: 1,
   signals: true,
-  processes: { commandsLeaveGroup: true },
+  processes: { commandsLeaveGroup: true, reportsServerUse: true },
   identify: Identity.of("QWEN_HOME", "QWEN_RUNTIME_DIR"),
   lean,
   startup: { package: PACKAGE, files: startupFiles },
   // Each `authenticate` also deletes its saved credentials.
   savesLogin: () => true,
   isPrivate: (method, _, asked) => method === ACTIVE_WORK && !(HEARTBEAT in asked),
+  grant: Grants.qwen,
   archive: Chats.archive,
   timers: { create: "cron_create", remove: "cron_delete", wake: "loop_wakeup", restored: false },
   watch,

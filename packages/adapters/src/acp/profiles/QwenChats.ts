@@ -4,6 +4,7 @@ import { existsSync, statSync } from "node:fs"
 import { homedir } from "node:os"
 import { basename, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/thread/Thread"
@@ -12,6 +13,7 @@ import * as Tail from "../../wire/Tail.ts"
 import { unreadable } from "../Checkpoint.ts"
 import { lost } from "../History.ts"
 import type { Archive, Marked } from "../Profile.ts"
+import { fields, list, text } from "../Wire.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
 const isMark = Schema.is(Schema.Struct({ size: Schema.Int, digest: Schema.String }))
@@ -45,6 +47,24 @@ const holds = ({ file, mark }: Marked) =>
       )
     : Effect.fail(unreadable)
 
+const decodePrompt = Schema.decodeOption(
+  Schema.fromJsonString(
+    Schema.Struct({ type: Schema.Literal("user"), subtype: Schema.optionalKey(Schema.Never), message: Schema.Unknown }),
+  ),
+)
+
+/** A command does not count, since Qwen Code writes its own only after it has answered them. */
+const isPrompt = (row: string): boolean =>
+  Option.exists(decodePrompt(row), ({ message }) => !text(list(fields(message).parts)[0]?.text)?.startsWith("/"))
+
+const hasPromptAfter = ({ file, mark }: Marked) =>
+  reading(() => {
+    for (const { line } of isMark(mark) ? Tail.linesFromEnd(file, mark.size) : []) {
+      if (isPrompt(line.toString())) return true
+    }
+    return false
+  })
+
 export const archive: Archive = {
   folder: chats,
   mark: ({ folder, sessionId }) =>
@@ -55,6 +75,7 @@ export const archive: Archive = {
       return { file, mark: { size, digest: digest(Tail.of(file, size)) }, last: lastMessage(file) }
     }),
   isBookkeeping: (row) => row.includes('"subtype":"custom_title"'),
+  hasPromptAfter,
   holds,
   check: holds,
 }

@@ -1,0 +1,26 @@
+/** What a tool call of Qwen Code's leaves the model relying on. */
+import type { Signal } from "@torpor/core/adapter/Adapter"
+import type { Update } from "@torpor/core/thread/Event"
+import { fields, isToolCall, text } from "../Wire.ts"
+
+/** Qwen Code changes only a file that the model has read or written with one of these, in the same process. */
+const FILE_TOOLS: ReadonlyArray<unknown> = ["read_file", "write_file", "edit", "notebook_edit"]
+
+/** Any other tool may call on an MCP server unseen, as a subagent does. */
+const LOCAL_TOOLS = [...FILE_TOOLS, "run_shell_command", "glob", "grep_search", "list_directory", "tool_search"]
+
+const filesRead: Signal = {
+  _tag: "Relies",
+  subject: "files read",
+  ifLost: "The record of the files that you have read is gone, so read a file again before you edit or overwrite it.",
+}
+
+export const unseenUse: Signal = { _tag: "UsedServer", name: null }
+
+export const signalOf = (update: Update): Signal | undefined => {
+  if (!isToolCall(update)) return undefined
+  const { serverId, toolName } = fields(update._meta)
+  if (update.status === "completed" && FILE_TOOLS.includes(toolName)) return filesRead
+  if (update.status !== "in_progress" || LOCAL_TOOLS.includes(toolName)) return undefined
+  return { _tag: "UsedServer", name: text(serverId) ?? null }
+}
