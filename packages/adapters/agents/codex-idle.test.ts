@@ -2,6 +2,7 @@ import { existsSync, realpathSync, writeFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import { replyText } from "@torpor/core/thread/Event"
 import * as Scripts from "../src/codex/Scripts.ts"
@@ -175,7 +176,7 @@ describe("processes", () => {
     }),
   )
 
-  it.live("an MCP server whose process starts after the first turn is a helper", () =>
+  it.live("an MCP server whose launcher takes its time is waited for, and is a helper", () =>
     Effect.gen(function* () {
       const { start, sandbox, editConfig, inWorkspace, pids } = yield* codex({ mcp: true })
       const late = `until [ -e ${inWorkspace("go")} ]; do sleep 0.1; done; node ${sandbox.mcpServer}; true`
@@ -183,8 +184,10 @@ describe("processes", () => {
         text.replace(/^mcp_servers.*/m, `mcp_servers.tiny = { command = "sh", args = ["-c", "${late}"] }`),
       )
       const chat = yield* start()
-      yield* chat.ask("hello")
+      const turn = yield* Effect.forkChild(chat.ask("hello"))
+      yield* chat.until(({ processes }) => processes.some(({ name }) => name === "sleep"))
       writeFileSync(inWorkspace("go"), "")
+      yield* Fiber.join(turn)
       const [server] = yield* LiveHost.eventually(Witness.mcpServers(sandbox), ({ length }) => length > 0)
       yield* chat.until(({ processes }) => processes.some(({ pid, role }) => pid === server && role === "helper"))
 

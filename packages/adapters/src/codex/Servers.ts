@@ -5,14 +5,11 @@ import type { Signal } from "@torpor/core/adapter/Adapter"
 import type { Client } from "../wire/RpcAgent.ts"
 import type * as Wire from "./Wire.ts"
 
-/**
- * By default, a turn waits one second for a server that is starting, and then goes on without its tools. With this
- * config, it waits until the server is ready or its own `startup_timeout_sec` is over.
- */
-export const waitingConfig = { mcp_optional_startup_grace_ms: 0 }
-
-/** The longest that the opening of a session waits for servers. The first turn waits for the rest. */
+/** How long a server that is starting is waited for. One that hangs would otherwise hold up every wake for a minute. */
 export const PATIENCE_MS = 15_000
+
+/** By default, a turn waits one second for a server that is starting, and then goes on without its tools. */
+export const waitingConfig = { mcp_optional_startup_grace_ms: PATIENCE_MS }
 
 /** Waits until each configured server has started or failed. Asked for all at once, Codex would start a second copy. */
 export const awaitReady = (agent: Client, threadId: string, { mcp_servers }: Wire.Config): Effect.Effect<void> => {
