@@ -60,7 +60,17 @@ const startupFiles = ({ env, cwd }: Start) => {
   ])
 }
 
-const lean: Profile["lean"] = Effect.fnUntraced(function* (start) {
+/**
+ * With this, a session opens once its MCP servers have, and their tools are in its opening context. Otherwise they are
+ * announced in a message that is not saved, so a resume would change the conversation that the provider has cached.
+ */
+const WAIT_FOR_SERVERS = { QWEN_CODE_LEGACY_MCP_BLOCKING: "1" }
+
+/** Optimising the WebAssembly of its shell parser takes Node 24 up to 800 MB and seconds, which an exit waits for. */
+const NODE_FLAGS = ["--expose-gc", "--liftoff-only"]
+
+const lean: Profile["lean"] = Effect.fnUntraced(function* (given) {
+  const start = { ...given, env: { ...WAIT_FOR_SERVERS, ...given.env } }
   const root = (yield* Lean.launcherOf(start, PACKAGE))?.root
   const folder = Chats.userFolder(start.env, start.cwd)
   // The launcher picks a version that Qwen Code has installed for itself, and applies variables that Node reads at its start.
@@ -68,7 +78,7 @@ const lean: Profile["lean"] = Effect.fnUntraced(function* (start) {
   const setsNode = files.some((file) => Option.exists(Files.readText(file), (_) => /\bNODE_[A-Z]|QWEN_HOME/.test(_)))
   if (root === undefined || setsNode || existsSync(join(folder, "updates", "npm"))) return start
   const env = { QWEN_CODE_NO_RELAUNCH: "true", QWEN_CODE_CLI: join(root, "cli-entry.js") }
-  return existsSync(join(root, "cli.js")) ? Lean.node(start, ["--expose-gc"], join(root, "cli.js"), env) : start
+  return existsSync(join(root, "cli.js")) ? Lean.node(start, NODE_FLAGS, join(root, "cli.js"), env) : start
 })
 
 const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, settings, history }) => {
@@ -119,7 +129,7 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
     }
   }).pipe(Effect.ignore({ log: "Debug" }))
 
-  /** It opens a session before its MCP servers have started, and a message does not wait for them. */
+  /** For one that lacks `WAIT_FOR_SERVERS`, such as the first that the proxy starts, before it knows the agent. */
   const awaitServers = request("qwen/status/session/resources").pipe(
     Effect.repeat({ while: ({ mcp }) => fields(mcp).discoveryState === "in_progress", schedule: SERVER_START }),
     Effect.ignore({ log: "Debug" }),
