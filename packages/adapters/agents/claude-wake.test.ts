@@ -205,6 +205,20 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
     }),
   )
 
+  it.live("hears once of a change of model that was made while it was unloaded", () =>
+    Effect.gen(function* () {
+      const { ask, unload, host, thread, shown } = yield* begin()
+      yield* ask("hello")
+      yield* unload
+      yield* host.set({ thread, settings: { model: "sonnet" } })
+
+      for (const text of ["one", "two"]) {
+        expect((yield* shown(text)).match(/Set model to/g)).toHaveLength(1)
+        yield* unload
+      }
+    }),
+  )
+
   it.live("hears once that the user has ended plan mode", () =>
     Effect.gen(function* () {
       const { ask, unload, setMode, shown } = yield* begin()

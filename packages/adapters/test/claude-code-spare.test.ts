@@ -80,6 +80,25 @@ describe("a wake into a Claude Code spare", { timeout: 120_000 }, () => {
     }),
   )
 
+  it.live("enters plan mode as a loaded agent does", () =>
+    Effect.gen(function* () {
+      const { ask, isInSpare, model } = yield* asleep()
+      yield* ask("two", { settings: { permissionMode: "plan" } })
+
+      expect((yield* model.asked("two")).body).toContain("Plan mode is active")
+      expect(yield* isInSpare).toBe(true)
+    }),
+  )
+
+  it.live("has the tools of a server that is slow to start", () =>
+    Effect.gen(function* () {
+      const { ask, isInSpare } = yield* asleep({ furnish: ["slow"] })
+
+      expect(yield* ask('mcp: slow echo {"text":"hi"}', { approve: "all" })).toContain("echo: hi")
+      expect(yield* isInSpare).toBe(true)
+    }),
+  )
+
   it.live("is no session to others until it is bound, and then the thread's own", () =>
     Effect.gen(function* () {
       const { ask, sandbox, sessionId, folder, pid } = yield* asleep()
@@ -180,7 +199,7 @@ describe("a Claude Code spare is passed over", { timeout: 120_000 }, () => {
     }),
   )
 
-  it.live.each([{ model: "haiku" }, { thinking: "low" }, { permissionMode: "plan" }])("for %o", (settings) =>
+  it.live.each([{ model: "haiku" }, { thinking: "low" }, { permissionMode: "acceptEdits" }])("for %o", (settings) =>
     Effect.gen(function* () {
       const { ask, isInSpare } = yield* asleep()
       expect(yield* ask("recall", { settings })).toBe('Earlier you said: ["one"]')

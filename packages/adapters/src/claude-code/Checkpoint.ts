@@ -1,6 +1,7 @@
 /** What a thread remembers of its session while no agent holds it, and the checks of it that need no agent. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { type Adapter, AdapterError, type Session } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/thread/Thread"
 import { configFolder } from "./Identity.ts"
@@ -12,6 +13,8 @@ const Checkpoint = Schema.Struct({
   version: Schema.optionalKey(Schema.Literal(1)),
   folder: Schema.String,
   mark: Schema.NullOr(Transcript.Mark),
+  /** The model with which the last turn ended. */
+  model: Schema.optionalKey(Schema.String),
   ...Resumption.Expected.fields,
 })
 export type Checkpoint = typeof Checkpoint.Type
@@ -31,8 +34,8 @@ export const read = ({ checkpoint }: Session): Effect.Effect<Checkpoint | undefi
   return new AdapterError({ kind: "history", message: "its checkpoint cannot be read" })
 }
 
-export const modeAtLastTurn = ({ checkpoint }: Session): string | undefined =>
-  isCheckpoint(checkpoint) ? checkpoint.mode : undefined
+export const atLastTurn = ({ checkpoint }: Session): Pick<Checkpoint, "mode" | "model"> =>
+  isCheckpoint(checkpoint) ? Struct.pick(checkpoint, ["mode", "model"]) : {}
 
 const OURS = "746f7270"
 

@@ -92,7 +92,7 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
 
     const open = Effect.gen(function* () {
       const permissions = Approvals.toPermissions(session.rules)
-      for (const mode of Settings.start(session).laterModes) yield* Settings.setMode(control, mode)
+      for (const change of Settings.start(session).changes) yield* Settings.apply(control, change)
       // All are written at once, and wait in the pipe while the agent starts.
       const [initialized, status, settings] = yield* Effect.all(
         [

@@ -34,6 +34,7 @@ export interface History {
   readonly answered: (prompt: string) => void
   /** Marks the last message on disk. `reply` is the uuid of a reply that must be found there from now on. */
   readonly advance: (reply: string | undefined, mode: string | undefined) => void
+  readonly turnEndedWith: (model: string | undefined) => void
   /** Between turns: whether another program has added a turn, which this agent does not know of. */
   readonly isBehind: Effect.Effect<boolean>
   /** Fails if part of the conversation is only in the agent's memory. */
@@ -68,7 +69,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   }
   const resumes = session.resume !== null && !neverSaved
 
-  let checkpoint: Checkpoint.Checkpoint = { ...Checkpoint.make(folder, mark), ...(known?.mode && { mode: known.mode }) }
+  let checkpoint: Checkpoint.Checkpoint = { ...Checkpoint.make(folder, mark), ...Checkpoint.atLastTurn(session) }
   let compacted = false
   const record = (change: Partial<Checkpoint.Checkpoint>, sessionId = place.sessionId) => {
     const next = { ...checkpoint, ...change }
@@ -115,6 +116,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
       if (reply !== undefined) record({ reply, ...(mode && { mode }) })
       attempt(advance)
     },
+    turnEndedWith: (model) => record(model === undefined ? {} : { model }),
     isBehind: Effect.match(countOutside, { onSuccess: (count) => count > 0, onFailure: () => false }),
     checkSaved: Effect.andThen(holds, () => Resumption.checkSaved(place, checkpoint)),
     confirm: Effect.gen(function* () {

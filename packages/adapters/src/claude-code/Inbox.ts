@@ -55,7 +55,11 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     if (result.session_id !== undefined) history.moveTo(result.session_id)
     history.advance(replies.onResult(result), state.accepted.permissionMode)
     reliance.onTurnEnded()
-    turns.onResult(result, (done) => {
+    turns.onResult(result, (endTurn) => {
+      const done = () => {
+        history.turnEndedWith(state.accepted.model)
+        endTurn()
+      }
       if (result.local_command === undefined) return done()
       // No frame tells of `/model` or `/effort`, and only the words of `/model` tell `opusplan` from a plain model.
       const chosen = String(result.result).includes("Opus in plan mode") ? "opusplan" : undefined

@@ -5,7 +5,7 @@ import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import { AdapterError, type Session } from "@torpor/core/adapter/Adapter"
 import { type Env, settingNames, type Settings } from "@torpor/core/thread/Thread"
-import { modeAtLastTurn } from "./Checkpoint.ts"
+import { atLastTurn } from "./Checkpoint.ts"
 import type { Control } from "./Control.ts"
 import * as PlanMode from "./PlanMode.ts"
 import * as Wire from "./Wire.ts"
@@ -30,18 +30,21 @@ const validate = (settings: Settings): Effect.Effect<void, AdapterError> => {
   return Effect.void
 }
 
-/** The settings that a session's agent starts with, and the modes that it is then put in, one after the other. */
-export const start = (
-  session: Session,
-): { readonly settings: Settings; readonly laterModes: ReadonlyArray<string> } => {
-  const { settings } = session
-  if (settings.permissionMode === undefined) return { settings, laterModes: [] }
-  const [permissionMode, ...laterModes] = PlanMode.route({
-    now: settings.permissionMode,
-    previous: modes.find((mode) => mode === session.previousMode),
-    atLastTurn: modeAtLastTurn(session),
-  })
-  return { settings: { ...settings, permissionMode }, laterModes }
+/**
+ * The settings that a session's agent starts with, and the changes that it is then given, one after the other. Claude
+ * Code tells its model of a change that it sees, and not of one that it was started with.
+ */
+export const start = (session: Session): { readonly settings: Settings; readonly changes: ReadonlyArray<Settings> } => {
+  const { model, permissionMode } = session.settings
+  const last = session.resume === null ? {} : atLastTurn(session)
+  const previous = modes.find((mode) => mode === session.previousMode)
+  const [firstMode, ...laterModes] =
+    permissionMode === undefined ? [] : PlanMode.route({ now: permissionMode, previous, atLastTurn: last.mode })
+  const firstModel = model && (last.model ?? model)
+  return {
+    settings: { ...session.settings, ...Rec.filter({ model: firstModel, permissionMode: firstMode }, isValue) },
+    changes: [...(firstModel === model ? [] : [{ model }]), ...laterModes.map((mode) => ({ permissionMode: mode }))],
+  }
 }
 
 const protocol = [
@@ -85,7 +88,7 @@ export const toEnv = (env: Env): Env => ({
 })
 
 /** The flag that allows a later bypass is never passed: no thread that did not ask for it should have it in reach. */
-export const setMode = (control: Control, mode: string): Effect.Effect<unknown, AdapterError> =>
+const setMode = (control: Control, mode: string) =>
   Effect.mapError(control.request("set_permission_mode", { mode }), (error) =>
     mode === "bypassPermissions" && error.kind === "invalid"
       ? new AdapterError({
@@ -102,8 +105,7 @@ export const apply: (control: Control, settings: Settings) => Effect.Effect<void
     const { model, thinking, permissionMode } = settings
     yield* validate(settings)
     if (permissionMode) yield* setMode(control, permissionMode)
-    // `set_model` would add a `/model` command to the history, which a change while unloaded does not.
-    if (model) yield* control.request("apply_flag_settings", { settings: { model } })
+    if (model) yield* control.request("set_model", { model })
     if (thinking) yield* control.request("apply_flag_settings", { settings: { effortLevel: thinking } })
   },
 )
