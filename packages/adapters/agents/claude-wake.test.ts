@@ -6,10 +6,13 @@ import { promisify } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Terminal from "../../cli/test/Terminal.ts"
+import { prompt } from "../../cli/test/proxyClient.ts"
 import { sql } from "../../cli/test/trouble.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import { notes, refusal } from "../test/claude-code.ts"
 import { historyFile, kinds, tool } from "./acp-fixture.ts"
+import { V2 } from "./proxy-history-fixture.ts"
+import { deskOf } from "./proxy-agents.ts"
 import { bins } from "./support.ts"
 
 const withClaude = [...bins, resolve("node_modules/.bin")]
@@ -219,6 +222,18 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
     }),
   )
 
+  it.live("keeps the level that /effort has set", () =>
+    Effect.gen(function* () {
+      const { ask, unload, model } = yield* begin()
+      yield* ask("one")
+      yield* ask("/effort high")
+      yield* unload
+      yield* ask("two")
+
+      expect((yield* model.asked("two")).effort).toBe("high")
+    }),
+  )
+
   it.live("hears once that the user has ended plan mode", () =>
     Effect.gen(function* () {
       const { ask, unload, setMode, shown } = yield* begin()
@@ -290,6 +305,54 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
       expect(yield* refusal(ask("recall"))).toMatchObject({ mismatch: "history" })
       yield* host.recover({ thread, accept: true })
       expect(yield* ask("recall")).toBe('Earlier you said: ["one","instead"]')
+    }),
+  )
+})
+
+describe.each([1, 2])("a woken claude-acp behind the proxy, in version %i", (version) => {
+  const begin = Effect.gen(function* () {
+    const desk = yield* deskOf("claude-acp", { furnish: ["stateful", "repository"] })
+    const editor = desk.proxy()
+    yield* version === 1 ? editor.initialize() : editor.request("initialize", V2)
+    const id = yield* editor.open(desk.cwd)
+    const ask = Effect.fnUntraced(function* (text: string) {
+      const from = editor.frames.length
+      yield* editor.request("session/prompt", prompt(id, text))
+      // Version 2 answers a prompt at once, and tells of its end later.
+      const states = Effect.sync(() => editor.updates("state_update", from))
+      yield* LiveHost.eventually(states, (all) => version === 1 || all.some(({ stopReason }) => stopReason))
+    })
+    return { ...desk, editor, id, ask }
+  })
+
+  it.live("is told of its server, its changed file and its shell's folder", () =>
+    Effect.gen(function* () {
+      const { ask, unload, id, cwd, model, editor } = yield* begin
+      const file_path = join(cwd, "notes.txt")
+      yield* ask("mcp: stateful count")
+      yield* ask(tool("Read", { file_path }))
+      yield* ask(tool("Edit", { file_path, old_string: "first", new_string: "edited" }))
+      yield* ask("run: cd docs")
+      yield* unload(id)
+      appendFileSync(file_path, "the user's line\n")
+      yield* ask("hello")
+
+      const [notice] = /Your tools were restarted[^<]*/.exec((yield* model.asked("hello")).body) ?? []
+      for (const lost of ["stateful", file_path, `no longer in ${cwd}/docs`]) expect(notice).toContain(lost)
+      expect(editor.frames.filter(({ method }) => method === "_claude/sdkMessage")).toEqual([])
+    }),
+  )
+
+  it.live("is refused once its worktree is gone", () =>
+    Effect.gen(function* () {
+      const { ask, unload, id, cwd, sandbox, editor, model } = yield* begin
+      yield* ask(tool("EnterWorktree", { name: "side" }))
+      yield* unload(id)
+      execFileSync("git", ["worktree", "remove", "--force", "--force", join(cwd, ".claude/worktrees/side")], sandbox)
+
+      const { error } = yield* editor.call("session/prompt", prompt(id, "hello"))
+      expect(error.message).toMatch(/worktree .* is gone.*--accept/)
+      expect(yield* model.runs("hello")).toBe(0)
     }),
   )
 })

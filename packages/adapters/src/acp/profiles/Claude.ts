@@ -18,7 +18,7 @@ import * as Lean from "../Lean.ts"
 import { unknown } from "../Probe.ts"
 import type { Profile } from "../Profile.ts"
 import { type Fields, fields, list, text, textOf } from "../Wire.ts"
-import { accept, archive, check, expectedOf } from "./ClaudeHistory.ts"
+import { accept, archive, check, expectedOf, markOf } from "./ClaudeHistory.ts"
 import * as Grants from "./Grants.ts"
 
 const RAW_MESSAGE = "_claude/sdkMessage"
@@ -162,9 +162,23 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
     }),
   )
 
+  /** `/effort` lasts only as long as the process, and the wrapper's own option does not follow it. */
+  const followEffort = Effect.fnUntraced(function* (prompt: string) {
+    const level = /^\/effort\s+(\w+)\s*$/.exec(prompt)?.[1]?.toLowerCase()
+    if (level === undefined) return
+    yield* settings.apply({ values: { thinking: level === "auto" ? "default" : level }, optional: ["thinking"] })
+    settings.replace(settings.controls())
+  })
+
+  const hasNoGap = Effect.suspend(() => {
+    const { saved } = history.checkpoint()
+    return Effect.flatMap(saved === null ? Effect.succeed(null) : markOf(saved), (mark) =>
+      Transcript.hasNoGap(place(), mark),
+    )
+  })
   const holds = Effect.suspend(() => {
     const { saved } = history.checkpoint()
-    return saved === null ? Transcript.hasNoGap(place(), null) : archive.holds({ ...place(), ...saved })
+    return saved === null ? hasNoGap : archive.holds({ ...place(), ...saved })
   })
 
   return {
@@ -179,6 +193,9 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
       if (prompt.startsWith("/")) reliance.onPrompt(prompt)
       reliance.onTurnEnded()
       if (pid === undefined) yield* adopt
+      // The mark would not keep this, since it may jump ahead at an editor's request.
+      if (yield* Effect.isFailure(hasNoGap)) expect({ writesLost: true })
+      yield* followEffort(prompt)
     }),
     update: (update) => {
       const state = REMOTE_CONTROL.exec(text(update.title) ?? textOf(update))?.[1]

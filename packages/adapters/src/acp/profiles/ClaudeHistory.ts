@@ -16,7 +16,8 @@ const decoding =
   (stored: unknown): Effect.Effect<A, AdapterError> =>
     Effect.mapError(Schema.decodeUnknownEffect(schema)(stored), () => Checkpoint.unreadable)
 
-const markOf = ({ mark }: Marked) => decoding(Transcript.Mark)(mark)
+export const markOf = ({ mark }: Marked): Effect.Effect<Transcript.Mark, AdapterError> =>
+  decoding(Transcript.Mark)(mark)
 
 export const expectedOf = ({ own }: Checkpoint.Checkpoint): Effect.Effect<Resumption.Expected, AdapterError> =>
   decoding(Resumption.Expected)(own ?? Resumption.nothing)
