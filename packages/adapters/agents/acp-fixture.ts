@@ -34,3 +34,6 @@ export const ownTurns = (events: ReadonlyArray<Event>) => {
 }
 
 export const kinds = ({ blockers }: ThreadView) => blockers.map(({ kind }) => kind)
+
+/** Qwen Code keeps the machine awake with a process of its own, which goes a moment after the turn. */
+export const hasNoJob = (view: ThreadView) => !kinds(view).includes("job")

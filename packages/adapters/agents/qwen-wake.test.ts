@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as LiveHost from "../src/testing/LiveHost.ts"
-import { historyFile, kinds, tool } from "./acp-fixture.ts"
+import { hasNoJob, historyFile, kinds, tool } from "./acp-fixture.ts"
 import { bins } from "./support.ts"
 
 const qwen = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> = {}) {
@@ -15,15 +15,11 @@ const qwen = Effect.fnUntraced(function* (options: Partial<LiveHost.Options> = {
 
 const all = { approve: "all" } as const
 
-/** Qwen Code lets the model call a deferred tool only once it has looked it up. */
-const lookUp = (...names: Array<string>) => tool("tool_search", { query: `select:${names.join()}` })
-
 describe("a woken Qwen Code", () => {
   it.live("has a slow server's tools at once, and tells the model of the servers that it had used", () =>
     Effect.gen(function* () {
       const { chat, model } = yield* qwen({ furnish: ["slow", "quick"] })
-      const echo = tool("tool_call", { name: "mcp__slow__echo", arguments: { text: "hi" } })
-      yield* chat.ask(lookUp("mcp__slow__echo"))
+      const echo = 'mcp: slow echo {"text":"hi"}'
       expect(yield* chat.ask(echo, all)).toBe("Done: echo: hi")
       yield* chat.unload
 
@@ -38,8 +34,7 @@ describe("a woken Qwen Code", () => {
     Effect.gen(function* () {
       const { chat, host, sandbox, inWork, pids } = yield* qwen({ furnish: ["parent"] })
       if (launcher === "run") writeFileSync(join(sandbox.home, ".env"), "NODE_NO_WARNINGS=1\n")
-      yield* chat.ask(lookUp("mcp__parent__start"))
-      yield* chat.ask(tool("tool_call", { name: "mcp__parent__start", arguments: { until: inWork("go") } }), all)
+      yield* chat.ask(`mcp: parent start ${JSON.stringify({ until: inWork("go") })}`, all)
 
       const { reason } = yield* Effect.flip(host.unload({ thread: chat.thread }))
       expect(reason).toMatchObject({
@@ -70,6 +65,25 @@ describe("a woken Qwen Code", () => {
     }),
   )
 
+  it.live("tells the model that a command's instructions and an attachment are gone, since neither is saved", () =>
+    Effect.gen(function* () {
+      const { chat, model } = yield* qwen({ furnish: ["plugin"] })
+      yield* chat.ask("/greet:greet")
+      yield* chat.ask([
+        { type: "text", text: "look" },
+        { type: "resource", resource: { uri: "note://one", text: "An attached note." } },
+      ])
+      yield* chat.ask("loaded")
+      yield* chat.unload
+      yield* chat.ask("woken")
+
+      const [loaded, woken] = [(yield* model.asked("loaded")).body, (yield* model.asked("woken")).body]
+      expect(loaded).not.toContain("no longer in this conversation")
+      expect(woken).toContain("the command /greet:greet gave you are no longer in this conversation")
+      expect(woken).toContain("attached to earlier messages are no longer in this conversation")
+    }),
+  )
+
   it.live("leaves plan mode for the mode from before, also one that was set while it was unloaded", () =>
     Effect.gen(function* () {
       const { chat, host } = yield* qwen()
@@ -90,7 +104,6 @@ describe("a woken Qwen Code", () => {
       const { chat, sandbox, inWork } = yield* qwen({ furnish: ["repository"] })
       const directory = inWork(".qwen/worktrees/side")
       const touch = (name: string) => chat.ask(tool("run_shell_command", { command: `touch ${name}`, directory }), all)
-      yield* chat.ask(lookUp("enter_worktree"))
       yield* chat.ask(tool("tool_call", { name: "enter_worktree", arguments: { name: "side" } }), all)
       yield* chat.unload
       yield* touch("first")
@@ -125,7 +138,7 @@ describe("a woken Qwen Code", () => {
       rmSync(file)
       renameSync(`${file}.kept`, file)
       yield* chat.ask("lost too")
-      expect(kinds(yield* chat.view)).toEqual(["unsaved"])
+      expect(kinds(yield* chat.until(hasNoJob))).toEqual(["unsaved"])
 
       yield* host.recover({ thread: chat.thread, accept: true })
 

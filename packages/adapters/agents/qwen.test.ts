@@ -7,7 +7,7 @@ import * as Terminal from "../../cli/test/Terminal.ts"
 import * as Acp from "../src/acp/Acp.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as MockModel from "../src/testing/MockModel.ts"
-import { finish, kinds, ownTurns, tool, UNTIL_FINISH } from "./acp-fixture.ts"
+import { finish, hasNoJob, kinds, ownTurns, tool, UNTIL_FINISH } from "./acp-fixture.ts"
 import { bins } from "./support.ts"
 
 const qwen = (options: Partial<LiveHost.Options> = {}) => LiveHost.make({ agent: "qwen-code", bins, ...options })
@@ -63,6 +63,7 @@ describe("Qwen Code", () => {
       const { host, start } = yield* qwen({ agent: blind })
       const chat = yield* start()
       yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
+      yield* chat.until(hasNoJob)
 
       const { reason } = yield* Effect.flip(host.unload({ thread: chat.thread }))
 
@@ -104,17 +105,17 @@ describe("Qwen Code", () => {
       const { start, sandbox } = yield* qwen()
       const chat = yield* start()
       yield* chat.ask(tool("monitor", { command: UNTIL_FINISH, description: "Watch" }), all)
-      expect(kinds(yield* chat.view)).toEqual(["background-task", "job"])
+      expect(new Set(kinds(yield* chat.view))).toEqual(new Set(["background-task", "job"]))
       finish(sandbox.cwd)
       yield* chat.until(({ blockers }) => blockers.length === 0)
 
       const created = yield* chat.ask(tool("cron_create", { cron: "0 0 1 * *", prompt: "tick" }), all)
-      expect(kinds(yield* chat.view)).toEqual(["timer"])
+      expect(kinds(yield* chat.until(hasNoJob))).toEqual(["timer"])
       yield* chat.ask(tool("cron_delete", { id: /job (\w+)/.exec(created)![1] }), all)
       yield* chat.until(({ blockers }) => blockers.length === 0)
 
       yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
-      expect(kinds(yield* chat.view)).toEqual(["timer"])
+      expect(kinds(yield* chat.until(hasNoJob))).toEqual(["timer"])
     }),
   )
 
@@ -137,6 +138,7 @@ describe("Qwen Code", () => {
       const chat = yield* start()
       yield* chat.ask("hello")
       yield* chat.ask("/model mock-b")
+      expect((yield* chat.view).accepted.model).toBe("mock-b(openai)")
       yield* chat.unload
 
       yield* chat.ask("after")

@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { Adapter, AdapterError, Connection, Launch, Session } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
 import type { Census } from "@torpor/core/process/Lineage"
-import type { Update } from "@torpor/core/thread/Event"
+import type { Content, Update } from "@torpor/core/thread/Event"
 import type { Env } from "@torpor/core/thread/Thread"
 import type { Ask, Grant, Option } from "./Always.ts"
 import type { Checkpoint } from "./Checkpoint.ts"
@@ -128,6 +128,10 @@ export interface Watcher {
   readonly update?: (update: Update) => void
   /** Runs once the session is open, and again after each load. It may wait for MCP servers. A failure refuses the session. */
   readonly opened?: Effect.Effect<void, AdapterError>
+  /** Sees each message as it is sent. */
+  readonly prompted?: (content: ReadonlyArray<Content>) => void
+  /** For an agent whose own commands change settings without an update: reads them back. */
+  readonly afterCommand?: Effect.Effect<void, AdapterError>
   /** Runs after each turn, before the history is marked. `answer` is the answer to its prompt, in version 1. */
   readonly afterTurn?: (prompt: string, answer: Fields) => Effect.Effect<void, AdapterError>
   readonly probe: Effect.Effect<ReadonlyArray<Finding>, AdapterError>

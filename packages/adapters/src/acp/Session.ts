@@ -148,6 +148,16 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const parts = { ...context, turns, work, settings, history }
   const watcher = yield* profile.watch?.(parts) ?? Effect.undefined
 
+  /** A command's turn ends once the thread has the settings that it changed. An editor has had the answer, and cannot wait. */
+  const answered = (outcome: Outcome | undefined) => {
+    const readBack = last.prompt.startsWith("/") ? watcher?.afterCommand : undefined
+    if (readBack === undefined || isEditors) {
+      if (readBack !== undefined) tidy(readBack)
+      return turns.answered(outcome)
+    }
+    fork(Effect.map(Effect.exit(readBack), () => turns.answered(outcome)))
+  }
+
   const onUpdate = (update: Update): boolean => {
     const controls = Controls.updated(settings.controls(), update)
     if (controls !== undefined) settings.replace(controls)
@@ -311,6 +321,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
         isPrompted = true
         last = { prompt: Wire.text(content.find((block) => !isNotice(block))?.text)?.trimStart() ?? "", answer: {} }
         turns.prompted(id, greeting.version)
+        watcher?.prompted?.(content)
         for (const block of id === null ? content : []) {
           emit({ _tag: "Update", update: { sessionUpdate: "user_message_chunk", content: block } })
         }
@@ -319,7 +330,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
           if (Exit.isSuccess(exit)) {
             last.answer = exit.value
             const isOver = greeting.version === 1 || history.isRepeat(Wire.text(exit.value.messageId))
-            turns.answered(isOver ? outcomeOf(exit.value) : undefined)
+            answered(isOver ? outcomeOf(exit.value) : undefined)
           }
           // With the agent gone, nobody knows whether the message ran. If it had gone before this call, it did not.
           else if (error?.code === null) unsent = Exit.asVoid(exit)

@@ -17,7 +17,7 @@ import { outcomeOf } from "../Turns.ts"
 import { type Fields, fields, list, text } from "../Wire.ts"
 import * as Grants from "./Grants.ts"
 import * as Chats from "./QwenChats.ts"
-import * as Tools from "./QwenTools.ts"
+import * as Reliance from "./QwenReliance.ts"
 
 const HEARTBEAT = "qwen.daemon.activeWorkHeartbeat"
 const ACTIVE_WORK = "qwen/notify/channel/active-work"
@@ -43,6 +43,9 @@ const ofHold = ({ category }: Fields): Finding => {
   const [kind, detail] = holdKinds[String(category)] ?? ["background-task", `work of the kind ${String(category)}`]
   return { kind, detail }
 }
+
+/** The record that ends a turn in which the model answered. */
+const branchPointOf = (answer: Fields) => text(fields(fields(answer._meta)["qwen.branchPoint"]).checkpointUuid)
 
 const PACKAGE = "@qwen-code/qwen-code"
 
@@ -93,7 +96,7 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
     const all = list(list(sessions).find((entry) => entry.sessionId === sessionId())?.holds)
     // A wake-up is among the timers, which say when it is due.
     const now = all.filter(({ id }) => id !== "loop-wakeup").map(ofHold)
-    if (hasAgents) emit(Tools.unseenUse)
+    if (hasAgents) emit(Reliance.unseenUse)
     hasAgents = all.some(({ category }) => category === "agent" || category === "workflow")
     if (!Equal.equals(now, holds)) emit({ _tag: "WorkChanged" })
     holds = now
@@ -106,7 +109,7 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
       return history.moveTo(undefined)
     }
     if (history.nativeId() !== "") return
-    const record = text(fields(fields(answer._meta)["qwen.branchPoint"]).checkpointUuid)
+    const record = branchPointOf(answer)
     isLost ||= record !== undefined || !prompt.startsWith("/")
     const id = record && (yield* Chats.sessionWith(record, env, session.cwd))
     if (!id) return
@@ -157,8 +160,11 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
       yield* awaitServers
       yield* ownInnerProcess
     }),
+    prompted: (content) => {
+      if (content.some(({ type }) => type !== "text")) emit(Reliance.attachments)
+    },
     update: (update) => {
-      const signal = Tools.signalOf(update)
+      const signal = Reliance.ofUpdate(update)
       if (signal !== undefined) emit(signal)
     },
     receive: (method, params) => {
@@ -168,14 +174,16 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
       else if (method === "_qwencode/start_turn") turns.working(1)
       else if (method === "_qwencode/end_turn") turns.resting(outcomeOf({ stopReason: params.reason }))
     },
+    afterCommand: readSettings,
     afterTurn: Effect.fnUntraced(function* (prompt, answer) {
       // A command may be a server's prompt, and a mention its resource.
-      if (hasAgents || /^\/|@/.test(prompt)) emit(Tools.unseenUse)
+      if (hasAgents || /^\/|@/.test(prompt)) emit(Reliance.unseenUse)
       // The file with its pid may have come after the session was open.
       if (!hasAnswered) yield* ownInnerProcess
       hasAnswered = true
       yield* follow(prompt, answer)
-      if (prompt.startsWith("/")) yield* readSettings
+      const command = /^\/[\w:-]+(?=\s|$)/.exec(prompt)?.[0]
+      if (command !== undefined && branchPointOf(answer) !== undefined) emit(Reliance.command(command))
     }),
     // A running monitor is no hold. The answer also comes after every report that was on its way.
     probe: Effect.map(request("qwen/status/session/tasks"), ({ tasks }) => {

@@ -1,4 +1,4 @@
-/** What a tool call of Qwen Code's leaves the model relying on. */
+/** What Qwen Code's model may rely on that a resume does not bring back. */
 import type { Signal } from "@torpor/core/adapter/Adapter"
 import type { Update } from "@torpor/core/thread/Event"
 import { fields, isToolCall, text } from "../Wire.ts"
@@ -17,7 +17,22 @@ const filesRead: Signal = {
 
 export const unseenUse: Signal = { _tag: "UsedServer", name: null }
 
-export const signalOf = (update: Update): Signal | undefined => {
+/** Qwen Code saves only the text of a message. */
+export const attachments: Signal = {
+  _tag: "Relies",
+  subject: "attachments",
+  ifLost:
+    "The files and images that the user attached to earlier messages are no longer in this conversation. If you need one, read it again or ask for it.",
+}
+
+/** Qwen Code saves a command as the user typed it, without the instructions that it stood for. */
+export const command = (name: string): Signal => ({
+  _tag: "Relies",
+  subject: `command ${name}`,
+  ifLost: `The instructions that the command ${name} gave you are no longer in this conversation. If you still need them and it is a skill, load it again.`,
+})
+
+export const ofUpdate = (update: Update): Signal | undefined => {
   if (!isToolCall(update)) return undefined
   const { serverId, toolName } = fields(update._meta)
   if (update.status === "completed" && FILE_TOOLS.includes(toolName)) return filesRead
