@@ -96,13 +96,17 @@ export const lastEnding = (path: string): Effect.Effect<Ending | undefined, Adap
 export const mark = (path: string): Effect.Effect<Mark, AdapterError> =>
   Effect.map(lastEnding(path), (last) => ({ path, turn: last?.turn ?? null }))
 
-/** Whether the last turn that began in the rollout has ended there. It throws if the file cannot be read. */
+/** Whether the last turn that began in the rollout has ended there. In one that cannot be read, it has not. */
 export const isAtRest = (path: string): boolean => {
-  for (const { line } of Tail.linesFromEnd(path)) {
-    if (line.includes('"type":"task_started"')) return false
-    if (ENDING.test(line.toString()) && Option.isSome(decodeEnding(line.toString()))) return true
+  try {
+    for (const { line } of Tail.linesFromEnd(path)) {
+      if (line.includes('"type":"task_started"')) return false
+      if (ENDING.test(line.toString()) && Option.isSome(decodeEnding(line.toString()))) return true
+    }
+    return false
+  } catch {
+    return false
   }
-  return false
 }
 
 export interface Follower {

@@ -8,6 +8,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
+import type { Process } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import * as Handles from "../../codex/Handles.ts"
 import * as Helpers from "../../codex/Helpers.ts"
@@ -53,12 +54,8 @@ const archive: Archive = {
   check: holds,
 }
 
-/** Whether the last turn in a thread's rollout has ended. In one that cannot be read, it has not. */
 const hasRested = (folder: string, threadId: string): Effect.Effect<boolean> =>
-  Rollout.find(folder, threadId).pipe(
-    Effect.flatMap((file) => Effect.try(() => file !== undefined && Rollout.isAtRest(file))),
-    Effect.orElseSucceed(() => false),
-  )
+  Effect.map(Rollout.find(folder, threadId), (file) => file !== undefined && Rollout.isAtRest(file))
 
 /** For each tree, whether each of the sessions in it may be running a command. */
 const sessions = new WeakMap<ProcessTree, Set<() => boolean>>()
@@ -88,10 +85,15 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   })
   const followHandles = Effect.flatMap(rollout, (file) => (file === undefined ? Effect.void : handles.follow(file)))
 
+  // The servers of other sessions may be at work, and are not waited for.
+  const servers = Helpers.serverProcesses(tree)
+  const others = all.size > 1 ? yield* Effect.orElseSucceed(servers, () => []) : []
+  const isNew = ({ group }: Process) => !others.some((other) => other.group === group)
+
   const awaitServers = Effect.gen(function* () {
-    const servers = Helpers.serverProcesses(tree)
     if ((yield* servers).length === 0) return
-    yield* Quiet.awaitRest(servers)
+    yield* Quiet.awaitRest(Effect.map(servers, (found) => found.filter(isNew)))
+    // If the wrapper cannot list the hooks, one of them may call a server.
     hasServerHook = true
     const { hooks } = yield* request("_codex/hooks/list", { cwd: session.cwd })
     hasServerHook = list(hooks).some(({ handlerType }) => handlerType === "mcpTool")
@@ -101,7 +103,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
     if (!hasWorked || turns.isRunning() || history.nativeId() === "") return
     // An archived or deleted session has no rollout in the usual place.
     const file = yield* Rollout.find(folder, history.nativeId())
-    if (file === undefined || (yield* hasRested(folder, history.nativeId()))) return
+    if (file === undefined || Rollout.isAtRest(file)) return
     return yield* new AdapterError({ kind: "history", message: UNSAVED })
   })
 
