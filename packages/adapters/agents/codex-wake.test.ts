@@ -26,12 +26,18 @@ const approve = { approve: "all" } as const
 describe.each(["codex", "codex-acp"] as const)("%s", (agent) => {
   const unconfined = agent === "codex" ? "danger-full-access" : "agent-full-access"
 
-  it.live("has the tools of a slow MCP server in the first request after a wake", () =>
+  it.live.each([0, 1])("has the tools of a slow MCP server right after a wake, with %i spare", (spares) =>
     Effect.gen(function* () {
-      const chat = yield* (yield* codex({ agent, furnish: ["slow"] })).start()
+      const { host, start } = yield* codex({ agent, furnish: ["slow"], config: { executionConnections: { spares } } })
+      const chat = yield* start()
       yield* chat.ask("hello")
       yield* chat.unload
+      const { hosts } = yield* eventually(host.list({}), (list) => list.hosts[0].spares.length === spares)
+
       expect(yield* chat.ask(`mcp: slow echo {"text":"hi"}`, approve)).toContain("echo: hi")
+      expect((yield* chat.view).pids).toEqual(
+        expect.arrayContaining(hosts[0].spares.flatMap(({ pids }) => pids.slice(0, 1))),
+      )
     }),
   )
 
