@@ -2,9 +2,9 @@ import { existsSync, realpathSync, writeFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import { replyText } from "@torpor/core/model/Event"
-import { page } from "../src/codex/Wire.ts"
 import * as Scripts from "../src/codex/Scripts.ts"
 import { isBlockedBy, isUnloaded } from "../src/testing/conformance/Subject.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
@@ -123,17 +123,9 @@ describe("work that Codex does while it calls itself idle", () => {
 
   it.live("a hook that outlasts its turn is not reported, and blocks as a job", () =>
     Effect.gen(function* () {
-      const { start, addConfig, plainCodex, inWorkspace, sandbox } = yield* codex()
+      const { start, addHook, inWorkspace } = yield* codex()
       const command = "touch up; until [ -e finish ]; do sleep 0.1; done"
-      addConfig(`hooks.Stop = [{ hooks = [{ type = "command", command = "${command}", async = true }] }]`)
-      const Hook = Schema.Struct({ key: Schema.String, currentHash: Schema.String })
-      const { data } = yield* plainCodex(
-        "hooks/list",
-        { cwds: [sandbox.cwd] },
-        page(Schema.Struct({ hooks: Schema.Array(Hook) })),
-      )
-      const { key, currentHash } = data[0]!.hooks[0]!
-      addConfig(`hooks.state."${key}".trusted_hash = "${currentHash}"`)
+      yield* addHook("Stop", `{ type = "command", command = "${command}", async = true }`)
 
       const chat = yield* start()
       yield* chat.ask("hello")
@@ -184,7 +176,7 @@ describe("processes", () => {
     }),
   )
 
-  it.live("an MCP server whose process starts after the first turn is a helper", () =>
+  it.live("an MCP server whose launcher takes its time is waited for, and is a helper", () =>
     Effect.gen(function* () {
       const { start, sandbox, editConfig, inWorkspace, pids } = yield* codex({ mcp: true })
       const late = `until [ -e ${inWorkspace("go")} ]; do sleep 0.1; done; node ${sandbox.mcpServer}; true`
@@ -192,8 +184,10 @@ describe("processes", () => {
         text.replace(/^mcp_servers.*/m, `mcp_servers.tiny = { command = "sh", args = ["-c", "${late}"] }`),
       )
       const chat = yield* start()
-      yield* chat.ask("hello")
+      const turn = yield* Effect.forkChild(chat.ask("hello"))
+      yield* chat.until(({ processes }) => processes.some(({ name }) => name === "sleep"))
       writeFileSync(inWorkspace("go"), "")
+      yield* Fiber.join(turn)
       const [server] = yield* LiveHost.eventually(Witness.mcpServers(sandbox), ({ length }) => length > 0)
       yield* chat.until(({ processes }) => processes.some(({ pid, role }) => pid === server && role === "helper"))
 
@@ -228,16 +222,20 @@ describe("processes", () => {
     }),
   )
 
-  it.live("a detached job is found though the config keeps the environment from commands", () =>
-    Effect.gen(function* () {
-      const { start, addConfig } = yield* codex()
-      addConfig(`shell_environment_policy.inherit = "core"`)
-      const chat = yield* start(mode("danger-full-access"))
-      yield* chat.ask("run: setsid -f sh -c 'touch up; exec sleep 600' > /dev/null 2>&1; until [ -e up ]; do :; done")
-      const { blockers } = yield* chat.until(
-        ({ processes, blockers }) => blockers.length < 2 && processes.some(({ name }) => name === "sleep"),
-      )
-      expect(blockers).toMatchObject([{ kind: "job" }])
-    }),
+  it.live(
+    "a detached process outlives Codex, and is listed though the config keeps the environment from commands",
+    () =>
+      Effect.gen(function* () {
+        const { start, addConfig, pids } = yield* codex()
+        addConfig(`shell_environment_policy.inherit = "core"`)
+        const chat = yield* start(mode("danger-full-access"))
+        yield* chat.ask("run: setsid -f sh -c 'touch up; exec sleep 600' > /dev/null 2>&1; until [ -e up ]; do :; done")
+        const { processes } = yield* chat.until((view) => view.processes.some(({ name }) => name === "sleep"))
+        const sleep = processes.find(({ name }) => name === "sleep")!
+        expect(sleep.role).toBe("detached")
+
+        yield* chat.unload
+        expect(yield* pids).toEqual([sleep.pid])
+      }),
   )
 })

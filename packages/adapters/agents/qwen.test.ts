@@ -7,7 +7,7 @@ import * as Terminal from "../../cli/test/Terminal.ts"
 import * as Acp from "../src/acp/Acp.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as MockModel from "../src/testing/MockModel.ts"
-import { finish, kinds, ownTurns, tool, UNTIL_FINISH } from "./acp-fixture.ts"
+import { finish, hasNoJob, kinds, ownTurns, tool, UNTIL_FINISH } from "./acp-fixture.ts"
 import { bins } from "./support.ts"
 
 const qwen = (options: Partial<LiveHost.Options> = {}) => LiveHost.make({ agent: "qwen-code", bins, ...options })
@@ -53,24 +53,22 @@ describe("Qwen Code", () => {
     }),
   )
 
-  it.live("refuses the close itself when the probe has missed a background shell", () =>
+  it.live("refuses the close itself when the probe has missed a wake-up", () =>
     Effect.gen(function* () {
       const real = Acp.make({ name: "qwen-code", command: ["qwen", "--acp"], proven: true })
       const blind: Adapter = {
         ...real,
         launch: (launch) => Effect.map(real.launch(launch), (_) => ({ ..._, probe: Effect.succeed([]) })),
       }
-      const config = { executionConnections: { idleUnload: { jobs: "leave" as const } } }
-      const { host, start, sandbox } = yield* qwen({ agent: blind, config })
+      const { host, start } = yield* qwen({ agent: blind })
       const chat = yield* start()
-      yield* chat.ask(`background: ${UNTIL_FINISH}`, all)
+      yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
+      yield* chat.until(hasNoJob)
 
       const { reason } = yield* Effect.flip(host.unload({ thread: chat.thread }))
 
-      expect(reason).toMatchObject({ blockers: [{ kind: "close-refused", detail: "a background shell" }] })
+      expect(reason).toMatchObject({ blockers: [{ kind: "close-refused", detail: "Qwen Code is busy" }] })
       expect(yield* chat.ask("still here")).toBe("You said: still here")
-      finish(sandbox.cwd)
-      yield* chat.unload
     }),
   )
 
@@ -91,10 +89,7 @@ describe("Qwen Code", () => {
             return { ..._, release }
           }),
       }
-      const { host, start, model } = yield* qwen({
-        agent: grouped,
-        config: { executionConnections: { idleUnload: { jobs: "leave" } } },
-      })
+      const { host, start, model } = yield* qwen({ agent: grouped })
       const [chat, other] = [yield* start({ settings: { model: "mock-b(openai)" } }), yield* start()]
       yield* Effect.andThen(chat.ask("first"), other.ask("hello"))
 
@@ -107,21 +102,20 @@ describe("Qwen Code", () => {
 
   it.live("stays for a monitor and a cron job, which are no holds, and for a wake-up", () =>
     Effect.gen(function* () {
-      const { start, sandbox } = yield* qwen({ config: { executionConnections: { idleUnload: { jobs: "leave" } } } })
+      const { start, sandbox } = yield* qwen()
       const chat = yield* start()
       yield* chat.ask(tool("monitor", { command: UNTIL_FINISH, description: "Watch" }), all)
-      expect(kinds(yield* chat.view)).toEqual(["background-task"])
+      expect(new Set(kinds(yield* chat.view))).toEqual(new Set(["background-task", "job"]))
       finish(sandbox.cwd)
       yield* chat.until(({ blockers }) => blockers.length === 0)
 
       const created = yield* chat.ask(tool("cron_create", { cron: "0 0 1 * *", prompt: "tick" }), all)
-      expect(kinds(yield* chat.view)).toEqual(["timer"])
+      expect(kinds(yield* chat.until(hasNoJob))).toEqual(["timer"])
       yield* chat.ask(tool("cron_delete", { id: /job (\w+)/.exec(created)![1] }), all)
       yield* chat.until(({ blockers }) => blockers.length === 0)
 
       yield* chat.ask(tool("loop_wakeup", { delaySeconds: 600, prompt: "tick" }), all)
-      // Qwen Code holds the session for a wake-up, without saying what for.
-      expect(kinds(yield* chat.view)).toEqual(["tool", "timer"])
+      expect(kinds(yield* chat.until(hasNoJob))).toEqual(["timer"])
     }),
   )
 
@@ -144,6 +138,7 @@ describe("Qwen Code", () => {
       const chat = yield* start()
       yield* chat.ask("hello")
       yield* chat.ask("/model mock-b")
+      expect((yield* chat.view).accepted.model).toBe("mock-b(openai)")
       yield* chat.unload
 
       yield* chat.ask("after")

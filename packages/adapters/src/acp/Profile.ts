@@ -4,8 +4,9 @@ import type * as Scope from "effect/Scope"
 import type { Adapter, AdapterError, Connection, Launch, Session } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
 import type { Census } from "@torpor/core/process/Census"
-import type { Update } from "@torpor/core/model/Event"
+import type { Content, Update } from "@torpor/core/model/Event"
 import type { Env } from "@torpor/core/model/Thread"
+import type { Ask, Grant, Option } from "./Always.ts"
 import type { Checkpoint } from "./Checkpoint.ts"
 import type { History } from "./History.ts"
 import type { Settings } from "./Settings.ts"
@@ -42,6 +43,8 @@ export interface Profile {
   readonly translate?: (update: Update) => Update
   /** What the agent sends after a replay, to a client whose capabilities ask for it. */
   readonly replayEnd?: { readonly update: Update; readonly isWanted: (client: Fields) => boolean }
+  /** What an option of the kind `allow_always` does. Without this, the agent is taken to keep it until it exits. */
+  readonly grant?: (ask: Ask, option: Option) => Grant
   readonly archive?: Archive
   /** Whatever else must hold before a resume, once the archive's check has passed. A crash receipt has no `env`. */
   readonly check?: (session: Session, checkpoint: Checkpoint, env?: Env) => Effect.Effect<void, AdapterError>
@@ -125,6 +128,10 @@ export interface Watcher {
   readonly update?: (update: Update) => void
   /** Runs once the session is open, and again after each load. It may wait for MCP servers. A failure refuses the session. */
   readonly opened?: Effect.Effect<void, AdapterError>
+  /** Sees each message as it is sent. */
+  readonly prompted?: (content: ReadonlyArray<Content>) => void
+  /** For an agent whose own commands change settings without an update: reads them back. */
+  readonly afterCommand?: Effect.Effect<void, AdapterError>
   /** Runs after each turn, before the history is marked. `answer` is the answer to its prompt, in version 1. */
   readonly afterTurn?: (prompt: string, answer: Fields) => Effect.Effect<void, AdapterError>
   readonly probe: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
