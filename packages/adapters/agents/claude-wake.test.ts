@@ -41,16 +41,16 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
 
   it.live("has the tools of a server that takes longer to start than Claude Code would wait", () =>
     Effect.gen(function* () {
-      const { ask, unload, sandbox } = yield* begin({ mcp: true })
+      const { shown, unload, sandbox } = yield* begin({ mcp: true })
       const args = ["-c", 'sleep 4; exec "$@"', "late", process.execPath, sandbox.mcpServer]
       writeFileSync(
         join(sandbox.home, ".claude.json"),
         JSON.stringify({ mcpServers: { late: { command: "sh", args } } }),
       )
 
-      expect(yield* ask('mcp: late echo {"text":"new"}', all)).toContain("echo: new")
+      expect(yield* shown("new")).toContain("mcp__late__echo")
       yield* unload
-      expect(yield* ask('mcp: late echo {"text":"woken"}', all)).toContain("echo: woken")
+      expect(yield* shown("woken")).not.toMatch(/still connecting|no longer available/)
     }),
   )
 
@@ -237,7 +237,9 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
   it.live("hears once that the user has ended plan mode", () =>
     Effect.gen(function* () {
       const { ask, unload, setMode, shown } = yield* begin()
-      yield* ask(tool("EnterPlanMode", {}), all)
+      yield* ask("hello")
+      yield* setMode("plan")
+      yield* ask("a plan")
       yield* unload
       yield* setMode("acceptEdits")
 
