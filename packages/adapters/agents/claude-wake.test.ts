@@ -234,12 +234,12 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
     }),
   )
 
-  it.live("hears once that the user has ended plan mode", () =>
+  it.live.each(["a turn", "no turn"])("hears once that the user has ended plan mode, after %s in it", (what) =>
     Effect.gen(function* () {
       const { ask, unload, setMode, shown } = yield* begin()
       yield* ask("hello")
       yield* setMode("plan")
-      yield* ask("a plan")
+      if (what === "a turn") yield* ask("a plan")
       yield* unload
       yield* setMode("acceptEdits")
 

@@ -11,6 +11,6 @@ export interface Modes {
 /** The modes that a resumed agent must pass through to be as it was, first to last. */
 export const route = ({ now, previous, atLastTurn }: Modes): readonly [string, ...ReadonlyArray<string>] => {
   if (now === "plan") return previous === undefined ? [now] : [previous, now]
-  const hasLeftSince = atLastTurn === "plan" || (previous === "plan" && atLastTurn !== undefined && atLastTurn !== now)
+  const hasLeftSince = previous === "plan" && atLastTurn !== undefined && atLastTurn !== now
   return hasLeftSince ? [now, "plan", now] : [now]
 }
