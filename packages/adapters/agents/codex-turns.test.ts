@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import type { Signal } from "@torpor/core/adapter/Adapter"
-import * as Turns from "../src/codex/Turns.ts"
+import * as Turns from "../src/dialects/app-server/Turns.ts"
 
 const outcome = { state: "completed" } as const
 

@@ -32,9 +32,9 @@ export interface Options extends Pick<Agent, "idleEvidence"> {
 
 // Imported on first use: a host pays only for the agents that it runs.
 const modules: Record<Builtin["protocol"], () => Promise<{ readonly make: (options: Options) => Adapter }>> = {
-  "claude-code": () => import("./claude-code/ClaudeCode.ts"),
-  codex: () => import("./codex/Codex.ts"),
-  acp: () => import("./acp/Acp.ts"),
+  "claude-code": () => import("./dialects/stream-json/ClaudeCode.ts"),
+  codex: () => import("./dialects/app-server/Codex.ts"),
+  acp: () => import("./dialects/acp/Acp.ts"),
 }
 
 /** The adapter for a built-in agent, or for one that the config defines by its command. */

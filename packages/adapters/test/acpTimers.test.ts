@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
-import * as Timers from "../src/acp/Timers.ts"
+import * as Timers from "../src/dialects/acp/Timers.ts"
 
 const timers = Effect.gen(function* () {
   const made = yield* Timers.make({ create: "create", remove: "remove", wake: "wake", restored: true }, [], "UTC")

@@ -5,7 +5,7 @@ import type { Launch } from "@torpor/core/adapter/Adapter"
 import * as Platform from "@torpor/core/process/Platform"
 import { ProcessTable } from "@torpor/core/process/ProcessTable"
 import * as ProcessTree from "@torpor/core/process/ProcessTree"
-import * as ClaudeCode from "../src/claude-code/ClaudeCode.ts"
+import * as ClaudeCode from "../src/dialects/stream-json/ClaudeCode.ts"
 
 const { session, env, bind }: Pick<Launch, "session" | "env"> & { bind: boolean } = JSON.parse(process.argv[2]!)
 

@@ -5,7 +5,7 @@ import type { Adapter } from "@torpor/core/adapter/Adapter"
 import type { Event } from "@torpor/core/model/Event"
 import type { Settings } from "@torpor/core/model/Thread"
 import type { TorporError } from "@torpor/core/model/TorporError"
-import * as ClaudeCode from "../src/claude-code/ClaudeCode.ts"
+import * as ClaudeCode from "../src/dialects/stream-json/ClaudeCode.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 
 const bins = [fileURLToPath(new URL("../../../node_modules/.bin", import.meta.url))]

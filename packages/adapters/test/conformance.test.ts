@@ -4,7 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Adapter, Connection } from "@torpor/core/adapter/Adapter"
-import * as ClaudeCode from "../src/claude-code/ClaudeCode.ts"
+import * as ClaudeCode from "../src/dialects/stream-json/ClaudeCode.ts"
 import * as Conformance from "../src/testing/Conformance.ts"
 import { subjects } from "./subjects.ts"
 

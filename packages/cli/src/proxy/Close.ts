@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import type { Connection } from "@torpor/core/adapter/Adapter"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
-import type { Live, Seats } from "./Seat.ts"
-import type { Run } from "./Supervisor.ts"
+import type { Live, Seats } from "@torpor/adapters/dialects/acp/relay/EditorSession"
+import type { Run } from "@torpor/core/relay/Handshake"
 
 /** The connections in a run that have not begun to close. */
 export const members = (seats: Seats, run: Run): ReadonlyArray<Live> =>

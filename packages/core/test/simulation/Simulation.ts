@@ -11,7 +11,7 @@ import * as TestHost from "@torpor/adapters/testing/TestHost"
 import { type Config, type Host, TorporError } from "@torpor/core"
 import { GHOST, Judge, SECRET } from "./Judge.ts"
 import { HOSTS, type Op, schedule, type Step, THREADS } from "./Schedule.ts"
-import { faults, slowSteps, Troupe } from "./Troupe.ts"
+import { faults, slowSteps, SimulatedAgents } from "./SimulatedAgents.ts"
 
 const env = { API_KEY: SECRET }
 
@@ -45,7 +45,7 @@ const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
   })
   const world: TestHost.World = { ...plain, store: { ...watched, commit } }
   const { machine, store } = world
-  const troupe = new Troupe(world, judge, yield* Clock.Clock)
+  const troupe = new SimulatedAgents(world, judge, yield* Clock.Clock)
   const startHost = TestHost.make({ world, config: config(), adapters: [troupe.adapter] })
   const hosts: Array<TestHost.TestHost | undefined> = yield* Effect.replicateEffect(startHost, HOSTS)
   const threads = yield* Effect.forEach(Array.from({ length: THREADS }), (_, i) =>

@@ -1,0 +1,46 @@
+/** Starts an agent that is a Node program sooner: with the compile cache, and in one process where its launcher has more. */
+import { totalmem } from "node:os"
+import { getHeapStatistics } from "node:v8"
+import * as Effect from "effect/Effect"
+import * as Program from "../../wire/Program.ts"
+import type { Start } from "./Profile.ts"
+import * as Tail from "../../wire/Tail.ts"
+
+/** A flag, since the variable `NODE_COMPILE_CACHE` would reach every Node program that the agent's tools run. */
+const COMPILE_CACHE = `--import=data:text/javascript,import m from "node:module";m.enableCompileCache?.()`
+
+const SHEBANG = "#!/usr/bin/env node\n"
+
+/** The command's file and the folder of the npm package `name`, if it is that package's launcher and runs the `node` on PATH. */
+export const launcherOf: (start: Start, name: string) => Effect.Effect<{ root: string; program: string } | undefined> =
+  Effect.fnUntraced(
+    function* ({ command: [file = ""], env, cwd }, name) {
+      const program = yield* Program.locate(file, env, cwd)
+      const root = program === undefined ? undefined : yield* Program.packageOf(program, name)
+      if (program === undefined || root === undefined) return undefined
+      const start = yield* Effect.try(() => Tail.of(program, SHEBANG.length).toString())
+      return start === SHEBANG ? { root, program } : undefined
+    },
+    Effect.orElseSucceed(() => undefined),
+  )
+
+/** For a package whose command is the program itself. */
+export const cached =
+  (name: string) =>
+  (start: Start): Effect.Effect<Start> =>
+    Effect.map(launcherOf(start, name), (found) =>
+      found === undefined
+        ? start
+        : { ...start, command: ["node", COMPILE_CACHE, found.program, ...start.command.slice(1)] },
+    )
+
+/** Runs a script in place of the launcher. As the launchers do, it lets the heap grow to half of the machine's memory. */
+export const node = (start: Start, flags: ReadonlyArray<string>, script: string, env: Start["env"]): Start => {
+  const half = Math.floor(totalmem() / 2 ** 21)
+  const heap = half > getHeapStatistics().heap_size_limit / 2 ** 20 ? [`--max-old-space-size=${half}`] : []
+  return {
+    command: ["node", ...flags, ...heap, COMPILE_CACHE, script, ...start.command.slice(1)],
+    env: { ...start.env, ...env },
+    cwd: start.cwd,
+  }
+}

@@ -1,0 +1,280 @@
+/** claude-agent-acp: one wrapper, with a Claude Code process for each session. */
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Option from "effect/Option"
+import * as Struct from "effect/Struct"
+import type { Finding } from "@torpor/core/model/Blocker"
+import { members } from "@torpor/core/process/Census"
+import { configFolder, identify, settingsFiles } from "../../stream-json/Identity.ts"
+import * as PlanMode from "../../stream-json/PlanMode.ts"
+import { durableTimers } from "../../stream-json/Probe.ts"
+import * as Reliance from "../../stream-json/Reliance.ts"
+import * as Resumption from "../../stream-json/Resumption.ts"
+import { ownEnv } from "../../stream-json/Settings.ts"
+import * as Transcript from "../../stream-json/Transcript.ts"
+import { blocksOf } from "../../stream-json/Updates.ts"
+import { type Frame, isFrame } from "../../stream-json/Wire.ts"
+import * as DirectLaunch from "../DirectLaunch.ts"
+import { unknown } from "../Probe.ts"
+import type { Profile } from "../Profile.ts"
+import { type Fields, fields, list, text, textOf } from "../Wire.ts"
+import { accept, archive, check, expectedOf, markOf } from "./ClaudeHistory.ts"
+import * as Grants from "./Grants.ts"
+
+const RAW_MESSAGE = "_claude/sdkMessage"
+
+/** In version 1, background work, hooks and what should have been saved show only in Claude Code's own messages. */
+const wanted = [
+  ...["user", "assistant", "result"].map((type) => ({ type })),
+  ...[
+    "init",
+    "session_state_changed",
+    "background_tasks_changed",
+    "hook_started",
+    "hook_response",
+    "compact_boundary",
+    "session_writes_lost",
+  ].map((subtype) => ({ type: "system", subtype })),
+]
+
+const matches = (message: Fields) => (filter: Fields) =>
+  filter.type === message.type &&
+  (filter.subtype ?? message.subtype) === message.subtype &&
+  (filter.origin === undefined || filter.origin === fields(message.origin).kind)
+
+/** The wrapper's own words are the only sign of Remote Control, which ends with the session's process. */
+const REMOTE_CONTROL = /^\W*Remote Control (is active|connected|is off)\b/
+
+const WATCH_MS = 500
+
+const isAlive = (pid: number) => Option.isSome(Option.liftThrowable(() => process.kill(pid, 0))())
+
+const watch: Profile["watch"] = Effect.fnUntraced(function* ({
+  launch,
+  greeting,
+  isSettled,
+  turns,
+  work,
+  settings,
+  history,
+}) {
+  const { tree, env, emit, session } = launch
+  let tasks: ReadonlyArray<Finding> = []
+  let isBusy = false
+  let hasSpoken = false
+  let hasWorked = false
+  let isRemote = false
+  let pid: number | undefined
+  let hasProcesses = true
+  let expected = Resumption.nothing
+  /** The event of each running hook, by its id. */
+  const hooks = new Map<string, string>()
+  const place = () => ({ folder: configFolder(env, session.cwd), cwd: session.cwd, sessionId: history.nativeId() })
+  const reliance = Reliance.make(launch, place)
+  const replies = Resumption.replies()
+
+  const expect = (change: Partial<Resumption.Expected>) =>
+    history.record({ own: (expected = { ...expected, ...change }) })
+  const moveTo = (sessionId: string) => {
+    if (sessionId !== history.nativeId()) expect(Resumption.nothing)
+    history.moveTo(sessionId)
+  }
+
+  /** The session's own Claude Code is an agent, not a helper. The wrapper replaces it when some settings change. */
+  const adopt = Effect.gen(function* () {
+    const own = members(yield* tree.census).map(({ pid }) => pid)
+    hasProcesses = own.length > 0
+    const holder = Transcript.holders(configFolder(env, session.cwd)).find(
+      (holder) => holder.pid === pid || (own.includes(holder.pid) && holder.sessionId === history.nativeId()),
+    )
+    if (holder === undefined) return false
+    if (holder.pid !== pid && pid !== undefined) hooks.clear()
+    yield* tree.ownAgent((pid = holder.pid))
+    // Version 2 passes on none of Claude Code's own messages, so only its list of sessions shows a new id.
+    if (greeting().version === 2) moveTo(holder.sessionId)
+    return true
+  }).pipe(Effect.orElseSucceed(() => false))
+
+  // The wrapper says nothing when Claude Code dies, and fails every later prompt.
+  const seemsAlive = () => (pid === undefined ? hasProcesses : isAlive(pid))
+  const isGone = Effect.suspend(() =>
+    !isSettled() || seemsAlive() ? Effect.succeed(false) : Effect.map(adopt, (found) => !found && !seemsAlive()),
+  ).pipe(Effect.delay(WATCH_MS))
+  // Twice in a row, since one that is being replaced is gone for a moment.
+  yield* Effect.flatMap(isGone, (gone) => (gone ? isGone : Effect.succeed(false))).pipe(
+    Effect.repeat({ until: (gone) => gone }),
+    Effect.map(() => emit({ _tag: "Exited", detail: "the session's Claude Code process exited" })),
+    Effect.forkScoped,
+  )
+
+  const onState = ({ state, session_id }: Fields) => {
+    hasSpoken = true
+    isBusy = state !== "idle"
+    moveTo(text(session_id) ?? history.nativeId())
+    if (isBusy) turns.working(1)
+    else turns.resting({ state: "completed" })
+  }
+  const onTasks = (message: Fields) => {
+    const now = list(message.tasks).map(({ task_type, description }): Finding => ({
+      kind: text(task_type)?.endsWith("_agent") ? "subagent" : "background-task",
+      detail: text(description) ?? "a task",
+    }))
+    if (!Equal.equals(now, tasks)) emit({ _tag: "WorkChanged" })
+    tasks = now
+  }
+
+  const onFrame = (frame: Frame): void => {
+    if (frame.type === "user" || frame.type === "assistant") {
+      replies.onMessage(frame)
+      reliance.onMessage(frame)
+      // The wrapper has Claude Code echo each prompt.
+      const blocks = frame.type === "user" && !frame.parent_tool_use_id ? blocksOf(frame.message.content) : []
+      for (const block of blocks) if (block.type === "text") reliance.onPrompt(block.text)
+    }
+    const reply = frame.type === "result" ? replies.onResult(frame) : undefined
+    if (reply !== undefined) expect({ reply, mode: settings.accepted().permissionMode ?? "default" })
+    if (frame.type !== "system") return
+    switch (frame.subtype) {
+      case "init":
+        return reliance.onInit(frame)
+      case "hook_started":
+        return void hooks.set(frame.hook_id, frame.hook_event)
+      case "hook_response":
+        return hooks.delete(frame.hook_id) ? emit({ _tag: "WorkChanged" }) : undefined
+      case "compact_boundary":
+        expect(Resumption.nothing)
+        return history.rewritten()
+      case "session_writes_lost":
+        return Resumption.losesTranscript(frame) ? expect({ writesLost: true }) : undefined
+    }
+  }
+
+  /** Only once: a later load finds the same Claude Code, whose modes have moved on. */
+  const restorePlanMode = yield* Effect.cached(
+    Effect.gen(function* () {
+      const now = settings.accepted().permissionMode
+      if (now === undefined || now !== session.settings.permissionMode) return
+      for (const permissionMode of PlanMode.route({ now, previous: session.previousMode, atLastTurn: expected.mode }))
+        yield* settings.apply({
+          values: { permissionMode },
+          optional: permissionMode === now ? [] : ["permissionMode"],
+        })
+    }),
+  )
+
+  /** `/effort` lasts only as long as the process, and the wrapper's own option does not follow it. */
+  const followEffort = Effect.fnUntraced(function* (prompt: string) {
+    const level = /^\/effort\s+(\w+)\s*$/.exec(prompt)?.[1]?.toLowerCase()
+    if (level === undefined) return
+    yield* settings.apply({ values: { thinking: level === "auto" ? "default" : level }, optional: ["thinking"] })
+    settings.replace(settings.controls())
+  })
+
+  const hasNoGap = Effect.suspend(() => {
+    const { saved } = history.checkpoint()
+    return Effect.flatMap(saved === null ? Effect.succeed(null) : markOf(saved), (mark) =>
+      Transcript.hasNoGap(place(), mark),
+    )
+  })
+  const holds = Effect.suspend(() => {
+    const { saved } = history.checkpoint()
+    return saved === null ? hasNoGap : archive.holds({ ...place(), ...saved })
+  })
+
+  return {
+    opened: Effect.gen(function* () {
+      expected = Struct.omit(yield* expectedOf(history.checkpoint()), ["givenUpWorktree"])
+      history.record({ own: expected })
+      yield* adopt
+      yield* restorePlanMode
+    }),
+    afterTurn: Effect.fnUntraced(function* (prompt) {
+      hasWorked ||= !prompt.startsWith("/")
+      if (prompt.startsWith("/")) reliance.onPrompt(prompt)
+      reliance.onTurnEnded()
+      if (pid === undefined) yield* adopt
+      // The mark would not keep this, since it may jump ahead at an editor's request.
+      if (yield* Effect.isFailure(hasNoGap)) expect({ writesLost: true })
+      yield* followEffort(prompt)
+    }),
+    update: (update) => {
+      const state = REMOTE_CONTROL.exec(text(update.title) ?? textOf(update))?.[1]
+      if (state !== undefined) isRemote = state !== "is off"
+      if (greeting().version === 1) return
+      // Version 2 shows neither hooks nor every call of a subagent, so each turn may use a server.
+      if (update.sessionUpdate === "state_update" && update.state === "running")
+        emit({ _tag: "UsedServer", name: null })
+      const call = work.call(update.toolCallId)
+      if (call?.name !== undefined) reliance.onCall(call.name, call.input)
+    },
+    receive: (method, params) => {
+      const message = fields(method === RAW_MESSAGE && params.message)
+      if (message.subtype === "session_state_changed") onState(message)
+      else if (message.subtype === "background_tasks_changed") onTasks(message)
+      else if (isFrame(message)) onFrame(message)
+    },
+    probe: Effect.map(adopt, (found) => {
+      const findings = [...tasks, ...durableTimers(session.cwd, history.nativeId(), pid)]
+      for (const event of hooks.values()) findings.push({ kind: "hook", detail: `a ${event} hook` })
+      if (isBusy && tasks.length === 0) findings.push({ kind: "tool", detail: "Claude Code is busy" })
+      if (isRemote) findings.push({ kind: "background-task", detail: "Remote Control, until /remote-control off" })
+      if (!found) findings.push(unknown("the session's Claude Code process cannot be found"))
+      if (hasWorked && !hasSpoken && greeting().version === 1) findings.push(unknown("Claude Code reports no state"))
+      return findings
+    }),
+    saved: Effect.andThen(holds, () => Resumption.checkSaved(place(), expected)),
+  }
+})
+
+const PACKAGE = "@agentclientprotocol/claude-agent-acp"
+
+export const profile: Profile = {
+  knownAs: PACKAGE,
+  // Version 2 would hide a lost write and a compaction.
+  version: 1,
+  signals: true,
+  separate: true,
+  processes: Reliance.processes,
+  identify,
+  lean: DirectLaunch.cached(PACKAGE),
+  // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
+  startup: {
+    package: PACKAGE,
+    files: ({ env, cwd }) => Effect.sync(() => settingsFiles(env, cwd)),
+  },
+  setup: (params, { tree, emit }) => {
+    const meta = fields(params._meta)
+    const own = fields(meta.claudeCode)
+    const options = fields(own.options)
+    // The editor's own settings, or the file that it names, may have a hook that calls a server unseen.
+    if (text(options.settings) !== undefined || Reliance.hasServerHook(JSON.stringify(options)))
+      emit({ _tag: "UsedServer", name: null })
+    const claudeCode = {
+      ...own,
+      emitRawSDKMessages: own.emitRawSDKMessages === true || [...list(own.emitRawSDKMessages), ...wanted],
+      options: { ...options, includeHookEvents: true, env: { ...fields(options.env), ...ownEnv, ...tree.env } },
+    }
+    return { ...params, _meta: { ...meta, claudeCode } }
+  },
+  isPrivate: (method, { message }, asked) => {
+    if (method !== RAW_MESSAGE) return false
+    const filters = fields(asked.claudeCode).emitRawSDKMessages
+    return filters !== true && !list(filters).some(matches(fields(message)))
+  },
+  replayEnd: {
+    update: {
+      sessionUpdate: "session_info_update",
+      _meta: { jetbrains: { air: { version: 1, loadReplayEnd: true } } },
+    },
+    isWanted: ({ _meta }) => {
+      const { capabilities } = fields(fields(fields(_meta).jetbrains).air)
+      return Array.isArray(capabilities) && capabilities.includes("loadReplayEnd")
+    },
+  },
+  grant: Grants.claude,
+  archive,
+  check,
+  accept,
+  timers: { create: "CronCreate", remove: "CronDelete", wake: "ScheduleWakeup", restored: true },
+  watch,
+}

@@ -1,0 +1,189 @@
+/** codex-acp: a wrapper around one Codex app-server, which holds all sessions. */
+import { existsSync } from "node:fs"
+import { basename, join } from "node:path"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { Finding } from "@torpor/core/model/Blocker"
+import type { Process } from "@torpor/core/process/ProcessTable"
+import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import * as Handles from "../../app-server/Handles.ts"
+import * as Helpers from "../../app-server/Helpers.ts"
+import { UNSAVED, WRITE_GRACE } from "../../app-server/History.ts"
+import { home, identify } from "../../app-server/Identity.ts"
+import * as Mail from "../../app-server/Mail.ts"
+import * as Quiet from "../../app-server/Quiet.ts"
+import * as Rollout from "../../app-server/Rollout.ts"
+import * as Scripts from "../../app-server/Scripts.ts"
+import * as Servers from "../../app-server/Servers.ts"
+import { startupFiles } from "../../app-server/Startup.ts"
+import { unreadable } from "../Checkpoint.ts"
+import * as DirectLaunch from "../DirectLaunch.ts"
+import type { Archive, Profile, Start } from "../Profile.ts"
+import { fields, list, text } from "../Wire.ts"
+import * as Grants from "./Grants.ts"
+
+const isMark = Schema.is(Rollout.Mark)
+
+/** An archived session is whole. Codex itself refuses to resume it, and says how to get it back. */
+const holds: Archive["check"] = ({ folder, file, mark }) => {
+  const archived = join(folder, "archived_sessions", basename(file))
+  return isMark(mark)
+    ? Rollout.checkUnlessCompressed({
+        ...mark,
+        path: existsSync(archived) || Rollout.isCompressed(archived) ? archived : file,
+      })
+    : Effect.fail(unreadable)
+}
+
+const archive: Archive = {
+  folder: home,
+  mark: Effect.fnUntraced(function* ({ folder, sessionId }) {
+    const file = yield* Rollout.find(folder, sessionId)
+    if (file === undefined || Rollout.isCompressed(file)) return undefined
+    const mark = yield* Rollout.mark(file)
+    return { file, mark, last: mark.turn ?? basename(file) }
+  }),
+  isBookkeeping: (row) => row.includes('"type":"thread_settings_applied"'),
+  // Codex lets no other program write to a session that it holds.
+  hasPromptAfter: () => Effect.succeed(false),
+  holds,
+  check: holds,
+}
+
+const hasRested = (folder: string, threadId: string): Effect.Effect<boolean> =>
+  Effect.map(Rollout.find(folder, threadId), (file) => file !== undefined && Rollout.isAtRest(file))
+
+/** For each tree, whether each of the sessions in it may be running a command. */
+const sessions = new WeakMap<ProcessTree, Set<() => boolean>>()
+
+const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting, request, turns, work, history }) {
+  const { tree, env, session, emit } = launch
+  const folder = home(env, session.cwd)
+  const handles = Handles.make(emit)
+  /** In version 1, a client that has not asked for subagents sees only the calls that give them work, and never its end. */
+  const subagents = new Set<string>()
+  let hadSubagents = false
+  let hasServerHook = false
+  let isFirstOpening = true
+  /** Whether the model has worked in this process, so that the rollout must end with the end of a turn. */
+  let hasWorked = false
+  const since = yield* Clock.currentTimeMillis
+
+  const mayRunCommand = () => subagents.size + work.openCalls().length + work.subagents().length > 0
+  const all = sessions.get(tree) ?? new Set()
+  sessions.set(tree, all.add(mayRunCommand))
+  yield* Effect.addFinalizer(() => Effect.sync(() => all.delete(mayRunCommand)))
+  const claim = Helpers.claim(tree, () => [...all].some((may) => may()))
+
+  const rollout = Effect.suspend(() => {
+    const known = history.checkpoint().saved?.file
+    return known === undefined ? Rollout.find(folder, history.nativeId()) : Effect.succeed(known)
+  })
+  const followHandles = Effect.flatMap(rollout, (file) => (file === undefined ? Effect.void : handles.follow(file)))
+
+  // The servers of other sessions may be at work, and are not waited for.
+  const servers = Helpers.serverProcesses(tree)
+  const others = all.size > 1 ? yield* Effect.orElseSucceed(servers, () => []) : []
+  const isNew = ({ group }: Process) => !others.some((other) => other.group === group)
+
+  const awaitServers = Effect.gen(function* () {
+    if ((yield* servers).length === 0) return
+    yield* Quiet.awaitRest(Effect.map(servers, (found) => found.filter(isNew)))
+    // If the wrapper cannot list the hooks, one of them may call a server.
+    hasServerHook = true
+    const { hooks } = yield* request("_codex/hooks/list", { cwd: session.cwd })
+    hasServerHook = list(hooks).some(({ handlerType }) => handlerType === "mcpTool")
+  }).pipe(Effect.ignore({ log: "Debug" }))
+
+  const isSaved = Effect.gen(function* () {
+    if (!hasWorked || turns.isRunning() || history.nativeId() === "") return
+    // An archived or deleted session has no rollout in the usual place.
+    const file = yield* Rollout.find(folder, history.nativeId())
+    if (file === undefined || Rollout.isAtRest(file)) return
+    return yield* new AdapterError({ kind: "history", message: UNSAVED })
+  })
+
+  return {
+    opened: Effect.gen(function* () {
+      if (isFirstOpening) {
+        isFirstOpening = false
+        const file = yield* rollout
+        if (file !== undefined) handles.skip(file)
+        yield* awaitServers
+      }
+      yield* claim
+    }),
+    afterTurn: () =>
+      Effect.gen(function* () {
+        // The wrapper shows neither a hook's calls of a server nor a subagent's.
+        if (hasServerHook || hadSubagents) emit(Servers.used(null))
+        yield* claim
+        yield* followHandles
+      }),
+    saved: Effect.andThen(Effect.retry(isSaved, WRITE_GRACE), followHandles),
+    update: ({ sessionUpdate, _meta, rawInput }) => {
+      hadSubagents ||= sessionUpdate === "subagent_update"
+      hasWorked ||= sessionUpdate === "usage_update"
+      const { server, tool } = fields(rawInput)
+      if (server !== undefined && tool !== undefined) emit(Servers.used(text(server)))
+      if (greeting().version === 2 || (_meta ?? rawInput) === undefined) return
+      const { receiverThreadIds, agentThreadId, agentPath } = fields(rawInput)
+      const named = [receiverThreadIds, agentPath !== "/root" && agentThreadId].flat()
+      for (const id of named) if (Predicate.isString(id)) subagents.add(id)
+      hadSubagents ||= subagents.size > 0
+
+      // With a goal, Codex starts one turn after another.
+      const status = fields(fields(fields(_meta).codex).threadStatus).type
+      if (status === "active") turns.working(1)
+      else if (status !== undefined) turns.resting({ state: "completed" })
+    },
+    probe: Effect.gen(function* () {
+      for (const id of subagents) if (yield* hasRested(folder, id)) subagents.delete(id)
+      yield* claim
+      const file = history.checkpoint().saved?.file
+      return [
+        // In version 1, the tool call of a background terminal stays open for as long as it runs.
+        ...(greeting().version === 1 ? work.openCalls() : []),
+        ...Array.from(subagents, (id): Finding => ({ kind: "subagent", detail: id })),
+        ...(yield* Scripts.probe(tree, file === undefined ? [] : [file], since)),
+        ...(hadSubagents && file !== undefined ? yield* Mail.probe(file, since) : []),
+      ]
+    }),
+  }
+})
+
+const PACKAGE = "@agentclientprotocol/codex-acp"
+
+const decodeConfig = Schema.decodeOption(Schema.fromJsonString(Schema.JsonObject))
+
+/**
+ * The wrapper gives each session the config in this variable. Without lazy starts, a session's servers are up before its
+ * first turn even where another session has had them before. A value that is no JSON is left for the wrapper to refuse.
+ */
+const withConfig = (start: Start): Start =>
+  Option.match(decodeConfig(start.env.CODEX_CONFIG || "{}"), {
+    onNone: () => start,
+    onSome: (own) => {
+      const config = { ...Servers.waitingConfig, "features.mcp_lazy_stdio_startup": false, ...own }
+      return { ...start, env: { ...start.env, CODEX_CONFIG: JSON.stringify(config) } }
+    },
+  })
+
+export const profile: Profile = {
+  knownAs: PACKAGE,
+  signals: true,
+  processes: { commandsLeaveGroup: true, reportsServerUse: true },
+  identify,
+  lean: (start) => DirectLaunch.cached(PACKAGE)(withConfig(start)),
+  startup: { package: PACKAGE, files: startupFiles },
+  savesLogin: ({ methodId }) => methodId !== "gateway",
+  grant: Grants.codex,
+  archive,
+  watch,
+  // Once Codex has exited, the wrapper only waits for timers of its own, for 2 or 7 seconds.
+  onlyLingers: ({ agents, helpers }) => agents.length <= 1 && helpers.length === 0,
+}

@@ -1,0 +1,89 @@
+/** Starts or resumes a thread in an app-server, and reads back what is in force. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { AdapterError, type Report, type Session } from "@torpor/core/adapter/Adapter"
+import type { Classify, Client } from "../../wire/RpcAgent.ts"
+import * as Checkpoint from "./Checkpoint.ts"
+import * as Probe from "./Probe.ts"
+import * as Rollout from "./Rollout.ts"
+import * as Servers from "./Servers.ts"
+import * as Settings from "./Settings.ts"
+import * as Wire from "./Wire.ts"
+
+export interface Opening {
+  readonly report: Report & { readonly checkpoint?: Checkpoint.Checkpoint }
+  readonly inForce: Wire.ThreadSettings
+  /** How many turns ended while Torpor did not hold the session. */
+  readonly added: number
+  /** Waits for its MCP servers. */
+  readonly ready: Effect.Effect<void>
+}
+
+const whyNotResumed: Classify = ({ message }) => {
+  if (message.includes("active writer")) return "held"
+  return /rollout|invalid (session|thread) id|archived/i.test(message) ? "history" : "agent"
+}
+
+/** Codex's answer to `config/read` says what is wrong, and not where. */
+const namingFile = ({ kind, message }: AdapterError) =>
+  new AdapterError({ kind, message: message.replace("invalid configuration", "invalid config.toml") })
+
+/** Codex keeps a conversation on the provider that it began on, whatever the config says by now. */
+const otherProvider = (actual: string, configured: string) =>
+  new AdapterError({
+    kind: "agent",
+    message:
+      `Codex cannot move a conversation from the provider "${actual}" to "${configured}". ` +
+      `Set model_provider back to "${actual}" and accept that, or start a new thread`,
+  })
+
+export const open: (agent: Client, session: Session) => Effect.Effect<Opening, AdapterError> = Effect.fnUntraced(
+  function* (agent, session) {
+    const { cwd, resume: threadId, settings } = session
+    const last = yield* Checkpoint.of(session)
+    yield* Settings.validate(agent, cwd, settings)
+    const { config } = yield* Effect.mapError(agent.request("config/read", { cwd }, Wire.Configured), namingFile)
+    const provider = config.model_provider ?? "openai"
+    // Given a provider and no model, Codex would drop the thread's model for that of the config.
+    const modelProvider = settings.model === undefined ? undefined : provider
+    const params = { ...Settings.toOpen(settings, last?.grant), modelProvider }
+    const read = (opened: Wire.Opened) => {
+      const inForce = { ...opened, effort: opened.reasoningEffort, sandboxPolicy: opened.sandbox }
+      return { inForce, ...Settings.read(inForce, settings.permissionMode, last?.grant) }
+    }
+    // Codex starts a thread in its own folder. Told the folder, it would also mark it as trusted in the user's config.
+    const start = (ephemeral: boolean) => agent.request("thread/start", { ...params, ephemeral }, Wire.Opened)
+
+    // A goal or a queue goes on the moment that the thread resumes. So the permissions are tried on an empty thread
+    // first, and if they differ, the host gets that report to refuse.
+    if (threadId !== null && settings.permissionMode !== undefined && (yield* Probe.goesOn(agent, threadId))) {
+      const trial = yield* start(true)
+      yield* agent.request("thread/unsubscribe", { threadId: trial.thread.id }, Schema.Unknown)
+      const { accepted, inForce } = read(trial)
+      if (accepted.permissionMode !== settings.permissionMode) {
+        return { report: { nativeSessionId: threadId, accepted }, inForce, added: 0, ready: Effect.void }
+      }
+    }
+
+    const kept = threadId === null ? undefined : last
+    const resume = agent
+      .request("thread/resume", { ...params, threadId, cwd, excludeTurns: true }, Wire.Opened, whyNotResumed)
+      .pipe(
+        Effect.mapError((error) => {
+          const actual = /model provider from `(.+?)` to/.exec(error.message)?.[1]
+          return actual === undefined ? error : otherProvider(actual, provider)
+        }),
+      )
+    const opened = yield* threadId === null ? start(false) : resume
+    if (opened.modelProvider !== provider) return yield* otherProvider(opened.modelProvider, provider)
+    // Only now is a compressed rollout readable.
+    const added = kept === undefined ? [] : yield* Rollout.after(kept.rollout)
+    const { accepted, grant, inForce } = read(opened)
+
+    const rollout = { path: opened.thread.path ?? "", turn: added.at(-1) ?? kept?.rollout.turn ?? null }
+    if (rollout.path !== kept?.rollout.path) yield* Rollout.check(rollout)
+    const checkpoint: Checkpoint.Checkpoint = { version: Checkpoint.VERSION, rollout, grant }
+    const report = { nativeSessionId: opened.thread.id, cwd: opened.cwd, accepted, checkpoint }
+    return { report, inForce, added: added.length, ready: Servers.awaitReady(agent, opened.thread.id, config) }
+  },
+)

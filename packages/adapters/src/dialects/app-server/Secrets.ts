@@ -1,0 +1,11 @@
+/** Codex's errors quote the user's config, which may hold keys that the environment does not. */
+import { redact } from "@torpor/core/process/AgentProcess"
+import type { Env } from "@torpor/core/model/Thread"
+import { endpointOf } from "../../wire/Endpoint.ts"
+
+/** A URL with a user or a query, and a value that the config's parser did not expect. */
+const keyedUrl = /https?:\/\/[^\s"'<>)]*[?@][^\s"'<>),]*/g
+const quotedValue = /(invalid (?:type|value): string) "(?:[^"\\]|\\.)*"?/g
+
+export const without = (text: string, env: Env): string =>
+  redact(text, env).replace(keyedUrl, endpointOf).replace(quotedValue, "$1")

@@ -1,0 +1,267 @@
+/**
+ * A session's history on disk: one JSON row a line, only ever appended. Claude Code resumes a shortened or torn file
+ * without a word, and lets two processes write to one, so both are checked here. Every read starts at the file's end and
+ * stops at the marked message, so its cost does not grow with the conversation.
+ */
+import { appendFileSync, existsSync } from "node:fs"
+import { dirname, join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { AdapterError } from "@torpor/core/adapter/Adapter"
+import { parseStat } from "@torpor/core/process/Linux"
+import { linesFromEnd } from "../../wire/Tail.ts"
+import * as Files from "./Files.ts"
+
+export interface Place {
+  /** From `Identity.configFolder`. */
+  readonly folder: string
+  readonly cwd: string
+  readonly sessionId: string
+}
+
+/** A message, and the byte at which its row began. If it is later found any earlier, something before it was cut. */
+export const Mark = Schema.Struct({ uuid: Schema.String, offset: Schema.Int })
+export type Mark = typeof Mark.Type
+
+const Row = Schema.Struct({
+  type: Schema.Literals(["user", "assistant"]),
+  uuid: Schema.String,
+  message: Schema.Struct({ content: Schema.Unknown }),
+  cwd: Schema.optionalKey(Schema.String),
+  timestamp: Schema.optionalKey(Schema.String),
+  isMeta: Schema.optionalKey(Schema.Unknown),
+  isCompactSummary: Schema.optionalKey(Schema.Unknown),
+})
+const decodeRow = Schema.decodeUnknownOption(Schema.fromJsonString(Row))
+/** Every row of the conversation names the one before it. A compaction begins a new chain, and names the old one's end. */
+const Parent = Schema.optionalKey(Schema.NullOr(Schema.String))
+const decodeLink = Schema.decodeUnknownOption(
+  Schema.fromJsonString(Schema.Struct({ uuid: Schema.String, parentUuid: Parent, logicalParentUuid: Parent })),
+)
+
+/** Where Claude Code keeps the transcripts of a working folder. */
+export const projectOf = (folder: string, cwd: string): string =>
+  join(folder, "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"))
+
+/** The transcript's path, if it exists. It may be in another project's folder, as when the session is in a worktree. */
+export const locate = ({ folder, cwd, sessionId }: Place): string | undefined => {
+  const within = (project: string) => join(project, `${sessionId}.jsonl`)
+  const usual = within(projectOf(folder, cwd))
+  return existsSync(usual) ? usual : Files.list(join(folder, "projects")).map(within).find(existsSync)
+}
+
+/** The messages whose row holds the given text, last first. Most rows are bookkeeping, and are never parsed. */
+function* messagesFromEnd(file: string, text: string, floor = 0): Generator<typeof Row.Type & Mark> {
+  for (const { line, offset } of linesFromEnd(file, floor)) {
+    const row = line.includes(text) ? decodeRow(line.toString()) : Option.none()
+    if (Option.isSome(row)) yield { ...row.value, offset }
+  }
+}
+
+const damaged = (message: string) => new AdapterError({ kind: "history", message })
+
+const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
+  Effect.try({ try: read, catch: (error) => damaged(`its transcript cannot be read (${String(error)})`) })
+
+const lastRow = (file: string | undefined, before = Infinity) => {
+  for (const row of file === undefined ? [] : messagesFromEnd(file, '"uuid"')) if (row.offset < before) return row
+  return undefined
+}
+
+/** The last message on disk, or `null` if there is none. */
+export const lastMessage = (place: Place): Effect.Effect<Mark | null, AdapterError> =>
+  reading(() => {
+    const last = lastRow(locate(place))
+    return last === undefined ? null : { uuid: last.uuid, offset: last.offset }
+  })
+
+/** The folder that the shell was in at the last message. */
+export const lastFolder = (place: Place): Effect.Effect<string | undefined, AdapterError> =>
+  reading(() => lastRow(locate(place))?.cwd)
+
+/** A worktree that one of the user's hooks made need not be git's. */
+const Worktree = Schema.Struct({ worktreePath: Schema.String, hookBased: Schema.optionalKey(Schema.Boolean) })
+const decodeWorktree = Schema.decodeUnknownOption(
+  Schema.fromJsonString(
+    Schema.Struct({ type: Schema.Literal("worktree-state"), worktreeSession: Schema.NullOr(Worktree) }),
+  ),
+)
+
+/** The worktree that the session has entered and not left. A resume goes back into it, if it is still there. */
+export const worktree = (place: Place): Effect.Effect<typeof Worktree.Type | undefined, AdapterError> =>
+  reading(() => {
+    const file = locate(place)
+    if (file === undefined) return undefined
+    // Entering one moves both the transcript and the shell. If neither has moved, the whole file need not be searched.
+    if (dirname(file) === projectOf(place.folder, place.cwd) && lastRow(file)?.cwd === place.cwd) return undefined
+    for (const { line } of linesFromEnd(file)) {
+      const row = line.includes('"worktree-state"') ? decodeWorktree(line.toString()) : Option.none()
+      if (Option.isSome(row)) return row.value.worktreeSession ?? undefined
+    }
+    return undefined
+  })
+
+/** Fails unless the marked message is still there, with nothing cut before it. Gives the transcript's path. */
+export const find: (place: Place, mark: Mark) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(function* (
+  place,
+  { uuid, offset },
+) {
+  const file = locate(place)
+  if (file === undefined)
+    return yield* damaged(`the transcript of session ${place.sessionId} is gone from ${place.folder}`)
+  const found = yield* reading(() => {
+    for (const row of messagesFromEnd(file, uuid, offset)) if (row.uuid === uuid) return true
+    return false
+  })
+  if (found) return file
+  const time = yield* reading(() => lastRow(file)?.timestamp)
+  return yield* damaged(`the transcript ${file} has lost messages${time ? `, and ends with one from ${time}` : ""}`)
+})
+
+/** Where the first row after the mark begins whose parent is not in the file. */
+const firstOrphan = (file: string, mark: Mark | null): number | undefined => {
+  const childOf = new Map<string, number>()
+  let isNew = true
+  for (const { line, offset } of linesFromEnd(file)) {
+    const link = line.includes('"parentUuid"') ? Option.getOrUndefined(decodeLink(line.toString())) : undefined
+    if (link === undefined) continue
+    childOf.delete(link.uuid)
+    // What precedes a compaction is not sent to the model again.
+    isNew &&= link.uuid !== mark?.uuid && link.parentUuid !== null
+    if (isNew && link.parentUuid) childOf.set(link.parentUuid, offset)
+    if (!isNew && childOf.size === 0) break
+  }
+  return childOf.size === 0 ? undefined : Math.min(...childOf.values())
+}
+
+/**
+ * Fails if rows are missing between the mark and the end. Claude Code drops the rows that it cannot write, as on a full
+ * disk, and goes on with the next ones once it can.
+ */
+export const hasNoGap: (place: Place, mark: Mark | null) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
+  function* (place, mark) {
+    const file = locate(place)
+    const orphan = file === undefined ? undefined : yield* reading(() => firstOrphan(file, mark))
+    if (orphan === undefined) return
+    const time = yield* reading(() => lastRow(file, orphan)?.timestamp)
+    return yield* damaged(`the transcript ${file} has lost messages${time ? ` after the one from ${time}` : ""}`)
+  },
+)
+
+/** Fails unless the marked message is there, with nothing missing before or after it. An agent may be writing. */
+export const holds = (place: Place, mark: Mark): Effect.Effect<string, AdapterError> =>
+  Effect.tap(find(place, mark), hasNoGap(place, mark))
+
+const isTorn = (file: string): boolean => {
+  const [rest] = linesFromEnd(file)
+  return rest !== undefined && rest.line.length > 0
+}
+
+/** Like `holds`, and the last row must be whole. Call it only while no agent writes to the file. */
+export const verify: (place: Place, mark: Mark) => Effect.Effect<string, AdapterError> = Effect.fnUntraced(
+  function* (place, mark) {
+    const file = yield* holds(place, mark)
+    return (yield* reading(() => isTorn(file))) ? yield* damaged(`the transcript ${file} ends in a torn line`) : file
+  },
+)
+
+/** Ends a torn last line, as Claude Code does before it adds a row. Tells whether there was one. */
+export const endTornLine = (place: Place): Effect.Effect<boolean, AdapterError> =>
+  reading(() => {
+    const file = locate(place)
+    if (file === undefined || !isTorn(file)) return false
+    appendFileSync(file, "\n")
+    return true
+  })
+
+/** Claude Code also writes tool results, command output and reminders in the user's name. */
+const isPrompt = ({ type, message: { content }, isMeta, isCompactSummary }: typeof Row.Type): boolean => {
+  const first: unknown = Array.isArray(content) ? content[0] : { text: content }
+  if (type !== "user" || isMeta || isCompactSummary || !Predicate.isObject(first)) return false
+  const injected = /^(<(local-command-|task-notification)|\[Request interrupted)/
+  return first.type !== "tool_result" && !(Predicate.isString(first.text) && injected.test(first.text))
+}
+
+/** The uuids of the prompts that follow the marked message. */
+export const promptsAfter = (place: Place, mark: Mark): Effect.Effect<ReadonlyArray<string>, AdapterError> =>
+  reading(() => {
+    const file = locate(place)
+    const prompts: Array<string> = []
+    for (const row of file === undefined ? [] : messagesFromEnd(file, '"uuid"', mark.offset)) {
+      if (row.uuid === mark.uuid) break
+      if (isPrompt(row)) prompts.push(row.uuid)
+    }
+    return prompts
+  })
+
+/**
+ * Fails if the latest message does not descend from the marked turn. That happens after a rewind, or when two processes
+ * wrote at once, and a resume would silently drop the turn. Any row of the turn will do, since Claude Code leaves out a
+ * tool call that has no result.
+ */
+export const descends = (place: Place, mark: Mark): Effect.Effect<void, AdapterError> => {
+  const file = locate(place)
+  const walk = (file: string): boolean => {
+    let ancestor: string | null | undefined
+    let inTurn = false
+    for (const { line } of linesFromEnd(file)) {
+      const text = line.includes('"uuid"') ? line.toString() : ""
+      const link = Option.getOrUndefined(decodeLink(text))
+      if (link?.parentUuid === undefined) continue
+      inTurn ||= link.uuid === mark.uuid
+      if (ancestor === undefined || link.uuid === ancestor) {
+        if (inTurn) return true
+        ancestor = link.parentUuid ?? link.logicalParentUuid ?? null
+      }
+      if (inTurn && Option.exists(decodeRow(text), isPrompt)) break
+    }
+    return false
+  }
+  return Effect.flatMap(
+    reading(() => file !== undefined && walk(file)),
+    (ok) => (ok ? Effect.void : damaged(`the transcript ${file} goes on from before the thread's last turn`)),
+  )
+}
+
+const Holder = Schema.Struct({
+  pid: Schema.Int,
+  sessionId: Schema.String,
+  procStart: Schema.optionalKey(Schema.String),
+})
+export type Holder = typeof Holder.Type
+const readHolder = Files.reader(Holder)
+
+const exists = Option.liftThrowable((pid: number) => process.kill(pid, 0))
+
+/**
+ * A killed process leaves its file behind, and its pid may be reused. On Linux, `procStart` tells, in ticks of 10 ms.
+ * Elsewhere any of the user's processes with that pid counts, which errs towards a refusal.
+ */
+const isAlive = ({ pid, procStart }: Holder): boolean => {
+  if (process.platform !== "linux") return pid > 0 && Option.isSome(exists(pid))
+  const found = parseStat(Option.getOrElse(Files.readText(`/proc/${pid}/stat`), () => ""))
+  return found !== undefined && (procStart === undefined || found.start === Number(procStart) * 10)
+}
+
+/** The live Claude Code processes of a config folder, each with the session that it holds now. */
+export const holders = (folder: string): ReadonlyArray<Holder> =>
+  Files.list(join(folder, "sessions"))
+    .filter((path) => /\d\.json$/.test(path))
+    .flatMap((path) => readHolder(path) ?? [])
+    .filter(isAlive)
+
+/** The whole check before a resume. With no mark, the session has no recorded message that could be missing. */
+export const check: (place: Place, mark: Mark | null) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
+  function* (place, mark) {
+    const holder = holders(place.folder).find(({ sessionId }) => sessionId === place.sessionId)
+    // A holder may be halfway through a row.
+    if (mark !== null) yield* (holder === undefined ? verify : find)(place, mark)
+    if (holder === undefined) return
+    return yield* new AdapterError({
+      kind: "held",
+      message: `another Claude Code process (pid ${holder.pid}) holds its session`,
+    })
+  },
+)
