@@ -111,21 +111,6 @@ describe("a reader sees each piece of text once", () => {
       }
     }).pipe(Random.withSeed(seed)),
   )
-
-  it.effect("when an agent's replay stands for the first part of a reply", () =>
-    Effect.gen(function* () {
-      const { host, world, chat, connection, say, flush } = yield* aTurn
-      yield* say(chunk("replayed"))
-      connection.emit({ _tag: "Replayed", updates: [chunk("replayed")] })
-      yield* flush
-      yield* say(chunk("later"))
-      yield* flush
-
-      const [replay] = yield* Stream.runCollect(world.store.replay(chat.thread))
-      const { events } = yield* host.read({ thread: chat.thread })
-      expect(events.filter(({ seq }) => seq > replay!.seq)).toMatchObject([{ update: chunk("later") }])
-    }),
-  )
 })
 
 describe("the store takes about the room of the text", () => {

@@ -1,7 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestHost from "@torpor/adapters/testing/TestHost"
-import type { Adapter } from "@torpor/core/adapter/Adapter"
 import * as Enrolment from "@torpor/core/host/Enrolment"
 import { ProcessTable } from "@torpor/core/process/ProcessTable"
 import { Store } from "@torpor/core/store/Store"
@@ -67,22 +66,24 @@ describe("acknowledged messages stay queued, in order, when the disk fills", () 
   )
 })
 
-it.effect("a connection is told when its session was refused, and at no other close", () =>
+it.effect("a member whose resume is refused leaves the shared process to the others", () =>
   Effect.gen(function* () {
-    const world = yield* TestHost.makeWorld()
-    let told = 0
-    const adapter: Adapter = {
-      ...world.agent.adapter,
-      launch: (launch) =>
-        Effect.map(world.agent.adapter.launch(launch), (_) => ({ ..._, close: { ..._.close, refused: () => told++ } })),
-    }
-    const { unloadedThread, script } = yield* aHost({}, { world, adapters: [adapter] })
-    const chat = yield* unloadedThread()
-    expect(told).toBe(0)
+    const world = yield* TestHost.makeWorld({ shared: true })
+    const { host, idleThread, unloadedThread, script, machine } = yield* aHost({}, { world })
+    const refused = yield* unloadedThread("refused")
+    const other = yield* idleThread("other")
+    const { process } = other.connection
 
     script.open = (_, report) => Effect.succeed({ ...report, nativeSessionId: "another" })
-    expect((yield* reasonOf(chat.ask("hi")))._tag).toBe("Refused")
-    expect(told).toBe(1)
+    expect((yield* reasonOf(refused.ask("hi")))._tag).toBe("Refused")
+    expect(yield* refused.state).toBe("unloaded")
+    expect((yield* refused.receipts).at(-1)).toMatchObject({ reason: "refused", complete: true })
+    expect(yield* other.ask("still there?")).toBe("You said: still there?")
+    expect(other.connection.process).toBe(process)
+
+    yield* host.unload({ thread: other.thread })
+    expect(machine.processes.has(process.pid)).toBe(false)
+    expect(machine.signals).toEqual([])
   }),
 )
 

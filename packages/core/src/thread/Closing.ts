@@ -121,7 +121,8 @@ export const acquire: (resources: Resources) => Effect.Effect<Close, never, Scop
   /** Returns when the Scope has closed, or the time is up. */
   const wait = Effect.fnUntraced(function* (closed: Effect.Effect<unknown>, { plan, timeoutMs, isWorking }: Request) {
     const closesWithin = (ms: number) => Effect.map(Effect.timeoutOption(closed, ms), Option.isSome)
-    if (plan.force && !(yield* closesWithin(plan.reason === "recover" ? 0 : FORCE_AFTER_MS))) {
+    const mayEnd = plan.force && hiddenIn === undefined
+    if (mayEnd && !(yield* closesWithin(plan.reason === "recover" ? 0 : FORCE_AFTER_MS))) {
       notForcing.closeUnsafe()
       yield* Effect.ensuring(Effect.andThen(end("agents"), end("helpers")), notForcing.open)
       if (whyNotEnded !== undefined) return
