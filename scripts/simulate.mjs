@@ -1,5 +1,5 @@
-// npm run simulate -- [schedules] [seed]   runs that many seeded schedules, by default 100,000
-// npm run simulate -- --mutants            removes one safeguard at a time, and expects the simulation to notice
+// npm run simulate -- [schedules] [seed]   runs that many seeded schedules, by default 100,000, split among the simulations
+// npm run simulate -- --mutants [name]     removes one safeguard at a time, and expects the simulation to notice
 import { spawnSync } from "node:child_process"
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
 import { join } from "node:path"
@@ -7,15 +7,25 @@ import { build } from "rolldown"
 
 const root = join(import.meta.dirname, "..")
 const BATCH = 2000
+const NO_SHRINKS = 0
 
+/** For each simulation, the safeguards whose loss it must notice: the file, its text, and what replaces that. */
 const mutants = {
-  "the generation check": ["thread/Actor.ts", /Ref\.getUnsafe\(this\.generation\)/g, "generation"],
-  "the probe": ["idle/Verdict.ts", "askAgent(link), ", ""],
-  "the receipt's persistence": ["thread/Closing.ts", "parts.every(", "parts.slice(0, 3).every("],
-  "the receipt's processes": ["thread/Closing.ts", /const leaves = .*/, "const leaves = () => true"],
-  "the message ledger": ["host/Turns.ts", "if (turn === undefined) return undefined", "return undefined"],
-  "the resume check": ["thread/Verify.ts", "if (changed.length > 0)", "if (false)"],
-  "the owner check": ["host/Registry.ts", "owner !== undefined &&", "false &&"],
+  own: {
+    "the generation check": ["thread/internal/Self.ts", "Ref.getUnsafe(self.generation) === generation", "true"],
+    "the probe": ["thread/Verdict.ts", "askAgent(link), ", ""],
+    "the receipt's persistence": ["thread/Closing.ts", "parts.every(", "parts.slice(0, 3).every("],
+    "the receipt's processes": ["thread/Closing.ts", "staysForOthers = () => false", "staysForOthers = () => true"],
+    "the message ledger": ["thread/internal/Commands.ts", "if (turn === undefined) return", "return"],
+    "the resume check": ["thread/Verify.ts", "if (changed.length > 0)", "if (false)"],
+    "the owner check": ["host/Registry.ts", "other !== undefined &&", "false &&"],
+  },
+  shared: {
+    "the probe of every member": ["thread/Attempt.ts", "(group, Verdict.inspect,", "([actor], Verdict.inspect,"],
+    "the consent of every member": ["process/Machine.ts", "undecided.length > 0", "false"],
+    "the message that calls a drain off": ["thread/Machine.ts", "phase.preparing === undefined", "false"],
+    "the wait for a stopped process": ["thread/Link.ts", 'reason === "refused" &&', "true ||"],
+  },
 }
 
 const mutate = ([file, from, to]) => ({
@@ -42,22 +52,29 @@ const bundle = async (mutant) => {
     plugins: mutant ? [mutate(mutant)] : [],
     output: { file, codeSplitting: false },
   })
-  return (runs, seed) => spawnSync(process.execPath, ["--no-warnings", file, runs, seed], { encoding: "utf8", env: {} })
+  return (...args) => spawnSync(process.execPath, ["--no-warnings", file, ...args], { encoding: "utf8", env: {} })
 }
 
 if (process.argv[2] === "--mutants") {
-  for (const [name, mutant] of Object.entries(mutants)) {
-    const { status, stdout } = (await bundle(mutant))(BATCH, 1)
-    const caught = status === 1 && stdout.includes("shrunk to")
-    console.log(`without ${name}: ${caught ? stdout.split("\n")[0] : "NOT CAUGHT"}`)
-    if (!caught) process.exitCode = 1
+  for (const [simulation, safeguards] of Object.entries(mutants)) {
+    for (const [name, mutant] of Object.entries(safeguards)) {
+      if (!name.includes(process.argv[3] ?? "")) continue
+      const { status, stdout } = (await bundle(mutant))(simulation, BATCH, 1, NO_SHRINKS)
+      const caught = status === 1 && stdout.includes("shrunk to")
+      console.log(`without ${name}: ${caught ? stdout.split("\n")[0] : "NOT CAUGHT"}`)
+      if (!caught) process.exitCode = 1
+    }
   }
 } else {
   const [total = 100_000, first = 1] = process.argv.slice(2).map(Number)
+  const simulations = Object.keys(mutants)
+  const share = Math.ceil(total / simulations.length)
   const run = await bundle()
-  for (let done = 0, seed = first; done < total && !process.exitCode; done += BATCH, seed++) {
-    const { status, stdout, stderr } = run(Math.min(BATCH, total - done), seed)
-    process.stdout.write(stdout + stderr)
-    if (status !== 0) process.exitCode = 1
+  for (let done = 0, seed = first; done < share && !process.exitCode; done += BATCH, seed++) {
+    for (const simulation of simulations) {
+      const { status, stdout, stderr } = run(simulation, Math.min(BATCH, share - done), seed)
+      process.stdout.write(stdout + stderr)
+      if (status !== 0) process.exitCode = 1
+    }
   }
 }

@@ -1,9 +1,12 @@
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { simulate } from "./simulation/Simulation.ts"
+import { simulations } from "./simulation/Simulation.ts"
 
-it.live(
-  "no schedule of messages, faults and crashes breaks a guarantee",
-  () => Effect.map(simulate(500, 0), (failure) => expect(failure).toBeUndefined()),
+it.live.each([
+  { name: "own", runs: 250, subject: "threads with processes of their own" },
+  { name: "shared", runs: 200, subject: "threads that share a process" },
+] as const)(
+  "no schedule of messages, faults and crashes breaks a guarantee, for $subject",
+  ({ name, runs }) => Effect.map(simulations[name]({ runs, seed: 0 }), (failure) => expect(failure).toBeUndefined()),
   300_000,
 )

@@ -31,14 +31,27 @@ export const store = (real: Store["Service"], error: () => string | undefined): 
 export const adapter = (real: Adapter, isDead: () => boolean): Adapter => {
   const guard = <A, R>(effect: Effect.Effect<A, AdapterError, R>) =>
     Effect.suspend(() => (isDead() ? failure("the host is dead") : effect))
-  return {
-    ...real,
-    launch: (launch) =>
-      Effect.map(guard(real.launch(launch)), (connection) => ({
+  const guardLaunch =
+    (connect: Adapter["launch"]): Adapter["launch"] =>
+    (launch) =>
+      Effect.map(guard(connect(launch)), (connection) => ({
         ...connection,
         open: (session) => guard(connection.open(session)),
         submit: (message) => guard(connection.submit(message)),
         close: { ...connection.close, transport: guard(connection.close.transport) },
-      })),
+      }))
+  const { shared } = real
+  return {
+    ...real,
+    launch: guardLaunch(real.launch),
+    shared: shared && {
+      ...shared,
+      start: (...args) =>
+        Effect.map(guard(shared.start(...args)), (program) => ({
+          ...program,
+          bind: guardLaunch(program.bind),
+          dismiss: guard(program.dismiss),
+        })),
+    },
   }
 }

@@ -1,3 +1,4 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { FakeConnection } from "@torpor/adapters/testing/FakeAgent"
 import type { World } from "@torpor/adapters/testing/TestHost"
@@ -17,7 +18,15 @@ export interface Truth {
   readonly probes: Array<{ readonly tick: number; readonly time: number; knownAt: number }>
   lied?: string
   failedPart?: string
-  generation?: number
+  readonly generation: number | undefined
+  /** Whether its host has loaded the session, and has had no reason to give it up since. */
+  isLoaded?: boolean
+  /** Whether it was refused, and has left a shared process to the others. */
+  hasLeft?: boolean
+  /** Its answer to the unload under way. It is `void` once a message has come in time to call that off. */
+  consent?: "pending" | "given" | "void" | undefined
+  /** The time at which the agent gives that answer. */
+  answersAt?: number
   /** The helpers that the store knows of. After a crash, any other cannot be told from a job, and is left running. */
   recorded?: ReadonlyArray<number>
   receipts: number
@@ -35,9 +44,11 @@ export class Judge {
   /** Jobs that a user has told Torpor to end, and threads on which one has used force. */
   readonly condemned = new Set<string>()
   readonly forced = new Set<string>()
-  readonly jobs = new Map<number, string>()
+  readonly jobs = new Map<number, Truth>()
   tick = 0
+  areHostsStopping = false
   readonly #world: World
+  readonly #generations = new Map<string, number>()
   readonly #sessions = new Map<string, string | null>()
 
   constructor(world: World) {
@@ -56,8 +67,18 @@ export class Judge {
     return this.#world.machine.processes.get(pid)?.start === start
   }
 
+  /** Every launch that has had a place in the same process, itself included. */
+  neighbours({ connection }: Truth) {
+    return this.launches.filter((other) => other.connection.process === connection.process)
+  }
+
+  /** Whether a user has named one of the threads that share this process. */
+  isNamedIn(threads: ReadonlySet<string>, truth: Truth) {
+    return this.neighbours(truth).some(({ thread }) => threads.has(thread))
+  }
+
   survivors(thread: string) {
-    const ofThread = this.launches.filter((truth) => truth.thread === thread)
+    const ofThread = this.launches.filter((truth) => truth.thread === thread && !truth.hasLeft)
     return ofThread.filter(
       ({ connection, recorded = [] }) =>
         this.isAlive(connection.process) ||
@@ -68,7 +89,8 @@ export class Judge {
   launched(connection: FakeConnection) {
     const thread = connection.launch.session.threadId
     this.expect(this.survivors(thread).length === 0, "one writer: an agent started beside another")
-    this.launches.push({ connection, thread, helpers: [], work: new Map(), probes: [], receipts: 0 })
+    const generation = this.#generations.get(thread)
+    this.launches.push({ connection, thread, generation, helpers: [], work: new Map(), probes: [], receipts: 0 })
     const wakes = this.launches.filter((truth) => truth.thread === thread).length
     this.expect(wakes <= (this.demands.get(thread) ?? 0), "reading never wakes: an agent started with no message")
   }
@@ -82,6 +104,16 @@ export class Judge {
       [...work.values()].every((tick) => tick >= verdict),
       "no work is killed: a busy agent was told to leave",
     )
+  }
+
+  /** A live process is asked to exit. Unless a user forces it, every session in it must have consented. */
+  dismissed(connection: FakeConnection) {
+    const truth = this.of(connection)
+    if (!this.isAlive(connection.process) || this.isNamedIn(this.forced, truth) || this.areHostsStopping) return
+    for (const { consent } of this.neighbours(truth).filter(({ isLoaded }) => isLoaded)) {
+      this.expect(consent !== "void", "a message calls an unload off: the agent was told to leave all the same")
+      this.expect(consent === "given", "together or not at all: an agent was told to leave without a session's consent")
+    }
   }
 
   delivered(connection: FakeConnection, text: string, stored: string | undefined) {
@@ -100,31 +132,45 @@ export class Judge {
 
   /** The store, with each commit checked as it lands. */
   watch(store: Store.Store["Service"]): Store.Store["Service"] {
-    const check = ({ thread, events, receipts }: Store.Commit) => {
+    const check = ({ thread, events, receipts }: Store.Commit, now: number) => {
       const written = JSON.stringify([thread, events, receipts])
       this.expect(!written.includes(SECRET), "no secrets: a credential was stored")
       this.expect(!written.includes(GHOST), "stale state: an old connection wrote to the history")
       if (events.some((event) => event.type === "note" && event.text.includes("new native session")))
         this.#sessions.delete(thread.id)
-      if (thread.state === "unloaded")
-        this.expect(this.survivors(thread.id).length === 0, "unloaded means gone: a process survives")
 
-      for (const truth of this.launches) {
-        if (truth.connection.launch.tree.lineage().marker !== thread.lineage?.marker) continue
-        truth.generation = thread.generation
-        truth.recorded = thread.lineage.helpers.map(({ pid }) => pid)
+      this.#generations.set(thread.id, thread.generation)
+      const launchOf = (generation: number) =>
+        this.launches.find((_) => _.thread === thread.id && _.generation === generation)
+      const current = launchOf(thread.generation)
+      if (current !== undefined && thread.lineage !== null) {
+        current.recorded = thread.lineage.helpers.map(({ pid }) => pid)
+        if (thread.state === "idle" || thread.state === "busy") current.isLoaded ??= true
+        const isUndecided = this.neighbours(current).some(({ answersAt = now }) => answersAt > now)
+        if (current.consent && isUndecided && events.some(({ type }) => type === "message")) current.consent = "void"
       }
       // Only the close of the connection itself rests on the adapter's word. Later ones gather other evidence.
       for (const { generation, reason, complete } of receipts) {
-        const truth = this.launches.find((_) => _.thread === thread.id && _.generation === generation)
+        const truth = launchOf(generation)
+        if (truth !== undefined && reason === "refused" && this.#world.agent.adapter.shared) truth.hasLeft = true
         if (truth === undefined || truth.receipts++ > 0 || reason === "crash" || reason === "recover") continue
         this.expect(
           !complete || !truth.failedPart,
           `unloaded means gone: a receipt is complete without its ${truth.failedPart}`,
         )
       }
+      if (thread.state === "unloaded")
+        this.expect(this.survivors(thread.id).length === 0, "unloaded means gone: a process survives")
     }
-    return { ...store, commit: (commit) => Effect.map(store.commit(commit), () => check(commit)) }
+    return {
+      ...store,
+      commit: (commit) => Effect.zipWith(store.commit(commit), Clock.currentTimeMillis, (_, now) => check(commit, now)),
+    }
+  }
+
+  /** A shared process in which every session was refused has never had a turn, so its host may end it. */
+  #isUnusedShare(truth: Truth) {
+    return this.#world.agent.adapter.shared !== undefined && this.neighbours(truth).every((_) => !_.isLoaded)
   }
 
   checkSignals() {
@@ -132,9 +178,9 @@ export class Judge {
       const agent = this.launches.find(({ connection }) => connection.process.pid === pid)
       const job = this.jobs.get(pid)
       const allowed = agent
-        ? this.forced.has(agent.thread)
+        ? this.isNamedIn(this.forced, agent) || this.#isUnusedShare(agent)
         : job
-          ? this.condemned.has(job)
+          ? this.isNamedIn(this.condemned, job)
           : this.launches.some(({ helpers }) => helpers.includes(pid))
       this.expect(allowed, `only its own processes: ${agent ? "an agent" : job ? "a job" : "a stranger"} was signalled`)
     }

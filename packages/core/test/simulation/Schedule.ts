@@ -1,5 +1,7 @@
 import * as Arbitrary from "effect/Arbitrary"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as TestClock from "effect/testing/TestClock"
 
 /** What can happen, and how often. */
 const weights = {
@@ -53,3 +55,6 @@ const step = Arbitrary.all({
 export const schedule = Arbitrary.array(step, { maxLength: 60 })
 
 export type Step = (typeof step)["~A"] extends (_: never) => infer A ? A : never
+
+export const turnsOfTheLoop = (count: number) => Effect.replicateEffect(Effect.yieldNow, count, { discard: true })
+export const pass = (ms: number) => Effect.andThen(TestClock.adjust(ms), turnsOfTheLoop(8))

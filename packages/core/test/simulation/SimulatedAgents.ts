@@ -37,12 +37,18 @@ export class SimulatedAgents {
     this.#world = world
     this.#judge = judge
     const { adapter, script } = world.agent
+    const { shared } = adapter
+    const judged =
+      (connect: Adapter.Adapter["launch"]): Adapter.Adapter["launch"] =>
+      (launch) =>
+        Effect.tap(connect(launch), () => Effect.sync(() => judge.launched(world.agent.of(launch.session.threadId))))
     this.adapter = {
       ...adapter,
-      launch: (launch) =>
-        Effect.tap(adapter.launch(launch), () =>
-          Effect.sync(() => judge.launched(world.agent.of(launch.session.threadId))),
-        ),
+      launch: judged(adapter.launch),
+      shared: shared && {
+        ...shared,
+        start: (...args) => Effect.map(shared.start(...args), (program) => ({ ...program, bind: judged(program.bind) })),
+      },
     }
 
     const has = (fault: (typeof faults)[number]) => this.faults.has(fault)
@@ -50,19 +56,24 @@ export class SimulatedAgents {
       const ms = this.delays.get(step)
       return ms === undefined ? Effect.void : Effect.sleep(ms)
     }
-    const orFail = (part: "transport" | "output" | "persistence", connection: FakeConnection) =>
+    const orFail = (part: "output" | "persistence", connection: FakeConnection) =>
       Effect.suspend(() => (has(part) ? failure((judge.of(connection).failedPart = part)) : Effect.void))
 
     script.open = (connection, report) =>
       Effect.flatMap(delay("open"), () => {
         const { resume, settings } = connection.launch.session
-        if (has("openFails") || !judge.isAlive(connection.process)) return failure("it did not start")
+        const truth = judge.of(connection)
+        truth.consent = undefined
+        if (has("openFails") || !judge.isAlive(connection.process)) {
+          truth.isLoaded = false
+          return failure("it did not start")
+        }
         if (has("wrongSession") && resume !== null) {
-          judge.of(connection).lied = "another session opened"
+          Object.assign(truth, { lied: "another session opened", isLoaded: false })
           return Effect.succeed({ ...report, nativeSessionId: "another" })
         }
         if (has("widerPermissions") && settings.permissionMode !== undefined) {
-          judge.of(connection).lied = "permissions widened"
+          Object.assign(truth, { lied: "permissions widened", isLoaded: false })
           return Effect.succeed({ ...report, accepted: { ...report.accepted, permissionMode: "bypass" } })
         }
         return Effect.succeed(report)
@@ -90,14 +101,28 @@ export class SimulatedAgents {
       return Effect.andThen(delay("probe"), has("probeFails") ? failure("no answer") : answer)
     }
     script.release = (connection) => {
-      judge.released(connection, clock.currentTimeMillisUnsafe())
-      return Effect.as(delay("release"), has("refusesClose") ? [{ kind: "hook" as const, detail: "held" }] : [])
-    }
-    script.transport = (connection) =>
-      Effect.flatMap(delay("transport"), () => {
-        if (!has("staysAlive") && !has("claimsToBeGone")) connection.exit()
-        return orFail("transport", connection)
+      const now = clock.currentTimeMillisUnsafe()
+      const truth = judge.of(connection)
+      const refuses = has("refusesClose")
+      judge.released(connection, now)
+      truth.consent = "pending"
+      truth.answersAt = now + (this.delays.get("release") ?? 0)
+      return Effect.map(delay("release"), () => {
+        if (truth.consent === "pending") truth.consent = refuses ? undefined : "given"
+        return refuses ? [{ kind: "hook" as const, detail: "held" }] : []
       })
+    }
+    script.transport = (connection) => {
+      judge.dismissed(connection)
+      return Effect.flatMap(delay("transport"), () => {
+        if (!has("staysAlive") && !has("claimsToBeGone")) connection.exit()
+        if (!has("transport")) return Effect.void
+        // A session that is closed before the others of its process does not wait for the way in to be shut.
+        const waiting = judge.neighbours(judge.of(connection)).filter(({ consent }) => !shared || consent === "given")
+        for (const truth of waiting) truth.failedPart = "transport"
+        return failure("transport")
+      })
+    }
     script.output = (connection) =>
       Effect.andThen(has("claimsToBeGone") ? Effect.void : connection.exited, orFail("output", connection))
     script.persistence = (connection) => Effect.andThen(delay("persistence"), orFail("persistence", connection))
@@ -121,12 +146,13 @@ export class SimulatedAgents {
     if (announced) connection.emit({ _tag: "WorkChanged" })
   }
 
-  toggleJob({ connection, work, thread }: Truth) {
+  toggleJob(truth: Truth) {
+    const { connection, work } = truth
     const pid = [...work.keys()].find((key) => typeof key === "number")
     if (pid !== undefined) return this.#world.machine.exit(pid)
     const job = connection.startJob({ onExit: () => work.delete(job.pid) })
     work.set(job.pid, this.#judge.tick)
-    this.#judge.jobs.set(job.pid, thread)
+    this.#judge.jobs.set(job.pid, truth)
   }
 
   loseHistory(thread: string) {

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
-import { simulate } from "./Simulation.ts"
+import { simulations } from "./Simulation.ts"
 
-const [runs, seed] = process.argv.slice(2).map(Number)
-const failure = await Effect.runPromise(simulate(runs, seed))
-console.log(failure ?? `${runs} schedules kept every guarantee (seed ${seed})`)
+const name = process.argv[2] as keyof typeof simulations
+const [runs, seed, maxShrinks] = process.argv.slice(3).map(Number)
+const failure = await Effect.runPromise(simulations[name]({ runs, seed, maxShrinks }))
+console.log(`${name}: ${failure ?? `${runs} schedules kept every guarantee (seed ${seed})`}`)
 process.exit(failure === undefined ? 0 : 1)
