@@ -165,12 +165,13 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>, shar
   // A command also gets a dead host's thread its crash receipt, if the disk was full when the next host started.
   for (const thread of threads) yield* command(0, (host) => host.pin({ thread, pinned: false }))
   for (const ms of [0, 3000, 3000]) yield* pass(ms)
+  for (const thread of threads) agents.endOrphans((yield* store.find(thread))[0])
+  yield* pass(0)
   for (const thread of threads) {
     const [{ state }] = yield* store.find(thread)
     const queued = (yield* store.openTurns(thread)).length > 0
     if (state !== "quarantined" && !queued) continue
     demand(thread)
-    agents.endOrphans(thread, state === "quarantined")
     yield* command(0, (host) => host.recover({ thread, fresh: agents.damaged.has(thread), env }))
   }
   for (const ms of [0, 3000, 3000, 3000]) yield* pass(ms)

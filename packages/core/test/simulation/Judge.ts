@@ -19,8 +19,9 @@ export interface Truth {
   lied?: string
   failedPart?: string
   readonly generation: number | undefined
-  /** Whether its host has loaded the session, and has had no reason to give it up since. */
-  isLoaded?: boolean
+  /** Whether its host has loaded the session, and whether the agent has since failed to open it again. */
+  wasLoaded?: boolean
+  isLost?: boolean
   /** Whether it was refused, and has left a shared process to the others. */
   hasLeft?: boolean
   /** Its answer to the unload under way. It is `void` once a message has come in time to call that off. */
@@ -45,6 +46,7 @@ export class Judge {
   readonly condemned = new Set<string>()
   readonly forced = new Set<string>()
   readonly jobs = new Map<number, Truth>()
+  readonly sharedAgents = new Set<number>()
   tick = 0
   areHostsStopping = false
   readonly #world: World
@@ -110,7 +112,7 @@ export class Judge {
   dismissed(connection: FakeConnection) {
     const truth = this.of(connection)
     if (!this.isAlive(connection.process) || this.isNamedIn(this.forced, truth) || this.areHostsStopping) return
-    for (const { consent } of this.neighbours(truth).filter(({ isLoaded }) => isLoaded)) {
+    for (const { consent } of this.neighbours(truth).filter(({ wasLoaded, isLost }) => wasLoaded && !isLost)) {
       this.expect(consent !== "void", "a message calls an unload off: the agent was told to leave all the same")
       this.expect(consent === "given", "together or not at all: an agent was told to leave without a session's consent")
     }
@@ -145,7 +147,7 @@ export class Judge {
       const current = launchOf(thread.generation)
       if (current !== undefined && thread.lineage !== null) {
         current.recorded = thread.lineage.helpers.map(({ pid }) => pid)
-        if (thread.state === "idle" || thread.state === "busy") current.isLoaded ??= true
+        if (thread.state === "idle" || thread.state === "busy") current.wasLoaded = true
         const isUndecided = this.neighbours(current).some(({ answersAt = now }) => answersAt > now)
         if (current.consent && isUndecided && events.some(({ type }) => type === "message")) current.consent = "void"
       }
@@ -168,17 +170,19 @@ export class Judge {
     }
   }
 
-  /** A shared process in which every session was refused has never had a turn, so its host may end it. */
-  #isUnusedShare(truth: Truth) {
-    return this.#world.agent.adapter.shared !== undefined && this.neighbours(truth).every((_) => !_.isLoaded)
+  /** A shared process in which no session was ever loaded has had no turn, so a host may end it. */
+  #isUnusedShare(pid: number) {
+    const launches = this.launches.filter(({ connection }) => connection.process.pid === pid)
+    return this.sharedAgents.has(pid) && launches.every(({ wasLoaded }) => !wasLoaded)
   }
 
   checkSignals() {
     for (const { pid } of this.#world.machine.signals.splice(0)) {
+      if (this.#isUnusedShare(pid)) continue
       const agent = this.launches.find(({ connection }) => connection.process.pid === pid)
       const job = this.jobs.get(pid)
       const allowed = agent
-        ? this.isNamedIn(this.forced, agent) || this.#isUnusedShare(agent)
+        ? this.isNamedIn(this.forced, agent)
         : job
           ? this.isNamedIn(this.condemned, job)
           : this.launches.some(({ helpers }) => helpers.includes(pid))

@@ -2,7 +2,7 @@ import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { failure, type FakeConnection, honest } from "@torpor/adapters/testing/FakeAgent"
 import type { World } from "@torpor/adapters/testing/TestHost"
-import type { Adapter, ProcessTable } from "@torpor/core"
+import type { Adapter, ProcessTable, Thread } from "@torpor/core"
 import type { Judge, Truth } from "./Judge.ts"
 
 export const slowSteps = ["open", "probe", "release", "transport", "persistence", "configure"] as const
@@ -47,7 +47,11 @@ export class SimulatedAgents {
       launch: judged(adapter.launch),
       shared: shared && {
         ...shared,
-        start: (...args) => Effect.map(shared.start(...args), (program) => ({ ...program, bind: judged(program.bind) })),
+        start: (tree, onExit) =>
+          Effect.map(shared.start(tree, onExit), (program) => {
+            for (const { pid } of tree.lineage().agents) judge.sharedAgents.add(pid)
+            return { ...program, bind: judged(program.bind) }
+          }),
       },
     }
 
@@ -65,15 +69,15 @@ export class SimulatedAgents {
         const truth = judge.of(connection)
         truth.consent = undefined
         if (has("openFails") || !judge.isAlive(connection.process)) {
-          truth.isLoaded = false
+          truth.isLost = true
           return failure("it did not start")
         }
         if (has("wrongSession") && resume !== null) {
-          Object.assign(truth, { lied: "another session opened", isLoaded: false })
+          Object.assign(truth, { lied: "another session opened", isLost: true })
           return Effect.succeed({ ...report, nativeSessionId: "another" })
         }
         if (has("widerPermissions") && settings.permissionMode !== undefined) {
-          Object.assign(truth, { lied: "permissions widened", isLoaded: false })
+          Object.assign(truth, { lied: "permissions widened", isLost: true })
           return Effect.succeed({ ...report, accepted: { ...report.accepted, permissionMode: "bypass" } })
         }
         return Effect.succeed(report)
@@ -176,8 +180,12 @@ export class SimulatedAgents {
     for (const pid of this.#judge.jobs.keys()) this.#world.machine.exit(pid)
   }
 
-  endOrphans(thread: string, quarantined: boolean) {
-    for (const { connection } of quarantined ? this.#judge.survivors(thread) : []) connection.exit()
+  /** Ends the agents of a quarantined thread, as its user is told to. A shared one may never have had its session. */
+  endOrphans({ state, lineage }: Thread.Thread) {
+    const { machine } = this.#world
+    for (const { pid, name, marker } of state === "quarantined" ? machine.processes.values() : []) {
+      if (name === "agent" && marker === lineage?.marker) machine.exit(pid)
+    }
   }
 
   checkBystanders() {
