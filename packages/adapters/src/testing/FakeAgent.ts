@@ -257,7 +257,14 @@ export const make = (
           return missing > 0 ? { checkpoint: length, note: `The agent has lost ${missing} message(s).` } : undefined
         }),
       shared: shared
-        ? { start: startProcess, restMs: () => 30_000, isGroup: true, mayBeSpare: Effect.succeed(true) }
+        ? {
+            program: {
+              start: ({ tree, tell }) => startProcess(tree, () => tell({ _tag: "Exited" })),
+              restMs: () => 30_000,
+            },
+            isGroup: true,
+            mayBeSpare: Effect.succeed(true),
+          }
         : undefined,
       launch: (launch) => Effect.flatMap(startProcess(launch.tree), ({ bind }) => bind(launch)),
       spare: ({ session, tree }) =>

@@ -155,7 +155,8 @@ export interface Spare extends Program {
 }
 
 /** One process that holds all of an adapter's sessions. */
-export interface Shared extends SharedProgram<Spare> {
+export interface Shared {
+  readonly program: SharedProgram<Spare>
   /**
    * Whether its sessions live in that very process, so that their threads are unloaded together or not at all. If not, it is
    * a wrapper that starts processes for each session.

@@ -61,10 +61,10 @@ export const make = (context: Context, hasRoom: (agent: string) => Effect.Effect
     })
 
   const startProcess = Effect.fnUntraced(function* (thread: Thread, env: Env, { shared, spare }: Adapter) {
-    if (shared !== undefined) return (yield* shared.mayBeSpare) ? yield* owner.startShared(shared) : undefined
+    if (shared !== undefined) return (yield* shared.mayBeSpare) ? yield* owner.startShared(shared.program) : undefined
     if (spare === undefined || (all().length >= wanted() && (yield* findFor(thread, env)) !== undefined))
       return undefined
-    return yield* owner.startSpare((tree) => spare({ session: sessionOf(thread), env, tree }))
+    return yield* owner.startSpare(({ tree }) => spare({ session: sessionOf(thread), env, tree }))
   })
 
   const start = Effect.fnUntraced(

@@ -40,7 +40,8 @@ export interface Options {
   readonly onReleased: () => void
 }
 
-const EXIT_MS = 2000
+/** How long an agent that has never had a turn is given to exit. Ending it then loses nothing. */
+const EXIT_MS = { unused: 2000, used: 10_000 }
 
 export const make: (options: Options) => Effect.Effect<OwnedProcess> = Effect.fnUntraced(function* (options: Options) {
   const { tree, fork } = options
@@ -49,6 +50,7 @@ export const make: (options: Options) => Effect.Effect<OwnedProcess> = Effect.fn
   const released = Deferred.makeUnsafe<void>()
   let state: Machine.State = { _tag: "Starting", members: options.members }
   let decision = Deferred.makeUnsafe<boolean>()
+  let wasUsed = false
   let timer: Fiber.Fiber<unknown> | undefined
 
   const release = Effect.suspend(() => {
@@ -59,8 +61,7 @@ export const make: (options: Options) => Effect.Effect<OwnedProcess> = Effect.fn
   const end = Effect.gen(function* () {
     yield* tree.beginClose
     const exit = Effect.andThen(Effect.ignore(dismiss, { log: "Debug" }), tree.awaitAgents)
-    // Ending an agent that has never had a turn loses nothing.
-    const patience = tree.lineage().firstTurn === null ? EXIT_MS : Infinity
+    const patience = tree.lineage().firstTurn === null ? EXIT_MS[wasUsed ? "used" : "unused"] : Infinity
     if (Option.isNone(yield* Effect.timeoutOption(exit, patience))) yield* tree.end("agents")
     yield* tree.end("helpers")
   }).pipe(Effect.ignore({ log: "Warn", message: "An agent that nobody needs could not be ended" }))
@@ -91,6 +92,7 @@ export const make: (options: Options) => Effect.Effect<OwnedProcess> = Effect.fn
     if (next === state) return
     if (next._tag === "Draining" && state._tag !== "Draining") decision = Deferred.makeUnsafe()
     state = next
+    wasUsed ||= next.members.length > 0
     timer?.interruptUnsafe()
     for (const action of due) actions[action]()
   }

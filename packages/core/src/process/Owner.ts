@@ -12,11 +12,8 @@ import * as ProcessTree from "./ProcessTree.ts"
 
 export type Program = OwnedProcess.Program
 
-/** Starts a program in that tree, without waiting for it. It calls `onExit` when it has gone. */
-export type Start<A> = (
-  tree: ProcessTree.ProcessTree,
-  onExit: () => void,
-) => Effect.Effect<A, AdapterError, Scope.Scope>
+/** Starts a program in the tree of that process, without waiting for it. A shared one tells the process when it has `Exited`. */
+export type Start<A> = (process: OwnedProcess.OwnedProcess) => Effect.Effect<A, AdapterError, Scope.Scope>
 
 /** A program of which one process runs at a time, for as long as somebody needs it. */
 export interface SharedProgram<A extends Program> {
@@ -99,7 +96,7 @@ export const make: (
     const { tree } = process
     // The marker is on disk before any process carries it.
     program = yield* Effect.mapError(record(tree), ({ message }) => new AdapterError({ kind: "agent", message })).pipe(
-      Effect.andThen(() => start(tree, () => process.tell({ _tag: "Exited" }))),
+      Effect.andThen(() => start(process)),
       Scope.provide(process.scope),
       Effect.onExit((exit) => (Exit.isSuccess(exit) && exit.value !== undefined ? Effect.void : close(process))),
     )

@@ -25,10 +25,9 @@ const parse = Option.liftThrowable((events: string): Array<Stored> => Array.from
 const textOf = (event: Event) => (event.type === "update" ? Chunks.textOf(event.update) : undefined)
 
 /** Adds an event to the end of a row, as more text of the row's last chunk if it can be. */
-const push = (row: Array<Stored>, event: Event, replaySeq: number | undefined): void => {
+const push = (row: Array<Stored>, event: Event): void => {
   const last = row.at(-1)
-  // An editor is shown the replay in place of the events up to its number, so no event may lie on both sides of that.
-  const follows = last?.seq === event.seq - 1 && last.seq !== replaySeq
+  const follows = last?.seq === event.seq - 1
   if (follows && last.type === "update" && event.type === "update" && last.turn === event.turn) {
     const update = Chunks.join(last.update, event.update)
     if (update !== undefined) {
@@ -52,7 +51,7 @@ const listsCommands = (event: Event) =>
   event.type === "update" && event.update.sessionUpdate === "available_commands_update"
 
 export interface Batches {
-  /** To be run in a transaction, after any replay of the same commit has been stored. */
+  /** To be run in a transaction. */
   readonly append: (thread: ThreadId, events: ReadonlyArray<Event>) => Effect.Effect<void, SqlError>
   readonly read: (
     thread: ThreadId,
@@ -86,9 +85,8 @@ export const make = (sql: SqlClient): Batches => {
     if (listsCommands(first)) yield* sql`DELETE FROM batches WHERE thread = ${thread} AND commands`
     if (events.every((event) => textOf(event) === undefined)) return yield* insert(thread, events)
 
-    const [replay] = yield* sql<{ seq: number }>`SELECT seq FROM replays WHERE thread = ${thread} AND part = 0`
     const row = textOf(first) === undefined ? [] : yield* reopenLast(thread)
-    for (const event of events) push(row, event, replay?.seq)
+    for (const event of events) push(row, event)
     return yield* insert(thread, row)
   })
 

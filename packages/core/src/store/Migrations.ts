@@ -61,6 +61,10 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
     // The removals whose text may still be in the files. The first row stands for all that were made under format 1.
     `CREATE TABLE erasures (id INTEGER PRIMARY KEY AUTOINCREMENT)`,
     `INSERT INTO erasures DEFAULT VALUES`,
+    // Where format 1 showed an editor a copy of the agent's replay, the thread's own events are not the whole conversation.
+    `UPDATE threads SET checkpoint = json_set(checkpoint, '$.isMirror', json('false'))
+      WHERE id IN (SELECT thread FROM replays) AND json_valid(checkpoint)`,
+    `DELETE FROM replays`,
   ],
 ]
 

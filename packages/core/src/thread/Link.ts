@@ -36,11 +36,11 @@ export interface Link extends Start {
 }
 
 /** A spare that has become out of date must go first, or the thread would join it all the same. */
-const enterShared = Effect.fnUntraced(function* (owner: Owner, shared: Shared, thread: Thread, member: Member) {
-  const resting = owner.current(shared)
+const enterShared = Effect.fnUntraced(function* (owner: Owner, { program }: Shared, thread: Thread, member: Member) {
+  const resting = owner.current(program)
   if (resting?.state().members.length === 0 && !(yield* resting.program.fits(Verify.sessionOf(thread))))
     yield* resting.retire
-  return yield* Effect.acquireRelease(owner.enter(shared, member), (process) =>
+  return yield* Effect.acquireRelease(owner.enter(program, member), (process) =>
     Effect.sync(() => process.tell({ _tag: "Leave", member })),
   )
 })
