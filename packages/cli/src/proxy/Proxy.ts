@@ -1,7 +1,7 @@
 /** `torpor acp`: a host that an editor starts in place of its agent. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Scope from "effect/Scope"
+import type * as Scope from "effect/Scope"
 import type { Start } from "@torpor/adapters/dialects/acp/Profile"
 import * as Agents from "@torpor/adapters/Agents"
 import * as Torpor from "@torpor/adapters/Torpor"
@@ -13,11 +13,10 @@ import * as Environment from "@torpor/core/thread/Environment"
 import type { Api } from "@torpor/core/protocol/Protocol"
 import { Store } from "@torpor/core/store/Store"
 import * as TorporError from "@torpor/core/model/TorporError"
-import * as Editor from "@torpor/core/relay/Client"
-import * as PassThrough from "./PassThrough.ts"
+import * as PassThrough from "@torpor/core/process/PassThrough"
 import * as Recognition from "@torpor/adapters/dialects/acp/relay/Recognition"
-import * as Router from "@torpor/adapters/dialects/acp/relay/Dialect"
-import type { Seats } from "@torpor/adapters/dialects/acp/relay/EditorSession"
+import * as Dialect from "@torpor/adapters/dialects/acp/relay/Dialect"
+import type { Tabs } from "@torpor/adapters/dialects/acp/relay/EditorSession"
 import * as Threads from "@torpor/adapters/dialects/acp/relay/Threads"
 
 export interface Options extends Recognition.Choice {
@@ -26,10 +25,10 @@ export interface Options extends Recognition.Choice {
 }
 
 /** An attached editor owns its threads. From a terminal they can be looked at, pinned, unloaded and recovered. */
-const guarded = (host: Api, seats: Seats): Api => {
+const guarded = (host: Api, tabs: Tabs): Api => {
   const refuse = ({ thread }: { readonly thread: string }) =>
     Effect.flatMap(host.get({ thread }), ({ id, name }) =>
-      seats.has(id)
+      tabs.has(id)
         ? TorporError.invalid(
             `Thread "${name}" is open in an editor (pid ${process.pid}). Use it there, or close it first.`,
           )
@@ -51,8 +50,7 @@ const make: (
   setup: Setup,
 ) => Effect.Effect<Effect.Effect<void, TorporError.TorporError>, TorporError.TorporError, Scope.Scope> =
   Effect.fnUntraced(function* ({ choice, start, home, config }: Setup) {
-    const agentScope = yield* Scope.fork(yield* Effect.scope)
-    const seats: Seats = new Map()
+    const tabs: Tabs = new Map()
     let own: Adapter | undefined
 
     const adapters = Layer.effect(
@@ -60,20 +58,19 @@ const make: (
       Effect.gen(function* () {
         // This layer lies between the store and the host, so it closes when the host has, and the store has not.
         const store = yield* Store
-        const sweep = Threads.sweep(store, seats)
+        const sweep = Threads.sweep(store, tabs)
         yield* Effect.acquireRelease(sweep, () => sweep)
         // Other agents are needed only to check what a dead host has left.
         const others = yield* Effect.provide(Effect.service(Adapters), Agents.layer())
         return { get: (name: string) => (name === own?.name ? Effect.succeed(own) : others.get(name)) }
       }),
     )
-    const expose = (host: Api) => guarded(host, seats)
+    const expose = (host: Api) => guarded(host, tabs)
     const services = yield* Layer.build(
       Torpor.layer({ kind: "editor", home, config, env: start.env, adapters, expose }),
     )
-    const editor = Editor.make(process.stdout)
     const install = (adapter: Adapter) => (own = adapter)
-    return Router.run({ choice, start, input: process.stdin, editor, seats, agentScope, install }).pipe(
+    return Dialect.run({ choice, start, input: process.stdin, output: process.stdout, tabs, install }).pipe(
       Effect.scoped,
       Effect.provideContext(services),
     )

@@ -1,117 +1,93 @@
-/** The way out to the editor. Nothing but protocol is written to it. */
+/** The way out to the client. Nothing but protocol is written to it, and each of its requests gets exactly one answer. */
 import type { Writable } from "node:stream"
 import type * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { AUTH_REQUIRED, type Fields } from "@torpor/adapters/dialects/acp/Wire"
-import type { Update } from "../model/Event.ts"
+import type { Fields } from "../wire/Fields.ts"
 import { Code } from "../wire/JsonRpc.ts"
 import type { Message } from "./Message.ts"
 
-export interface Editor {
+export interface Failure {
+  readonly message: string
+  readonly reason?: unknown
+}
+
+export interface Client {
   readonly write: (line: string) => void
-  /** Like `write`, for a line that may wait a moment for more of its kind. The order of all lines is kept. */
-  readonly stream: (line: string) => void
-  readonly update: (sessionId: string, update: Update) => void
-  /** Notes a request, which then gets exactly one answer. */
+  readonly notify: (method: string, params: Fields) => void
+  /** Notes a request that is to be answered. */
   readonly expect: (request: Message) => void
   readonly waiting: (id: unknown) => Message | undefined
   /** Answers with a line of the agent's. */
   readonly pass: (request: Message, line: string) => void
   readonly respond: (request: Message, result: Fields) => void
-  readonly refuse: (request: Message, failure: { readonly message: string; readonly reason?: unknown }) => void
+  readonly refuse: (request: Message, failure: Failure) => void
+  /** Tells it of a line that could not be read. */
   readonly complain: (problem: string) => void
-  /** Whether the editor has yet to read much of what it was sent. */
+  /** Whether it has yet to read much of what it was sent. */
   readonly isBehind: () => boolean
   readonly caughtUp: Effect.Effect<void>
-  /** Tells whoever feeds the editor when to stop, and when to go on. Returns the way to stop being told. */
-  readonly onPressure: (listener: (mustStop: boolean) => void) => () => void
+  /** Tells whoever feeds it when to stop, and when to go on. Returns the way to stop being told. */
+  readonly onPressure: (listener: (isBehind: boolean) => void) => () => void
 }
 
-/** How many characters may wait for a slow editor before the agent is no longer read. */
+/** How many characters may wait for a slow client before the agent is no longer read. */
 const BACKLOG = 1024 * 1024
-/** Each write wakes the editor. After one streamed line has left, those that follow are gathered for this long. */
-const GATHER_MS = 4
-/** Each read wakes the proxy. Once this many characters have gathered, the rest of them waits in the agent's pipe. */
-const RUSH = 2048
 
-export const make = (output: Writable): Editor => {
+/** `errorCode` may give a failure one of the protocol's own codes. */
+export const make = (output: Writable, errorCode: (failure: Failure) => number | undefined): Client => {
   const waiting = new Map<unknown, Message>()
-  const listeners = new Set<(mustStop: boolean) => void>()
-  const ready = Latch.makeUnsafe(true)
+  const listeners = new Set<(isBehind: boolean) => void>()
+  const caughtUp = Latch.makeUnsafe(true)
   let isBehind = false
   let batch = ""
-  let isDue = false
-  let isGathering = false
-  let isRushed = false
 
-  const tell = () => listeners.forEach((listener) => listener(isBehind || isRushed))
-  const rush = (now: boolean) => {
-    if (isRushed === now) return
-    isRushed = now
-    if (now) setTimeout(rush, 1, false)
-    tell()
-  }
-  const press = (now: boolean) => {
+  const setBehind = (now: boolean) => {
     if (isBehind === now) return
     isBehind = now
-    if (now) ready.closeUnsafe()
-    else ready.openUnsafe()
-    tell()
+    if (now) caughtUp.closeUnsafe()
+    else caughtUp.openUnsafe()
+    for (const listener of listeners) listener(now)
   }
-  // With the editor gone, the agent must still be read to its end.
-  output.on("drain", () => press(false)).on("error", () => press(false))
+  // With the client gone, the agent must still be read to its end.
+  output.on("drain", () => setBehind(false)).on("error", () => setBehind(false))
 
   const flush = () => {
     const text = batch
     batch = ""
-    isDue = false
-    if (text !== "" && output.writable && !output.write(text) && output.writableLength > BACKLOG) press(true)
-  }
-  const add = (line: string) => {
-    batch += `${line}\n`
-    if (batch.length > BACKLOG) flush()
+    if (text !== "" && output.writable && !output.write(text) && output.writableLength > BACKLOG) setBehind(true)
   }
   /** The lines of one read of the agent leave in one write. */
   const write = (line: string) => {
-    if (!isDue) queueMicrotask(flush)
-    isDue = true
-    add(line)
+    if (batch === "") queueMicrotask(flush)
+    batch += `${line}\n`
+    if (batch.length > BACKLOG) flush()
   }
-  const gather = () => {
-    isGathering = true
-    setTimeout(() => {
-      isGathering = false
-      if (batch !== "") gather()
-      flush()
-    }, GATHER_MS)
-  }
-  const line = (frame: Fields) => JSON.stringify({ jsonrpc: "2.0", ...frame })
+  const lineOf = (frame: Fields) => JSON.stringify({ jsonrpc: "2.0", ...frame })
   const pass = ({ id }: Message, line: string) => {
     if (waiting.delete(id)) write(line)
   }
 
   return {
     write,
-    stream: (line) => (isGathering ? (add(line), rush(isRushed || batch.length > RUSH)) : (write(line), gather())),
     pass,
-    update: (sessionId, update) => write(line({ method: "session/update", params: { sessionId, update } })),
+    notify: (method, params) => write(lineOf({ method, params })),
     expect: (request) => {
       if (request.id !== undefined) waiting.set(request.id, request)
     },
     waiting: (id) => waiting.get(id),
-    respond: (request, result) => pass(request, line({ id: request.id, result })),
-    refuse: (request, { message, reason }) => {
+    respond: (request, result) => pass(request, lineOf({ id: request.id, result })),
+    refuse: (request, failure) => {
+      const { message, reason } = failure
       const error = {
-        // The editor offers a login only for this code.
-        code: /Authentication required/.test(message) ? AUTH_REQUIRED : Code.internal,
+        code: errorCode(failure) ?? Code.internal,
         message: `Torpor: ${message.replace("Run `torpor send`", "Try").replace("run `torpor send`", "try")}`,
         ...(reason !== undefined && { data: { torpor: reason } }),
       }
-      pass(request, line({ id: request.id, error }))
+      pass(request, lineOf({ id: request.id, error }))
     },
-    complain: (message) => write(line({ id: null, error: { code: Code.parse, message } })),
+    complain: (message) => write(lineOf({ id: null, error: { code: Code.parse, message } })),
     isBehind: () => isBehind,
-    caughtUp: ready.await,
+    caughtUp: caughtUp.await,
     onPressure: (listener) => {
       listeners.add(listener)
       listener(isBehind)

@@ -1,37 +1,37 @@
-/** Keeps the editor's messages in order for each session, while one that wakes holds up no other. */
+/** Keeps a client's messages in order for each session, while one that wakes holds up no other. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 
-/** A job lets the next one of its lane begin by calling `passed`, or else by ending. */
-export type Job = (passed: () => void) => Effect.Effect<void>
+/** A task lets the next one of its session begin by calling `letNextBegin`, or else by ending. */
+export type Task = (letNextBegin: () => void) => Effect.Effect<void>
 
-export interface Lanes {
-  readonly run: (lane: unknown, job: Job) => void
-  /** Runs a job that every later one waits for, in whichever lane. */
-  readonly runFirst: (job: Job) => void
+export interface SessionQueue {
+  readonly add: (session: unknown, task: Task) => void
+  /** Adds a task that every later one waits for, in whichever session. */
+  readonly addForAll: (task: Task) => void
 }
 
-const GATE = Symbol()
+const ALL = Symbol()
 
-export const make: Effect.Effect<Lanes, never, Scope.Scope> = Effect.map(FiberSet.makeRuntime(), (fork) => {
-  const tails = new Map<unknown, Deferred.Deferred<void>>()
+export const make: Effect.Effect<SessionQueue, never, Scope.Scope> = Effect.map(FiberSet.makeRuntime(), (fork) => {
+  const lastOf = new Map<unknown, Deferred.Deferred<void>>()
 
-  const run: Lanes["run"] = (lane, job) => {
-    const ahead = [tails.get(GATE), tails.get(lane)].filter((tail) => tail !== undefined)
-    const tail = Deferred.makeUnsafe<void>()
-    const passed = () => {
-      if (tails.get(lane) === tail) tails.delete(lane)
-      Deferred.doneUnsafe(tail, Effect.void)
+  const add: SessionQueue["add"] = (session, task) => {
+    const ahead = [lastOf.get(ALL), lastOf.get(session)].filter((last) => last !== undefined)
+    const done = Deferred.makeUnsafe<void>()
+    const letNextBegin = () => {
+      if (lastOf.get(session) === done) lastOf.delete(session)
+      Deferred.doneUnsafe(done, Effect.void)
     }
-    tails.set(lane, tail)
+    lastOf.set(session, done)
     fork(
       Effect.forEach(ahead, Deferred.await).pipe(
-        Effect.andThen(() => job(passed)),
-        Effect.ensuring(Effect.sync(passed)),
+        Effect.andThen(() => task(letNextBegin)),
+        Effect.ensuring(Effect.sync(letNextBegin)),
       ),
     )
   }
-  return { run, runFirst: (job) => run(GATE, job) }
+  return { add, addForAll: (task) => add(ALL, task) }
 })

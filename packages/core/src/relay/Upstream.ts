@@ -1,108 +1,126 @@
-/** One run of the wrapped agent's process. The editor's requests and Torpor's own share its pipes. */
+/** The way to one process of the agent. The client's requests and Torpor's own share its pipes. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
-import type { Start } from "@torpor/adapters/dialects/acp/Profile"
-import { type Fields, fields, text } from "@torpor/adapters/dialects/acp/Wire"
-import type { AdapterError } from "../adapter/Adapter.ts"
-import * as AgentProcess from "../process/AgentProcess.ts"
-import type { ProcessTree } from "../process/ProcessTree.ts"
+import type { AdapterError } from "../model/AdapterError.ts"
+import type { Finding } from "../model/Blocker.ts"
+import type * as AgentProcess from "../process/AgentProcess.ts"
+import type { OwnedProcess } from "../process/OwnedProcess.ts"
+import type { Fields } from "../wire/Fields.ts"
 import * as JsonRpc from "../wire/JsonRpc.ts"
-import type { Settle } from "../wire/Pending.ts"
-import type { Editor } from "./Client.ts"
+import { isOwn, type Settle } from "../wire/Pending.ts"
+import type { Client } from "./Client.ts"
 import * as Message from "./Message.ts"
 
-export interface Hooks {
-  /** Changes the result before the editor sees it. Give back the same object to leave the line as it is. */
+export interface Forwarding {
+  /** Changes the result before the client sees it. Give back the same object to leave the line as it is. */
   readonly rewrite?: (result: Fields) => Fields
-  /** Runs as the answer is read, once it is on its way to the editor. */
+  /** Runs as the answer is read, once it is on its way to the client. */
   readonly settle?: Settle<unknown, JsonRpc.RpcError>
+  /** Whether the request is a thread's turn, which keeps the process running by itself. */
+  readonly isTurn?: boolean
 }
 
-export interface Wrapper {
-  readonly tree: ProcessTree
-  readonly process: AgentProcess.AgentProcess
-  /** For Torpor's own requests. The editor sees neither them nor their answers. */
+export interface Upstream {
+  readonly process: OwnedProcess
+  readonly agent: AgentProcess.AgentProcess
+  /** For Torpor's own requests. The client sees neither them nor their answers. */
   readonly peer: JsonRpc.Peer
-  /** Passes on a message of the editor's. A request keeps its id, so that the editor can cancel it. */
-  readonly forward: (message: Message.Message, hooks?: Hooks) => void
-  /** The editor's requests that the agent has not answered. */
-  readonly unanswered: () => ReadonlyArray<Message.Message>
+  readonly isOpen: () => boolean
+  /** Passes on a message of the client's. A request keeps its id, and keeps the process running until it is answered. */
+  readonly forward: (message: Message.Message, forwarding?: Forwarding) => void
+  readonly isUnanswered: (id: unknown) => boolean
+  /** Keeps the process running for that reason, until the result is called. It calls off an unload that is being decided. */
+  readonly keep: (finding: Finding) => () => void
 }
 
-export interface Options extends Start {
-  readonly tree: ProcessTree
-  readonly editor: Editor
+/** Starts the agent with those handlers for its output. */
+export type Spawn = (
+  options: Omit<AgentProcess.Options, "command" | "cwd" | "env">,
+) => Effect.Effect<AgentProcess.AgentProcess, AdapterError, Scope.Scope>
+
+export interface Options {
+  readonly process: OwnedProcess
+  readonly client: Client
+  readonly sessionParam: string
+  readonly spawn: Spawn
   readonly onMessage: (message: Message.Message) => void
-  readonly onAnswered: () => void
   readonly onEnd: (detail: string) => void
 }
 
-export const spawn: (options: Options) => Effect.Effect<Wrapper, AdapterError, Scope.Scope> = Effect.fnUntraced(
-  function* ({ editor, onMessage, onAnswered, onEnd, ...start }: Options) {
-    const forwarded = new Map<unknown, { readonly request: Message.Message } & Hooks>()
-    const peer = JsonRpc.make({ write: (frame) => agent.write(frame), onIncoming: () => {} })
-    let ended: string | undefined
+const warn = (text: string) => void process.stderr.write(text)
 
-    const abandon = (request: Message.Message, { settle }: Hooks, message: string) => {
-      editor.refuse(request, { message: `${message}. Try again.` })
+export const make: (options: Options) => Effect.Effect<Upstream, AdapterError, Scope.Scope> = Effect.fnUntraced(
+  function* ({ process, client, sessionParam, spawn, onMessage, onEnd }: Options) {
+    const unanswered = new Map<
+      unknown,
+      Forwarding & { readonly request: Message.Message; readonly letGo?: () => void }
+    >()
+    const peer = JsonRpc.make({ write: (frame) => agent.write(frame), onIncoming: () => {} })
+    let endedBecause: string | undefined
+
+    const keep = (finding: Finding) => {
+      const member = { finding }
+      process.tell({ _tag: "CallOff" })
+      process.tell({ _tag: "Join", member })
+      return () => process.tell({ _tag: "Leave", member })
+    }
+
+    const abandon = (request: Message.Message, { settle }: Forwarding, message: string) => {
+      client.refuse(request, { message: `${message}. Try again.` })
       settle?.(Exit.fail(new JsonRpc.RpcError({ code: null, message })))
     }
 
     const onResponse = (frame: Fields, line: string) => {
-      const entry = forwarded.get(frame.id)
-      if (entry === undefined) return isOwn(frame.id) ? void peer.receive(frame) : editor.write(line)
-      forwarded.delete(frame.id)
-      const { request, rewrite, settle } = entry
+      const entry = unanswered.get(frame.id)
+      if (entry === undefined) return isOwn(frame.id) ? void peer.receive(frame) : client.write(line)
+      unanswered.delete(frame.id)
+      const { request, rewrite, settle, letGo } = entry
       const result = Predicate.isObject(frame.result) && rewrite ? rewrite(frame.result) : frame.result
-      editor.pass(request, result === frame.result ? line : JSON.stringify({ ...frame, result }))
-      settle?.(Predicate.isNullish(frame.error) ? Exit.succeed(frame.result) : Exit.fail(errorOf(fields(frame.error))))
-      onAnswered()
+      client.pass(request, result === frame.result ? line : JSON.stringify({ ...frame, result }))
+      settle?.(JsonRpc.outcomeOf(frame))
+      letGo?.()
     }
 
-    const agent: AgentProcess.AgentProcess = yield* AgentProcess.spawn({
-      ...start,
-      onFrame: Message.unbatched((frame, line) => {
-        const message = Message.from(frame, line)
-        if (message !== undefined) onMessage(message)
-        else if ("id" in frame) onResponse(frame, line)
-      }),
-      onBadLine: (problem) => process.stderr.write(`torpor: in the agent's output, ${problem}\n`),
-      onStderr: (text) => process.stderr.write(text),
+    const agent: AgentProcess.AgentProcess = yield* spawn({
+      tree: process.tree,
+      onFrame: Message.reader(sessionParam, { onMessage, onResponse }),
+      onBadLine: (problem) => warn(`torpor: in the agent's output, ${problem}\n`),
+      onStderr: warn,
       onEnd: (detail) => {
-        ended = detail
+        endedBecause = detail
+        process.tell({ _tag: "Exited" })
         peer.end(detail)
-        for (const entry of forwarded.values()) abandon(entry.request, entry, detail)
-        forwarded.clear()
+        for (const entry of unanswered.values()) {
+          abandon(entry.request, entry, detail)
+          entry.letGo?.()
+        }
+        unanswered.clear()
         onEnd(detail)
       },
     })
     yield* Effect.acquireRelease(
-      Effect.sync(() => editor.onPressure((isBehind) => (isBehind ? agent.pause() : agent.resume()))),
+      Effect.sync(() => client.onPressure((isBehind) => (isBehind ? agent.pause() : agent.resume()))),
       (stop) => Effect.sync(stop),
     )
 
     return {
-      tree: start.tree,
-      process: agent,
+      process,
+      agent,
       peer,
-      forward: (request: Message.Message, hooks: Hooks = {}) => {
-        if (ended !== undefined || !agent.writeLine(request.line))
-          abandon(request, hooks, ended ?? "the agent is stopping")
-        else if (request.id !== undefined) forwarded.set(request.id, { request, ...hooks })
+      keep,
+      isOpen: () => process.state()._tag !== "Stopped",
+      isUnanswered: (id) => unanswered.has(id),
+      forward: (request, forwarding = {}) => {
+        if (endedBecause !== undefined || !agent.writeLine(request.line)) {
+          return abandon(request, forwarding, endedBecause ?? "the agent is stopping")
+        }
+        if (request.id === undefined) return
+        const waiting: Finding = { kind: "request", detail: `the editor waits for ${request.method}` }
+        unanswered.get(request.id)?.letGo?.()
+        unanswered.set(request.id, { request, ...forwarding, letGo: forwarding.isTurn ? undefined : keep(waiting) })
       },
-      unanswered: () => Array.from(forwarded.values(), ({ request }) => request),
-    }
+    } satisfies Upstream
   },
 )
-
-/** Told by the id alone, since the answer may come after Torpor has stopped waiting for it. */
-const isOwn = (id: unknown): boolean => text(id)?.startsWith("torpor-") === true
-
-const errorOf = ({ code, message, data }: Fields) =>
-  new JsonRpc.RpcError({
-    code: Predicate.isNumber(code) ? code : JsonRpc.Code.internal,
-    message: text(message) ?? "an error",
-    data,
-  })

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import type { Fields } from "./Fields.ts"
 import * as Pending from "./Pending.ts"
 
 export const Code = { parse: -32700, request: -32600, method: -32601, params: -32602, internal: -32603 } as const
@@ -41,7 +42,15 @@ const isFailure = Schema.is(
   Schema.Struct({ code: Schema.Number, message: Schema.String, data: Schema.optionalKey(Schema.Unknown) }),
 )
 
-const isId = (id: unknown): id is Id => Predicate.isString(id) || Predicate.isNumber(id)
+export const isId = (id: unknown): id is Id => Predicate.isString(id) || Predicate.isNumber(id)
+
+/** What a response says. */
+export const outcomeOf = ({ result, error }: Fields): Exit.Exit<unknown, RpcError> => {
+  if (Predicate.isNullish(error)) return Exit.succeed(result)
+  return Exit.fail(
+    new RpcError(isFailure(error) ? error : { code: Code.internal, message: "a malformed error", data: error }),
+  )
+}
 
 export const make = (options: {
   readonly write: (frame: object) => void
@@ -57,14 +66,12 @@ export const make = (options: {
     reject: (id, { code, message, data }) => write({ id, error: { code: code ?? Code.internal, message, data } }),
     receive: (frame) => {
       if (!Predicate.isObject(frame)) return false
-      const { id, method, params, error } = frame
+      const { id, method, params } = frame
       if (Predicate.isString(method)) {
         options.onIncoming(isId(id) ? { id, method, params } : { method, params })
         return true
       }
-      if (Predicate.isNullish(error)) return pending.settle(id, Exit.succeed(frame.result))
-      const failure = isFailure(error) ? error : { code: Code.internal, message: "a malformed error", data: error }
-      return pending.settle(id, Exit.fail(new RpcError(failure)))
+      return pending.settle(id, outcomeOf(frame))
     },
     end: (message) => pending.end(new RpcError({ code: null, message })),
   }

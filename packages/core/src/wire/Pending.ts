@@ -14,13 +14,18 @@ export interface Pending<A, E> {
   readonly end: (error: E) => void
 }
 
+const PREFIX = "torpor-"
+
+/** Whether that is the id of a request of Torpor's. Its answer may come after Torpor has stopped waiting for it. */
+export const isOwn = (id: unknown): boolean => typeof id === "string" && id.startsWith(PREFIX)
+
 export const make = <A, E>(): Pending<A, E> => {
   const waiting = new Map<unknown, Settle<A, E>>()
   let count = 0
   let ended: Exit.Exit<never, E> | undefined
 
   const call = (send: (id: string) => void, settle: Settle<A, E>): string => {
-    const id = `torpor-${++count}`
+    const id = `${PREFIX}${++count}`
     if (ended === undefined) {
       waiting.set(id, settle)
       send(id)

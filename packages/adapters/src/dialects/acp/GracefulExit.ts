@@ -27,8 +27,7 @@ export const make = (profile: () => Profile, agent: AgentProcess, tree: ProcessT
       yield* Effect.sleep(LOOK_MS)
       const census = yield* tree.census
       if (!onlyLingers(census, waited) || !census.agents.some(({ pid }) => pid === agent.pid)) continue
-      // It is this process's own child, so its pid is not reused before its exit is known here.
-      signalled = yield* Effect.try(() => process.kill(agent.pid, "SIGTERM"))
+      signalled = agent.terminate()
       return
     }
   })

@@ -162,17 +162,12 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     moveTo: (id) => {
       if (id === sessionId) return
       sessionId = id ?? ""
-      // What the store could not show is over, and the new conversation is empty.
-      const isCleared = id === undefined && !checkpoint.isMirror
-      if (isCleared) emit({ _tag: "Replayed", updates: [] })
-      const isMirror = checkpoint.isMirror || isCleared
       checkpoint = {
         ...checkpoint,
         saved: null,
         isBehind: false,
         answered: false,
         reply: [],
-        isMirror,
         unwritten: null,
       }
       emit({ _tag: "Changed", checkpoint, prompted: id !== undefined, ...(id && { nativeSessionId: id }) })

@@ -1,7 +1,4 @@
-/**
- * Records a session's updates in its thread, and knows which of them are news. Where the thread's history no longer shows
- * the conversation, as after a fork or a rewind, it keeps a copy of the agent's next replay.
- */
+/** Records a session's updates in its thread, and knows which of them are news. */
 import type { Launch } from "@torpor/core/adapter/Adapter"
 import type { Update } from "@torpor/core/model/Event"
 import type { Search } from "./Replay.ts"
@@ -14,13 +11,10 @@ export interface Replay {
   /** Whether this connection has seen it before. */
   readonly isRepeat: boolean
   readonly search?: Search | undefined
-  readonly copy?: Array<Update> | undefined
 }
 
 export interface Recorder {
   replay: Replay | undefined
-  /** Set from Torpor's own last request for the history on, since what an agent sends after its answer is no news either. */
-  isMuted: boolean
   readonly isHiding: () => boolean
   readonly hasSubagent: (sessionId: unknown) => sessionId is string
   /** Takes an update of the session, or of that subagent's. Returns whether it is news to a client. */
@@ -29,11 +23,10 @@ export interface Recorder {
 
 export interface Options extends Pick<Launch, "emit"> {
   readonly version: () => 1 | 2
-  readonly isInTurn: () => boolean
   readonly isEditors: boolean
 }
 
-export const make = ({ emit, version, isInTurn, isEditors }: Options): Recorder => {
+export const make = ({ emit, version, isEditors }: Options): Recorder => {
   const translate = Updates.fromVersion2()
   const subagents = new Set<unknown>()
 
@@ -43,15 +36,13 @@ export const make = ({ emit, version, isInTurn, isEditors }: Options): Recorder 
 
   const recorder: Recorder = {
     replay: undefined,
-    isMuted: false,
-    isHiding: () => (recorder.replay ? recorder.replay.to === "nobody" : recorder.isMuted && !isInTurn()),
+    isHiding: () => recorder.replay?.to === "nobody",
     hasSubagent: (sessionId): sessionId is string => subagents.has(sessionId),
     take: (update, subagent) => {
       const { replay } = recorder
       const announced = Updates.subagentOf(update)
       if (announced !== undefined) subagents.add(announced)
       const whole = subagent === undefined ? update : Updates.aside(update, subagent)
-      replay?.copy?.push(whole)
       if (recorder.isHiding()) return false
       if (replay?.to === "editor") return true
       if (version() === 1 || subagent !== undefined) store(whole)

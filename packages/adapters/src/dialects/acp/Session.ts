@@ -63,7 +63,7 @@ export interface Session
   readonly always: Always.Always
   /** `first` opens a session of which the thread has no record yet. */
   readonly open: (recorded: Recorded, first?: Opening.Relayed) => Effect.Effect<Report, AdapterError>
-  readonly reload: Reload.Reload
+  readonly reload: Reload.Reload["run"]
   readonly hasSubagent: (sessionId: string | undefined) => boolean
   /** With the id `null`, the message joins the running turn. */
   readonly submit: (
@@ -74,6 +74,8 @@ export interface Session
   readonly receive: (incoming: Incoming) => boolean
   /** Takes in what the agent has done at an editor's request. */
   readonly observe: (method: string, params: Wire.Fields, result: unknown) => void
+  /** Says that a close begins, which may cut a turn short. */
+  readonly beginClose: () => void
   /** Closes the session, where the agent can, and leaves the agent running. */
   readonly dismiss: Effect.Effect<void, AdapterError>
   readonly persistence: Evidence
@@ -95,12 +97,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   )
   const restored = Checkpoint.from(launch.session.checkpoint)?.timers ?? []
   const timers = profile.timers && (yield* Timers.make(profile.timers, restored, env.TZ))
-  const recorder = Recorder.make({
-    emit,
-    version: () => greeting.version,
-    isInTurn: () => turns.isRunning(),
-    isEditors,
-  })
+  const recorder = Recorder.make({ emit, version: () => greeting.version, isEditors })
   const tidying = Semaphore.makeUnsafe(1)
 
   let greeting = Wire.greeting({}, {})
@@ -261,18 +258,14 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     yield* settings.apply({ values, extras: Controls.extras(kept.controls), optional: Opening.optional(known, values) })
   })
 
-  const reload: Reload.Reload = yield* Reload.make({
+  const reload: Reload.Reload = Reload.make({
     ...parts,
-    recorder,
-    establish,
-    own,
-    isOpen: tidying.withPermit(Effect.sync(() => isOpen)),
+    establish: (request) => establish(request, { to: "editor" }),
     onOpened: Effect.andThen(Effect.sync(announce), watcher?.opened ?? Effect.void),
   })
 
   const open: Session["open"] = Effect.fnUntraced(function* (recorded, first) {
     greeting = yield* options.greeting
-    yield* reload.finished
     const known = yield* Checkpoint.read(recorded.checkpoint)
     const isBlank = recorded.resume !== null && known !== undefined && Checkpoint.size(known) === 0
     // An agent that died in the first turn may have saved nothing, and then there is no conversation to lose.
@@ -311,10 +304,11 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     isRunning: turns.isRunning,
     always: Always.make(profile, launch, work.call),
     open,
-    reload,
+    reload: reload.run,
+    beginClose: () => turns.isRunning() && history.cutOff(),
     hasSubagent: recorder.hasSubagent,
     submit: ({ id, content }, call) =>
-      Effect.andThen(Effect.andThen(reload.finished, lookAround), () => {
+      Effect.andThen(lookAround, () => {
         const refusal = reload.refusal()
         if (refusal !== undefined) return refusal
         let unsent: Effect.Effect<void, AdapterError> = Effect.void

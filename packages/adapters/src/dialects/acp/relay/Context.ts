@@ -1,12 +1,14 @@
 /** What the handlers of the editor's messages share, once the agent is known. */
 import type * as Scope from "effect/Scope"
+import type { Spare } from "@torpor/core/adapter/Adapter"
 import type { Host } from "@torpor/core/host/Host"
-import type { Store } from "@torpor/core/store/Store"
 import type { Env } from "@torpor/core/model/Thread"
-import type { Editor } from "@torpor/core/relay/Client"
+import type { Client } from "@torpor/core/relay/Client"
+import type { Relay } from "@torpor/core/relay/Relay"
+import type { Store } from "@torpor/core/store/Store"
+import type { Asks } from "./Asks.ts"
+import type { Tabs } from "./EditorSession.ts"
 import type { Agent } from "./Recognition.ts"
-import type { Seats } from "./EditorSession.ts"
-import type { Supervisor } from "@torpor/core/relay/Handshake"
 
 export interface Context {
   readonly agent: Agent
@@ -14,9 +16,13 @@ export interface Context {
   readonly env: Env
   readonly host: Host["Service"]
   readonly store: Store["Service"]
-  readonly editor: Editor
-  readonly supervisor: Supervisor
-  readonly seats: Seats
+  readonly editor: Client
+  readonly relay: Relay<Spare>
+  readonly asks: Asks
+  /** The sessions that the editor has open, by thread. */
+  readonly tabs: Tabs
+  /** Sessions that the editor works in although Torpor saw nothing open them, each with the way to let its process go. */
+  readonly strays: Map<string, () => void>
   /** Closes when the editor has gone, before the host does. */
   readonly scope: Scope.Scope
 }

@@ -1,190 +1,172 @@
-/** Stands between the editor and the wrapped agent, and gives each line of either to whoever is to have it. */
-import { finished, type Readable } from "node:stream"
-import * as Cause from "effect/Cause"
+/** ACP as a dialect of the relay: it greets the agent, learns which one it is, and from then on gives each session a thread. */
+import type { Readable, Writable } from "node:stream"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import * as SubscriptionRef from "effect/SubscriptionRef"
-import type { Profile, Start } from "../Profile.ts"
-import * as Profiles from "../Profiles.ts"
-import * as Wire from "../Wire.ts"
-import type { Adapter } from "@torpor/core/adapter/Adapter"
+import { type Adapter, AdapterError } from "@torpor/core/adapter/Adapter"
 import { Config } from "@torpor/core/config/Config"
 import { Host } from "@torpor/core/host/Host"
-import { ProcessTable } from "@torpor/core/process/ProcessTable"
-import { Store } from "@torpor/core/store/Store"
 import * as TorporError from "@torpor/core/model/TorporError"
-import * as Lines from "@torpor/core/wire/Lines"
+import * as AgentProcess from "@torpor/core/process/AgentProcess"
+import * as Client from "@torpor/core/relay/Client"
+import type { Message } from "@torpor/core/relay/Message"
+import * as Relay from "@torpor/core/relay/Relay"
+import { Store } from "@torpor/core/store/Store"
+import * as GracefulExit from "../GracefulExit.ts"
+import type { Profile, Start } from "../Profile.ts"
+import * as Profiles from "../Profiles.ts"
+import * as Startup from "../Startup.ts"
+import * as Wire from "../Wire.ts"
 import * as Asks from "./Asks.ts"
+import * as Connection from "./Connection.ts"
 import type { Context } from "./Context.ts"
-import type { Editor } from "@torpor/core/relay/Client"
-import * as Lanes from "@torpor/core/relay/SessionQueue"
-import * as Message from "@torpor/core/relay/Message"
+import type { Tabs } from "./EditorSession.ts"
+import * as ExtraCapabilities from "./ExtraCapabilities.ts"
+import * as FromAgent from "./FromAgent.ts"
+import * as FromEditor from "./FromEditor.ts"
+import * as Handshake from "./Handshake.ts"
 import * as Recognition from "./Recognition.ts"
-import * as Requests from "./Requests.ts"
-import * as Seat from "./EditorSession.ts"
-import * as SharedAdapter from "./SharedAdapter.ts"
-import * as Supervisor from "@torpor/core/relay/Handshake"
-import * as Wishes from "./ExtraCapabilities.ts"
 
 export interface Options {
   readonly choice: Recognition.Choice
   readonly start: Start
   readonly input: Readable
-  readonly editor: Editor
-  readonly seats: Seat.Seats
-  /** Closes after the host, which needs the agent's pipes to close its threads. */
-  readonly agentScope: Scope.Scope
+  readonly output: Writable
+  /** Empty at first. It is filled with the sessions that the editor has open. */
+  readonly tabs: Tabs
   /** Gives the host the adapter of the editor's threads, once the agent is known. */
   readonly install: (adapter: Adapter) => void
+  readonly spawn?: typeof AgentProcess.spawn
+}
+
+/** The editor offers a login only for this code. */
+const errorCode = ({ message }: Client.Failure) =>
+  /Authentication required/.test(message) ? Wire.AUTH_REQUIRED : undefined
+
+/** The agent runs in the editor's environment, whichever terminal a command came from. */
+const adapterOf = ({ agent: { name, proven, profile }, relay }: Context, start: Start): Adapter => {
+  const { identify, checkHistory, accept } = Profiles.checks(profile)
+  return {
+    name,
+    proven,
+    identify: (_, cwd) => identify(start.env, cwd),
+    checkHistory: checkHistory && ((session) => checkHistory(session, start.env)),
+    accept: accept && ((session) => accept(session, start.env)),
+    launch: () => new AdapterError({ kind: "agent", message: "its sessions live in the editor's agent" }),
+    shared: {
+      program: relay.program,
+      isGroup: !profile.separate,
+      mayBeSpare: Effect.map(Startup.watch(profile, start), (isCurrent) => isCurrent !== undefined),
+    },
+  }
 }
 
 /** Runs until the editor has gone, or an agent that Torpor does not look after has. */
-export const run: (
-  options: Options,
-) => Effect.Effect<void, TorporError.TorporError, Host | Store | Config | ProcessTable | Scope.Scope> =
-  Effect.fnUntraced(function* ({ choice, start, input, editor, seats, agentScope, install }: Options) {
+export const run: (options: Options) => TorporError.Attempt<void, Host | Store | Config | Scope.Scope> =
+  Effect.fnUntraced(function* ({ choice, start, input, output, tabs, install, spawn = AgentProcess.spawn }: Options) {
     const host = yield* Host
     const store = yield* Store
-    const config = yield* Config
+    const configRef = yield* Config
     const scope = yield* Effect.scope
-    const lanes = yield* Lanes.make
+    const config = () => SubscriptionRef.getUnsafe(configRef)
+    const editor = Client.make(output, errorCode)
     const asks = Asks.make()
     const over = Deferred.makeUnsafe<void, TorporError.TorporError>()
-    const settings = () => SubscriptionRef.getUnsafe(config)
     /** Unset while the agent is unknown, and for good if it gives no idle signal: every line then passes as it is. */
     let context: Context | undefined
     let profile: Profile = Profiles.named(choice.agent)
     let hello: Wire.Fields = {}
+    const livesIn = (run: Relay.Run) => [...tabs.values()].flatMap(({ live }) => (live?.run === run ? [live] : []))
 
-    const fromAgent = (run: Supervisor.Run, written: Message.Message) => {
-      const message = Message.withoutNotice(written)
-      if (message === undefined) return
-      const { method, params, sessionId } = message
-      const isIn = ({ live }: Seat.Seat) => live?.run === run
-      const seat =
-        sessionId === undefined ? undefined : Seat.find(seats, (_) => isIn(_) && _.live?.session.id() === sessionId)
-      if (sessionId === undefined) for (const _ of seats.values()) if (isIn(_)) _.live?.session.receive(message)
-      const isParent = (_: Seat.Seat) => isIn(_) && _.live?.session.hasSubagent(sessionId) === true
-      const reader = seat ?? (method === "session/update" ? Seat.find(seats, isParent) : undefined)
-      if (reader?.live?.session.receive(message) === false) return
-      // With no threads, Torpor has asked nothing of a session, so all that names one is the editor's.
-      if (method !== "session/update" && (context !== undefined || sessionId === undefined)) {
-        const asked = Wire.fields((sessionId === undefined ? hello : seat?.setup)?._meta)
-        if (Profiles.isPrivate(method, params, asked)) return
+    const adopt = Effect.fnUntraced(function* (run: Relay.Run) {
+      const { process, agent } = run
+      const exit = GracefulExit.make(() => profile, agent, process.tree)
+      const isSpare = process.state().members.length === 0
+      let isCurrent = isSpare ? yield* Startup.watch(profile, start) : undefined
+      return {
+        wasClean: exit.wasClean,
+        fits: () => isCurrent ?? Effect.succeed(true),
+        dismiss: Effect.suspend(() => {
+          for (const { session } of livesIn(run)) session.beginClose()
+          return exit.ask
+        }),
+        bind: (launch: Parameters<Adapter["launch"]>[0]) => {
+          isCurrent = undefined
+          return context
+            ? Connection.make(context, run, exit, launch)
+            : Effect.die(new Error("the agent is not known yet"))
+        },
       }
-      const isChunk = Wire.text(Wire.fields(params.update).sessionUpdate)?.endsWith("_chunk")
-      const send = isChunk ? editor.stream : editor.write
-      const line = asks.pass(run, seat?.live, Message.about(message, seat?.editorId))
-      if (line !== undefined) send(line)
-    }
+    })
 
-    const supervisor = yield* Supervisor.make({
-      start,
-      editor,
-      table: yield* ProcessTable,
-      own: host.own,
-      profile: () => profile,
-      policy: () => settings().executionConnections.idleUnload,
-      onMessage: fromAgent,
-      onEnd: (run, detail) => {
-        for (const { live } of seats.values()) if (live?.run === run) live.emit({ _tag: "Exited", detail })
-        if (context !== undefined) return
-        const failure = TorporError.make({ _tag: "Unavailable", detail: `The proxy ends because ${detail}.` })
-        Deferred.doneUnsafe(
-          over,
-          Effect.mapError(run.exitedCleanly, () => failure),
-        )
+    const relay = yield* Relay.make({
+      owner: host.owner,
+      client: editor,
+      settings: () => config().executionConnections.idleUnload,
+      dialect: {
+        sessionParam: "sessionId",
+        adopt,
+        spawn: (handlers) =>
+          Effect.flatMap(profile.lean?.(start) ?? Effect.succeed(start), (direct) => spawn({ ...direct, ...handlers })),
+        repeat: (upstream, request) => Handshake.repeat(upstream, request, start.env),
+        onMessage: (run, message) =>
+          FromAgent.handle({ editor, asks, tabs, hello, isManaged: context !== undefined }, run, message),
+        onEnd: (run, detail) => {
+          for (const { emit } of livesIn(run)) emit({ _tag: "Exited", detail })
+          if (context !== undefined) return
+          const failure = () => TorporError.make({ _tag: "Unavailable", detail: `The proxy ends because ${detail}.` })
+          Deferred.doneUnsafe(over, Effect.mapError(run.wasClean, failure))
+        },
       },
-    }).pipe(Scope.provide(agentScope))
+    })
 
-    /** The run that answers `initialize` stays for good, unless its agent turns out to be one that can be unloaded. */
-    const pin = {}
-    const first = yield* Effect.mapError(supervisor.enter(pin), ({ message }) =>
-      TorporError.invalid(`The agent cannot start: ${message}.`),
+    // The process that answers `initialize` stays for good, unless its agent turns out to be one that can be unloaded.
+    const untilManaged = yield* Scope.fork(scope)
+    const first = yield* relay.use.pipe(
+      Scope.provide(untilManaged),
+      Effect.mapError(({ message }) => TorporError.invalid(`The agent cannot start: ${message}.`)),
     )
 
-    const manage = (agent: Recognition.Agent) => {
-      context = { agent, env: start.env, host, store, editor, supervisor, seats, scope }
-      const onUnloaded = (seat: Seat.Seat) =>
-        lanes.run(seat.editorId, () =>
-          Effect.suspend(() => (seat.live === undefined && seat.whenUnloaded) || Effect.void),
-        )
-      install(SharedAdapter.make({ agent, start, editor, supervisor, seats, asks, onUnloaded }))
-      first.leave(pin)
+    const recognise = (request: Message, answer: unknown) => {
+      const agent = Recognition.recognise(choice, config().agents, Wire.greeting(Wire.fields(answer), hello))
+      profile = agent.profile
+      Handshake.granted(relay.handshake, profile, request)
+      if (!Recognition.showsIdle(agent)) return Effect.void
+      context = { agent, env: start.env, host, store, editor, relay, asks, tabs, strays: new Map(), scope }
+      install(adapterOf(context, start))
+      return Scope.close(untilManaged, Exit.void)
     }
 
-    const initialize = (request: Message.Message) =>
+    const initialize = (request: Message) =>
       Effect.callback<void>((resume) => {
-        const extended = Wishes.addedTo(request)
+        const extended = ExtraCapabilities.addedTo(request)
         hello = request.params
         first.forward(extended, {
-          rewrite: (answer) => Wishes.removedFrom(answer, request),
-          settle: (exit) => {
-            if (Exit.isSuccess(exit) && context === undefined) {
-              const greeting = Wire.greeting(Wire.fields(exit.value), hello)
-              const agent = Recognition.recognise(choice, settings().agents, greeting)
-              supervisor.remember(extended)
-              profile = agent.profile
-              if (Recognition.showsIdle(agent)) manage(agent)
-            }
-            resume(Effect.void)
-          },
+          rewrite: (answer) => ExtraCapabilities.removedFrom(answer, request),
+          settle: (exit) =>
+            resume(Exit.isSuccess(exit) && context === undefined ? recognise(extended, exit.value) : Effect.void),
         })
       })
 
-    const handle = (message: Message.Message, passed: () => void): Effect.Effect<void> => {
-      if (context === undefined) return Effect.sync(() => first.forward(message))
-      return Effect.scoped(Requests.handle(context, { message, passed })).pipe(
-        Effect.catch((failure) => Effect.sync(() => editor.refuse(message, failure))),
-        Effect.catchDefect((defect) => {
-          editor.refuse(message, { message: `an internal error: ${String(defect)}` })
-          return Effect.logError(`The editor's ${message.method} failed`, Cause.die(defect))
-        }),
+    const onMessage = (message: Message) => {
+      if (context !== undefined) return FromEditor.receive(context, message)
+      if (message.method === "initialize") return relay.queue.addForAll(() => initialize(message))
+      // By its turn, the agent may have become known.
+      relay.enqueue(undefined, message, (letNextBegin) =>
+        context ? FromEditor.handle(context, { message, letNextBegin }) : Effect.sync(() => first.forward(message)),
       )
     }
 
-    const fromEditor = (frame: Wire.Fields, line: string) => {
-      const message = Message.from(frame, line)
-      if (message === undefined) return asks.answer(frame, line)
-      const { method, params, sessionId } = message
-      editor.expect(message)
-      if (method === "initialize" && context === undefined) return lanes.runFirst(() => initialize(message))
-
-      if (context === undefined) return lanes.run(undefined, (passed) => handle(message, passed))
-
-      // A cancel must not wait behind a prompt that waits for the turn which it is to end.
-      const seat = method === "session/cancel" ? Seat.find(seats, (_) => _.editorId === sessionId) : undefined
-      if (seat?.live?.session.isRunning()) {
-        seat.live.run.forward(Message.about(message, seat.live.session.id()))
-        // It also follows such a prompt, which the editor means to end too.
-        if (seat.prompt === undefined) return
-      }
-      if (method !== "$/cancel_request") return lanes.run(laneOf(message), (passed) => handle(message, passed))
-
-      // The cancelling of a request that has not reached the agent follows it in its lane.
-      const pass = () => supervisor.current()?.forward(message)
-      const subject = editor.waiting(params.requestId)
-      const sent = supervisor.current()?.unanswered() ?? []
-      if (subject === undefined || sent.some(({ id }) => id === subject.id)) pass()
-      else lanes.run(laneOf(subject), () => Effect.sync(pass))
-    }
-
     // An agent that is only passed through gets the editor's leave as it would without Torpor, and ends in its own time.
-    const leave = (): void => {
-      if (context !== undefined) Deferred.doneUnsafe(over, Effect.void)
-      else lanes.run(undefined, () => (context === undefined ? Effect.ignore(first.stop) : Effect.sync(leave)))
+    const onLeave = (): void => {
+      if (context !== undefined) return void Deferred.doneUnsafe(over, Effect.void)
+      relay.queue.add(undefined, () =>
+        context ? Effect.sync(onLeave) : Effect.ignore(first.process.dismiss, { log: "Debug" }),
+      )
     }
-    const signal = Effect.try(
-      () => context === undefined && first.isOpen() && process.kill(first.process.pid, "SIGTERM"),
-    )
 
-    Lines.read(input, { onFrame: Message.unbatched(fromEditor), onBadLine: editor.complain })
-    finished(input, { writable: false }, leave)
-    yield* Effect.onInterrupt(Deferred.await(over), () => Effect.ignore(signal))
+    relay.listen(input, { onMessage, onResponse: asks.answer, onLeave })
+    yield* Effect.onInterrupt(Deferred.await(over), () => Effect.sync(() => context ?? first.agent.terminate()))
   })
-
-/** Sessions that are being made have no id yet, and do not wait for one another. */
-const laneOf = (message: Message.Message): unknown =>
-  message.sessionId ?? (message.method === "session/new" ? message : undefined)

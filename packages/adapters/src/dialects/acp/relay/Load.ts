@@ -12,12 +12,13 @@ import { command } from "@torpor/core/model/Blocker"
 import { explain } from "@torpor/core/thread/Verify"
 import { settingNames, settingsOf, type Thread } from "@torpor/core/model/Thread"
 import * as TorporError from "@torpor/core/model/TorporError"
+import type { Attempt } from "@torpor/core/model/TorporError"
 import type { Context } from "./Context.ts"
 import * as Message from "@torpor/core/relay/Message"
 import * as Mirror from "./Mirror.ts"
-import * as Seat from "./EditorSession.ts"
-import { relay } from "./SharedAdapter.ts"
-import { attach, type Attempt, detach, settled, unloadIfBehind, wake } from "./Threads.ts"
+import { announce, setupOf } from "./EditorSession.ts"
+import { relayed } from "./Connection.ts"
+import { attach, detach, settled, unloadIfBehind, wake } from "./Threads.ts"
 
 /** The session's controls, if the store can stand in for the agent. */
 const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: Thread) {
@@ -42,34 +43,34 @@ const refuseOtherFolder = ({ name, cwd }: Thread, asked = cwd): Attempt<void> =>
 /** From the store if that shows all of it, or else through the agent. */
 export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
   Effect.fnUntraced(function* (context, known, request) {
-    const { host, store, editor, seats } = context
+    const { host, store, editor, tabs } = context
     const { params, sessionId } = request
     yield* refuseOtherFolder(known, text(params.cwd))
-    const seat = seats.get(known.id) ?? (yield* attach(context, known.id, request))
-    Object.assign(seat, { editorId: sessionId, setup: Seat.setupOf(request), whenUnloaded: undefined })
+    const tab = tabs.get(known.id) ?? (yield* attach(context, known.id, request))
+    Object.assign(tab, { editorId: sessionId, setup: setupOf(request), whenUnloaded: undefined })
 
-    yield* unloadIfBehind(context, seat)
+    yield* unloadIfBehind(context, tab)
     const thread = yield* settled(store, known)
     const controls = Mirror.canAnswer(request) ? yield* mirrored(context, thread) : undefined
     if (controls !== undefined && Controls.canRecord(controls, params)) {
-      seat.nativeId = thread.nativeSessionId ?? undefined
-      seat.controls = Controls.opening(controls, params)
-      const [before, now] = [Controls.settings(controls), Controls.settings(seat.controls)]
+      tab.nativeId = thread.nativeSessionId ?? undefined
+      tab.controls = Controls.opening(controls, params)
+      const [before, now] = [Controls.settings(controls), Controls.settings(tab.controls)]
       const changed = settingNames.filter((name) => now[name] !== before[name])
       if (changed.length > 0) yield* host.set({ thread: thread.id, settings: Struct.pick(now, changed) })
-      return yield* Mirror.answer(context, thread.id, request, seat.controls)
+      return yield* Mirror.answer(context, thread.id, request, tab.controls)
     }
 
-    seat.controls = {}
-    const { run, session } = yield* Effect.onError(wake(context, seat, request), () =>
-      seat.live === undefined ? detach(context, seat) : Effect.void,
+    tab.controls = {}
+    const { run, session } = yield* Effect.onError(wake(context, tab, request), () =>
+      tab.live === undefined ? detach(context, tab) : Effect.void,
     )
     // A session with no history is not one that an agent can load.
     if (!thread.prompted && params.configOptions === undefined && !session.isRunning()) {
       return yield* Mirror.answer(context, thread.id, request, session.controls())
     }
     let shown: Controls.Controls = {}
-    const relayed = relay(run, Message.about(request, session.id()), (result) => (shown = fields(result)))
-    yield* Effect.mapError(session.reload.forEditor(relayed), (error) => TorporError.make(explain(thread, error)))
-    Seat.announce(editor, seat, shown, session.controls())
+    const reload = relayed(run, Message.about(request, session.id()), (result) => (shown = fields(result)))
+    yield* Effect.mapError(session.reload(reload), (error) => explain(thread, error))
+    announce(editor, tab, shown, session.controls())
   })

@@ -15,6 +15,7 @@ import type { TorporError } from "@torpor/core/model/TorporError"
 import type { Context } from "./Context.ts"
 import type { Message } from "@torpor/core/relay/Message"
 import * as Playback from "./Playback.ts"
+import { sendUpdate } from "./EditorSession.ts"
 
 const COMMANDS = "available_commands_update"
 
@@ -33,16 +34,15 @@ const isHistory = (update: Update): boolean =>
   // The title may have changed since, in a place that Torpor does not read. The session list has it.
   !(update.sessionUpdate === "session_info_update" && "title" in update)
 
-/** Sends the copy of the agent's last replay, if there is one, and then the thread's events, as fast as the editor reads. */
+/** Sends the thread's events, as fast as the editor reads. */
 const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, sessionId: string) {
-  const { host, store, editor, agent } = context
+  const { host, editor, agent } = context
   const isVersion1 = agent.greeting.version === 1
   const playback = isVersion1 ? Playback.version1(editor) : Playback.version2(editor, sessionId)
   const { replayEnd } = agent.profile
   const messages = new Map<string, ReadonlyArray<Content>>()
   /** The tool calls that have not ended, with their sessions. */
   const calls = new Map<unknown, string>()
-  let copied = 0
 
   const send = (stored: Update) => {
     const { update, sessionId: subagent } = unwrapped(stored)
@@ -58,21 +58,16 @@ const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, 
     if (event.type === "message" && isVersion1) messages.set(event.turn, event.content)
     // A message that was refused, or cancelled in the queue, never reached the agent.
     else if (event.type === "turn" && event.state === "submitted") {
-      const blocks = event.seq > copied ? messages.get(event.turn) : []
-      for (const content of blocks ?? []) send({ sessionUpdate: "user_message_chunk", messageId: event.turn, content })
+      for (const content of messages.get(event.turn) ?? [])
+        send({ sessionUpdate: "user_message_chunk", messageId: event.turn, content })
       messages.delete(event.turn)
-    } else if (event.seq <= copied) return
-    else if (event.type === "update") send(event.update)
+    } else if (event.type === "update") send(event.update)
     else if (event.type === "note" && event.text === FRESH_START) {
       const content = { type: "text", text: `\n\nTorpor: ${event.text}\n\n` }
       send({ sessionUpdate: "agent_message_chunk", messageId: `torpor-${event.seq}`, content })
     }
   }
 
-  yield* Stream.runForEach(store.replay(thread), ({ seq, updates }) => {
-    copied = seq
-    return Effect.map(editor.caughtUp, () => updates.forEach(send))
-  })
   yield* Stream.runForEachArray(Follow.history(host, { thread }), (events) =>
     Effect.map(editor.caughtUp, () => events.forEach(show)),
   )
@@ -80,7 +75,7 @@ const replay = Effect.fnUntraced(function* (context: Context, thread: ThreadId, 
   for (const [toolCallId, session] of calls)
     playback.send(session, { sessionUpdate: "tool_call_update", toolCallId, status: "failed" })
   playback.end()
-  if (replayEnd?.isWanted(agent.greeting.client)) editor.update(sessionId, replayEnd.update)
+  if (replayEnd?.isWanted(agent.greeting.client)) sendUpdate(editor, sessionId, replayEnd.update)
 })
 
 const states = Effect.fnUntraced(function* ({ host }: Context, thread: ThreadId) {
@@ -110,7 +105,7 @@ export const answer: (
   const current = yield* states(context, thread)
   if (replaysAll(request)) yield* replay(context, thread, sessionId)
   if (agent.greeting.version === 2)
-    editor.update(sessionId, { sessionUpdate: "state_update", state: "idle", background: [] })
+    sendUpdate(editor, sessionId, { sessionUpdate: "state_update", state: "idle", background: [] })
   editor.respond(request, controls)
-  for (const update of current) editor.update(sessionId, update)
+  for (const update of current) sendUpdate(editor, sessionId, update)
 })

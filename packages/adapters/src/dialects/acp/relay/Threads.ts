@@ -1,27 +1,22 @@
 /** Gives the editor's sessions their threads: at a start, a fork or a load, and until a close. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { text } from "../Wire.ts"
 import type { Store } from "@torpor/core/store/Store"
 import type { Thread, ThreadId } from "@torpor/core/model/Thread"
 import * as TorporError from "@torpor/core/model/TorporError"
+import type { Attempt } from "@torpor/core/model/TorporError"
+import * as RelaySession from "@torpor/core/relay/Session"
 import type { Context } from "./Context.ts"
 import type * as Message from "@torpor/core/relay/Message"
-import * as Seat from "./EditorSession.ts"
-
-export type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
-
-/** An editor that restarts its agent does not wait for the old one to go. */
-const HANDOVER = Schedule.spaced(100).pipe(Schedule.upTo({ duration: 5000 }))
+import { type EditorSession, type Live, setupOf, type Tabs } from "./EditorSession.ts"
 
 /** A thread whose session was deleted has this for its editor's id, until its connection is over and it can be removed. */
 const tombstone = (thread: ThreadId): string => `deleted-${thread}`
 
-export const bury = ({ host }: Context, seat: Seat.Seat): Attempt<void> =>
-  host.alias({ thread: seat.thread, editorId: (seat.editorId = tombstone(seat.thread)) })
+export const markDeleted = ({ host }: Context, tab: EditorSession): Attempt<void> =>
+  host.alias({ thread: tab.thread, editorId: (tab.editorId = tombstone(tab.thread)) })
 
 /** The thread of a session that the editor names. Another agent's thread may hold the same native session. */
 export const recorded = ({ store, agent }: Context, sessionId: string): Attempt<Thread | undefined> =>
@@ -34,26 +29,15 @@ export const recorded = ({ store, agent }: Context, sessionId: string): Attempt<
     ),
   )
 
-export const attach: (context: Context, thread: ThreadId, request: Message.Message) => Attempt<Seat.Seat> =
-  Effect.fnUntraced(function* ({ host, seats, scope }: Context, thread: ThreadId, request: Message.Message) {
-    const own = yield* Scope.fork(scope)
-    yield* host.attach(thread).pipe(
-      Effect.retry({ while: ({ reason }) => reason._tag === "Elsewhere", schedule: HANDOVER }),
-      Scope.provide(own),
-      Effect.onError(() => Scope.close(own, Exit.void)),
-    )
-    const setup = Seat.setupOf(request)
-    const seat: Seat.Seat = {
-      thread,
-      scope: own,
-      editorId: undefined,
-      nativeId: undefined,
-      setup,
-      controls: {},
-      held: [],
-    }
-    seats.set(thread, seat)
-    return seat
+export const attach = (
+  { host, tabs, scope }: Context,
+  thread: ThreadId,
+  request: Message.Message,
+): Attempt<EditorSession> =>
+  Effect.map(Scope.provide(RelaySession.attach(host, thread), scope), (session) => {
+    const tab = { ...session, editorId: undefined, setup: setupOf(request), controls: {} }
+    tabs.set(thread, tab)
+    return tab
   })
 
 /** The thread's record, if it was deleted or never had a message. No agent can open such a session again. */
@@ -63,45 +47,41 @@ const ifEmpty = Effect.fnUntraced(function* (store: Store["Service"], id: Thread
   return thread?.prompted === false && (yield* store.cursor(id, 1)) === 0 ? thread : undefined
 })
 
-export const detach: (context: Context, seat: Seat.Seat) => Effect.Effect<void> = Effect.fnUntraced(function* (
-  { host, store, seats },
-  { thread, scope },
+export const detach: (context: Context, tab: EditorSession) => Effect.Effect<void> = Effect.fnUntraced(function* (
+  { host, store, tabs },
+  tab,
 ) {
-  seats.delete(thread)
-  yield* Effect.ignore(
-    Effect.flatMap(ifEmpty(store, thread), (empty) => (empty ? host.remove({ thread }) : Effect.void)),
+  const { thread } = tab
+  tabs.delete(thread)
+  const removeIfEmpty = Effect.flatMap(ifEmpty(store, thread), (empty) =>
+    empty ? host.remove({ thread }) : Effect.void,
   )
-  yield* Scope.close(scope, Exit.void)
+  yield* Effect.ignore(removeIfEmpty, { log: "Debug" })
+  yield* tab.detach
 })
 
 /** Removes the threads that an editor deleted or never used: these, once closed, and any that a killed proxy left. */
-export const sweep: (store: Store["Service"], seats: Seat.Seats) => Effect.Effect<void> = Effect.fnUntraced(
-  function* (store, seats) {
-    for (const id of [...seats.keys(), ...(yield* store.unused).map(({ id }) => id)]) {
+export const sweep: (store: Store["Service"], tabs: Tabs) => Effect.Effect<void> = Effect.fnUntraced(
+  function* (store, tabs) {
+    for (const id of [...tabs.keys(), ...(yield* store.unused).map(({ id }) => id)]) {
       const empty = yield* ifEmpty(store, id)
       if (empty?.state === "unloaded") yield* store.remove(id, empty)
     }
   },
-  (effect) => Effect.ignore(effect),
+  (effect) => Effect.ignore(effect, { log: "Debug" }),
 )
 
 /** Loads the thread if need be, and keeps it so until the Scope closes. */
-export const wake = (
-  { host }: Context,
-  seat: Seat.Seat,
-  { method }: Message.Message,
-): Attempt<Seat.Live, Scope.Scope> =>
-  Effect.flatMap(host.wake({ thread: seat.thread, cause: `the editor's ${method}` }), () =>
-    seat.live === undefined
-      ? TorporError.gone("The agent went away. Try again.")
-      : Effect.as(seat.live.session.reload.finished, seat.live),
+export const wake = ({ host }: Context, tab: EditorSession, { method }: Message.Message): Attempt<Live, Scope.Scope> =>
+  Effect.flatMap(host.wake({ thread: tab.thread, cause: `the editor's ${method}` }), () =>
+    tab.live === undefined ? TorporError.gone("The agent went away. Try again.") : Effect.succeed(tab.live),
   )
 
 /**
  * Unloads an agent that lacks turns which another program has added. Whatever it wrote next, be it only a setting, would
  * drop them from the conversation. The host does the same before each message.
  */
-export const unloadIfBehind = ({ host }: Context, { thread, live }: Seat.Seat): Attempt<void> =>
+export const unloadIfBehind = ({ host }: Context, { thread, live }: EditorSession): Attempt<void> =>
   Effect.asVoid(Effect.when(host.unload({ thread }), live?.session.isBehind ?? Effect.succeed(false)))
 
 const CLOSE_POLL_MS = 20
@@ -117,27 +97,27 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
   function* (context, request) {
     const { host, agent } = context
     const { id: thread } = yield* host.start({ agent: agent.name, cwd: text(request.params.cwd), another: true })
-    const seat = yield* attach(context, thread, request)
+    const tab = yield* attach(context, thread, request)
     const isNew = request.method === "session/new" || request.method === "session/fork"
-    const alias = Effect.suspend(() => (seat.editorId ? host.alias({ thread, editorId: seat.editorId }) : Effect.void))
+    const alias = Effect.suspend(() => (tab.editorId ? host.alias({ thread, editorId: tab.editorId }) : Effect.void))
     const answered = Deferred.makeUnsafe<void>()
-    seat.first = { request, onAnswered: () => Deferred.doneUnsafe(answered, Effect.void) }
-    seat.editorId = isNew ? undefined : request.sessionId
+    tab.first = { request, onAnswered: () => Deferred.doneUnsafe(answered, Effect.void) }
+    tab.editorId = isNew ? undefined : request.sessionId
 
     // The editor has the id while the thread still waits for the agent's MCP servers, and may leave meanwhile.
     if (isNew) yield* Effect.forkChild(Effect.andThen(Deferred.await(answered), Effect.ignore(alias)))
 
-    const open = Effect.map(wake(context, seat, request), ({ emit }) => {
+    const open = Effect.map(wake(context, tab, request), ({ emit }) => {
       if (request.method !== "session/new") emit({ _tag: "Changed", prompted: true })
     })
     // A new session whose id the editor has been given stays a thread, and its first prompt starts it anew. Any other
     // would come back without its history.
-    const isKept = () => request.method === "session/new" && seat.editorId !== undefined
+    const isKept = () => request.method === "session/new" && tab.editorId !== undefined
     // The alias is unique, so of two editors that load one session at once, only one gets any further.
     yield* Effect.andThen(alias, Effect.scoped(open)).pipe(
       Effect.catchIf(isKept, () => Effect.void),
-      // When the editor leaves, the seat stays for the sweep that follows the close.
-      Effect.tapError(() => detach(context, seat)),
+      // When the editor leaves, the tab stays for the sweep that follows the close.
+      Effect.tapError(() => detach(context, tab)),
     )
     if (isNew) yield* alias
   },

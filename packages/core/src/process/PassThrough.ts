@@ -1,7 +1,7 @@
 /** Runs the agent on this process's own stdio, so that nothing at all stands between it and the editor. */
 import { spawn } from "node:child_process"
 import * as Effect from "effect/Effect"
-import * as TorporError from "@torpor/core/model/TorporError"
+import * as TorporError from "../model/TorporError.ts"
 
 export const run = ([file = "", ...args]: ReadonlyArray<string>): Effect.Effect<void, TorporError.TorporError> =>
   Effect.callback((resume) => {

@@ -1,0 +1,133 @@
+/** The connection of an editor's thread. It is the session that `send` would have, opened and prompted by the editor's own requests. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Scope from "effect/Scope"
+import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
+import type { Finding } from "@torpor/core/model/Blocker"
+import * as Message from "@torpor/core/relay/Message"
+import type { Run } from "@torpor/core/relay/Relay"
+import type { GracefulExit } from "../GracefulExit.ts"
+import type { Relayed } from "../Opening.ts"
+import * as Session from "../Session.ts"
+import { fields, list, text } from "../Wire.ts"
+import type { Context } from "./Context.ts"
+import { announce, type Live } from "./EditorSession.ts"
+
+/** Sends the editor's request where a session would send its own. Its parameters may be added to. */
+export const relayed = (run: Run, request: Message.Message, onResult?: (result: unknown) => void): Relayed => ({
+  ...request,
+  call: (_, params, settle) =>
+    run.forward(params === request.params ? request : Message.withParams(request, fields(params)), {
+      settle: (exit) => {
+        if (Exit.isSuccess(exit)) onResult?.(exit.value)
+        settle(exit)
+      },
+    }),
+})
+
+/** Sends the editor's prompt, as the editor wrote it. Only the host's notice to the model is added. */
+export const relayPrompt =
+  ({ run, session }: Live, request: Message.Message): Relayed["call"] =>
+  (_, params, settle) => {
+    const written = list(request.params.prompt)
+    const sent = list(fields(params).prompt)
+    const notice = sent.slice(0, sent.length - written.length)
+    const prompt = [...notice, ...written]
+    const message = notice.length === 0 ? request : Message.withParams(request, { ...request.params, prompt })
+    run.forward(Message.about(message, session.id()), { settle, isTurn: true })
+  }
+
+const unread: Finding = { kind: "request", detail: "the editor has yet to read the agent's output" }
+
+/** The close of a session that has processes of its own, behind the wrapper. */
+const closeOwn = ({ run, session }: Live, { tree }: Launch): Connection["close"] => ({
+  transport: Effect.catchIf(
+    Effect.as(Effect.andThen(Effect.sync(session.beginClose), session.dismiss), "the agent closed the session"),
+    () => !run.isOpen(),
+    () => Effect.succeed("the agent has gone"),
+  ),
+  output: Effect.as(
+    Effect.ignore(tree.awaitAgents, { log: "Debug" }),
+    "the process that wrote the session's output has exited",
+  ),
+  persistence: session.persistence,
+})
+
+const closeInGroup = ({ run, session }: Live, exit: GracefulExit): Connection["close"] => ({
+  transport: Effect.as(session.dismiss, "the agent closed the session"),
+  output: run.agent.close.output,
+  persistence: Effect.andThen(exit.wasClean, session.persistence),
+})
+
+export const make: (
+  context: Context,
+  run: Run,
+  exit: GracefulExit,
+  launch: Launch,
+) => Effect.Effect<Connection, AdapterError, Scope.Scope> = Effect.fnUntraced(function* (context, run, exit, launch) {
+  const { agent, env, editor, relay, asks, tabs } = context
+  const { profile } = agent
+  const tab = tabs.get(launch.session.threadId)
+  if (tab === undefined) return yield* new AdapterError({ kind: "agent", message: "no editor has it open" })
+  const session = yield* Session.make({
+    ...agent,
+    launch: { ...launch, env },
+    peer: run.peer,
+    greeting: Effect.as(run.greeted, agent.greeting),
+    setup: () => tab.setup,
+    isEditors: true,
+  })
+  const live: Live = (tab.live = { run, session, emit: launch.emit, terminals: new Set() })
+  let wasOpened = false
+
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => {
+      if (tab.live !== live) return
+      tab.live = undefined
+      if (wasOpened) tab.controls = session.controls()
+      tab.nativeId = session.nativeId() || tab.nativeId
+      relay.queue.add(tab.editorId, () => (tab.live === undefined && tab.whenUnloaded) || Effect.void)
+    }),
+  )
+
+  const open: Connection["open"] = Effect.fnUntraced(function* (recorded) {
+    const { first } = tab
+    const shown = wasOpened ? session.controls() : tab.controls
+    tab.first = undefined
+    const learnId = (result: unknown) => {
+      tab.editorId ??= text(fields(result).sessionId)
+      first?.onAnswered()
+    }
+    const report = yield* session.open(recorded, first && relayed(run, first.request, learnId))
+    wasOpened = true
+    if (first === undefined) announce(editor, tab, shown, session.controls())
+    for (const message of tab.takeHeld()) run.forward(Message.about(message, session.id()))
+    return report
+  })
+
+  const objections = () => [...asks.findings(live), ...(editor.isBehind() ? [unread] : [])]
+
+  return {
+    processes: profile.processes,
+    open,
+    submit: (message) =>
+      Effect.suspend(() => {
+        const prompt = tab.prompt()
+        if (prompt?.messageId !== message.id) return session.submit(message)
+        return Effect.map(session.submit(message, relayPrompt(live, prompt.request)), prompt.onForwarded)
+      }),
+    cancel: session.cancel,
+    // The editor answers the agent by itself.
+    answer: () => Effect.void,
+    configure: session.configure,
+    isBehind: session.isBehind,
+    probe: Effect.map(session.probe, (found) => [...found, ...objections()]),
+    release: Effect.suspend(() => {
+      const found = objections()
+      return found.length > 0 || profile.separate || session.release === undefined
+        ? Effect.succeed(found)
+        : session.release
+    }),
+    close: profile.separate ? closeOwn(live, launch) : closeInGroup(live, exit),
+  } satisfies Connection
+})

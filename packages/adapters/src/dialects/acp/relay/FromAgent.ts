@@ -1,0 +1,43 @@
+/** What becomes of each message of the agent's: the session that it is about reads it, and then the editor gets it. */
+import * as Message from "@torpor/core/relay/Message"
+import type { Run } from "@torpor/core/relay/Relay"
+import * as Notice from "../Notice.ts"
+import * as Profiles from "../Profiles.ts"
+import { type Fields, fields, isUpdate } from "../Wire.ts"
+import type { Context } from "./Context.ts"
+import { type EditorSession, find } from "./EditorSession.ts"
+
+export interface Options extends Pick<Context, "editor" | "asks" | "tabs"> {
+  /** The parameters of the editor's own `initialize`. */
+  readonly hello: Fields
+  readonly isManaged: boolean
+}
+
+/** The message without the host's notice to the model, or nothing if that was all of it. */
+const withoutNotice = (message: Message.Message): Message.Message | undefined => {
+  const { params } = message
+  if (!isUpdate(params.update)) return message
+  const update = Notice.removedFrom(params.update)
+  return update === params.update ? message : update && Message.withParams(message, { ...params, update })
+}
+
+export const handle = ({ editor, asks, tabs, hello, isManaged }: Options, run: Run, written: Message.Message): void => {
+  const message = withoutNotice(written)
+  if (message === undefined) return
+  const { method, params, sessionId } = message
+  const sessionOf = ({ live }: EditorSession) => (live?.run === run ? live.session : undefined)
+
+  if (sessionId === undefined) for (const tab of tabs.values()) sessionOf(tab)?.receive(message)
+  const tab = sessionId === undefined ? undefined : find(tabs, (_) => sessionOf(_)?.id() === sessionId)
+  const parent = () => find(tabs, (_) => sessionOf(_)?.hasSubagent(sessionId) === true)
+  const reader = tab ?? (method === "session/update" ? parent() : undefined)
+  if (reader?.live?.session.receive(message) === false) return
+
+  // With no threads, Torpor has asked nothing of a session, so all that names one is the editor's.
+  if (method !== "session/update" && (isManaged || sessionId === undefined)) {
+    const asked = fields((sessionId === undefined ? hello : tab?.setup)?._meta)
+    if (Profiles.isPrivate(method, params, asked)) return
+  }
+  const line = asks.pass(run, tab?.live, Message.about(message, tab?.editorId))
+  if (line !== undefined) editor.write(line)
+}

@@ -1,0 +1,126 @@
+/**
+ * Stands between one client and the agent that it believes it has started. The agent's process comes and goes, and the client
+ * never learns of that. What each message means is its dialect's business.
+ */
+import { finished, type Readable } from "node:stream"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import type { Spare } from "../adapter/Adapter.ts"
+import type { IdleUnload } from "../config/Config.ts"
+import type { AdapterError } from "../model/AdapterError.ts"
+import type { Owner, SharedProgram } from "../process/Owner.ts"
+import * as Lines from "../wire/Lines.ts"
+import type { Client, Failure } from "./Client.ts"
+import * as Handshake from "./Handshake.ts"
+import * as Message from "./Message.ts"
+import * as SessionQueue from "./SessionQueue.ts"
+import * as Upstream from "./Upstream.ts"
+
+/** One process of the agent. */
+export interface Run extends Upstream.Upstream {
+  /** Completes when it has been told what the processes before it were. */
+  readonly greeted: Effect.Effect<void, AdapterError>
+}
+
+/** What the relay needs to know of a protocol, to run an agent that speaks it. */
+export interface Dialect<A extends Spare> {
+  /** The parameter by which a message names its session. */
+  readonly sessionParam: string
+  readonly spawn: Upstream.Spawn
+  /** Gives a new process what threads need of it: a way to bind a connection, and to ask it to exit. */
+  readonly adopt: (run: Run) => Effect.Effect<A>
+  /** Sends a request of the handshake again, as Torpor's own. */
+  readonly repeat: (upstream: Upstream.Upstream, request: Message.Message) => Effect.Effect<unknown, AdapterError>
+  readonly onMessage: (run: Run, message: Message.Message) => void
+  readonly onEnd: (run: Run & A, detail: string) => void
+}
+
+export type Handling<A = void> = Effect.Effect<A, Failure, Scope.Scope>
+
+export interface Relay<A extends Spare> {
+  readonly program: SharedProgram<Run & A>
+  readonly handshake: Handshake.Handshake
+  readonly queue: SessionQueue.SessionQueue
+  /** The agent's process, if one is running. */
+  readonly current: () => Run | undefined
+  /** The agent's process, which is started and greeted if need be, and stays until the Scope closes. */
+  readonly use: Effect.Effect<Run & A, AdapterError, Scope.Scope>
+  /** Handles a message after those before it in that session. If that fails, a request is answered with the failure. */
+  readonly enqueue: (session: unknown, message: Message.Message, handle: (letNextBegin: () => void) => Handling) => void
+  /** Reads the client's lines. `onLeave` runs when it has no more to say. */
+  readonly listen: (input: Readable, handlers: Message.Handlers & { readonly onLeave: () => void }) => void
+}
+
+export interface Options<A extends Spare> {
+  readonly owner: Owner
+  readonly client: Client
+  readonly settings: () => IdleUnload
+  readonly dialect: Dialect<A>
+}
+
+/** How long a process that holds no session waits for the next request, unless the idle timeout is shorter. */
+const REST_MS = 30_000
+
+export const make: <A extends Spare>(options: Options<A>) => Effect.Effect<Relay<A>, never, Scope.Scope> =
+  Effect.fnUntraced(function* <A extends Spare>({ owner, client, settings, dialect }: Options<A>) {
+    const { sessionParam, spawn } = dialect
+    const handshake = Handshake.make()
+    const queue = yield* SessionQueue.make
+
+    const program: SharedProgram<Run & A> = {
+      restMs: () => (settings().mode === "enforce" ? Math.min(settings().idleTimeoutMs, REST_MS) : Infinity),
+      start: Effect.fnUntraced(function* (process) {
+        let run: (Run & A) | undefined
+        const onMessage = (message: Message.Message) => run && dialect.onMessage(run, message)
+        const onEnd = (detail: string) => run && dialect.onEnd(run, detail)
+        const upstream = yield* Upstream.make({ process, client, sessionParam, spawn, onMessage, onEnd })
+        // A process that refuses the handshake is of no use. The next message starts another.
+        const discard = Effect.sync(() => process.tell({ _tag: "Exited" })).pipe(
+          Effect.andThen(upstream.agent.close.transport),
+        )
+        const greet = handshake.repeat((request) => dialect.repeat(upstream, request))
+        const greeting = yield* Effect.forkDetach(Effect.onError(greet, () => Effect.exit(discard)))
+        const greeted = { ...upstream, greeted: Fiber.join(greeting) }
+        return (run = Object.assign(greeted, yield* dialect.adopt(greeted)))
+      }),
+    }
+
+    const use = Effect.suspend(() => {
+      const member = { finding: { kind: "request", detail: "a request is on its way" } } as const
+      const leave = ({ tell }: Run["process"]) => Effect.sync(() => tell({ _tag: "Leave", member }))
+      return Effect.flatMap(Effect.acquireRelease(owner.enter(program, member), leave), ({ program: run }) =>
+        Effect.as(run.greeted, run),
+      )
+    })
+
+    return {
+      program,
+      handshake,
+      queue,
+      use,
+      current: () => owner.current(program)?.program,
+      enqueue: (session, message, handle) =>
+        queue.add(session, (letNextBegin) =>
+          Effect.scoped(Effect.suspend(() => handle(letNextBegin))).pipe(
+            Effect.catch((failure) => Effect.sync(() => client.refuse(message, failure))),
+            Effect.catchDefect((defect) => {
+              client.refuse(message, { message: `an internal error: ${String(defect)}` })
+              return Effect.logError(`The client's ${message.method} failed`, Cause.die(defect))
+            }),
+          ),
+        ),
+      listen: (input, handlers) => {
+        const onMessage = (message: Message.Message) => {
+          client.expect(message)
+          handlers.onMessage(message)
+        }
+        Lines.read(input, {
+          onFrame: Message.reader(sessionParam, { ...handlers, onMessage }),
+          onBadLine: client.complain,
+        })
+        finished(input, { writable: false }, handlers.onLeave)
+      },
+    } satisfies Relay<A>
+  })

@@ -1,0 +1,12 @@
+/** Reads JSON of unknown shape, where only a field or two matter and the rest is carried along. */
+import * as Predicate from "effect/Predicate"
+
+export type Fields = Readonly<Record<string, unknown>>
+
+/** The fields of an object. Anything else has none. */
+export const fields = (value: unknown): Fields => (Predicate.isObject(value) ? value : {})
+
+export const text = (value: unknown): string | undefined => (Predicate.isString(value) ? value : undefined)
+
+/** The objects in a list. */
+export const list = (value: unknown): ReadonlyArray<Fields> => (Array.isArray(value) ? value.map(fields) : [])
