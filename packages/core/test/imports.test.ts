@@ -13,7 +13,7 @@ const layers = {
     ["relay", "client"],
     [TOP_LEVEL],
   ],
-  adapters: [["wire"], ["agents"], ["dialects"], [TOP_LEVEL], ["testing"]],
+  adapters: [["wire", "files"], ["agents"], ["dialects"], [TOP_LEVEL], ["testing"]],
 }
 
 /** The part of a package that a file belongs to: its first folder, its dialect, or at the top level the file itself. */

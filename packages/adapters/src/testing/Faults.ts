@@ -46,12 +46,15 @@ export const adapter = (real: Adapter, isDead: () => boolean): Adapter => {
     launch: guardLaunch(real.launch),
     shared: shared && {
       ...shared,
-      start: (...args) =>
-        Effect.map(guard(shared.start(...args)), (program) => ({
-          ...program,
-          bind: guardLaunch(program.bind),
-          dismiss: guard(program.dismiss),
-        })),
+      program: {
+        ...shared.program,
+        start: (process) =>
+          Effect.map(guard(shared.program.start(process)), (program) => ({
+            ...program,
+            bind: guardLaunch(program.bind),
+            dismiss: guard(program.dismiss),
+          })),
+      },
     },
   }
 }

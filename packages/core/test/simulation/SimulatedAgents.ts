@@ -47,11 +47,14 @@ export class SimulatedAgents {
       launch: judged(adapter.launch),
       shared: shared && {
         ...shared,
-        start: (tree, onExit) =>
-          Effect.map(shared.start(tree, onExit), (program) => {
-            for (const { pid } of tree.lineage().agents) judge.sharedAgents.add(pid)
-            return { ...program, bind: judged(program.bind) }
-          }),
+        program: {
+          ...shared.program,
+          start: (process) =>
+            Effect.map(shared.program.start(process), (program) => {
+              for (const { pid } of process.tree.lineage().agents) judge.sharedAgents.add(pid)
+              return { ...program, bind: judged(program.bind) }
+            }),
+        },
       },
     }
 
