@@ -51,6 +51,8 @@ export interface Options {
   readonly world?: World
   /** By default, the world's fake agent. */
   readonly adapters?: ReadonlyArray<Adapter.Adapter>
+  /** In place of `adapters`, for one that is made after the host. A crash does not cut it off from its agents. */
+  readonly findAdapter?: Adapter.Adapters["Service"]["get"]
 }
 
 export const FOLDER = "/project"
@@ -96,10 +98,12 @@ export const make: (options?: Options) => Effect.Effect<TestHost, TorporError, S
       heap: Effect.succeed({ used: 0, limit: MEMORY_LIMIT }),
       collectGarbage: Effect.void,
     })
+    const { adapters = [world.agent.adapter], findAdapter } = options
+    const guarded = adapters.map((adapter) => Faults.adapter(adapter, isDead))
     const layer = Host.layer({ env: {} }).pipe(
       Layer.provide(MemoryScope.layerWithoutGauge()),
       Layer.provide([
-        Adapter.layer(...(options.adapters ?? [world.agent.adapter]).map((adapter) => Faults.adapter(adapter, isDead))),
+        findAdapter ? Layer.succeed(Adapter.Adapters, { get: findAdapter }) : Adapter.layer(...guarded),
         Layer.succeed(Config.Config, config),
         Layer.succeed(
           Store,

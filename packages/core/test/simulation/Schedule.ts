@@ -1,5 +1,6 @@
 import * as Arbitrary from "effect/Arbitrary"
 import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import * as TestClock from "effect/testing/TestClock"
 
@@ -36,16 +37,20 @@ const weights = {
 }
 export type Op = keyof typeof weights
 
-const ops = Object.entries(weights).flatMap(([op, weight]) => Array<Op>(weight).fill(op as Op))
-
 export const THREADS = 4
 export const HOSTS = 2
 
-const below = (limit: number) => Arbitrary.schema(Schema.Literals(Array.from({ length: limit }, (_, i) => i)))
+export const below = (limit: number) => Arbitrary.schema(Schema.Literals(Array.from({ length: limit }, (_, i) => i)))
+
+/** One of the keys, each as often as its weight says. */
+export const weighted = <Key extends string>(weights: Record<Key, number>) => {
+  const keys = Record.toEntries(weights).flatMap(([key, weight]) => Array<Key>(weight).fill(key))
+  return Arbitrary.map(below(keys.length), (i) => keys[i])
+}
 
 /** `n` picks the variant of the op. `turns` is how many turns of the event loop pass before the next step. */
 const step = Arbitrary.all({
-  op: Arbitrary.map(below(ops.length), (i) => ops[i]),
+  op: weighted(weights),
   thread: Arbitrary.map(below(THREADS ** 2), (i) => THREADS - 1 - Math.floor(Math.sqrt(THREADS ** 2 - 1 - i))),
   host: below(HOSTS),
   n: below(12),

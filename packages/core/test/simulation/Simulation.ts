@@ -6,6 +6,8 @@ import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as TestClock from "effect/testing/TestClock"
 import * as Hosts from "./Hosts.ts"
+import * as Proxy from "./relay/Proxy.ts"
+import * as RelaySchedule from "./relay/Schedule.ts"
 import { pass, schedule } from "./Schedule.ts"
 
 export interface Options {
@@ -41,4 +43,5 @@ const check = <Step>(schedules: Arbitrary.Arbitrary<Array<Step>>, run: Run<Step>
 export const simulations = {
   own: check(schedule, (steps) => Hosts.run(steps, false)),
   shared: check(schedule, (steps) => Hosts.run(steps, true)),
+  relay: check(RelaySchedule.schedule, Proxy.run),
 }
