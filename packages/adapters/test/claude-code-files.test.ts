@@ -3,9 +3,9 @@ import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { identify, settingsFiles } from "../src/dialects/stream-json/Identity.ts"
+import { identify, settingsFiles } from "../src/agents/claude/Identity.ts"
 import { durableTimers } from "../src/dialects/stream-json/Probe.ts"
-import * as Transcript from "../src/dialects/stream-json/Transcript.ts"
+import * as Transcript from "../src/agents/claude/Transcript.ts"
 
 /** A throwaway folder with these files. An object is written as JSON. */
 const folderWith = Effect.fnUntraced(function* (files: Record<string, string | object>) {

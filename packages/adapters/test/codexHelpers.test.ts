@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { ProcessTree } from "@torpor/core"
-import * as Helpers from "../src/dialects/app-server/Helpers.ts"
+import * as Helpers from "../src/agents/codex/Helpers.ts"
 import { FakeMachine } from "../src/testing/FakeMachine.ts"
 
 it.effect("claims a late MCP server of Codex's, and not a hook that it sees in the midst of its exec", () =>

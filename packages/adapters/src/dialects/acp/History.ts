@@ -7,7 +7,7 @@ import * as Schedule from "effect/Schedule"
 import * as Semaphore from "effect/Semaphore"
 import { AdapterError, type Evidence, type Launch, type Outcome } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import * as Tail from "../../wire/Tail.ts"
+import * as Tail from "../../files/Tail.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import type { Archive } from "./Profile.ts"
 

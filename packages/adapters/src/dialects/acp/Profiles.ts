@@ -1,6 +1,6 @@
 /** The agents that Torpor knows by name. */
 import type { Adapter } from "@torpor/core/adapter/Adapter"
-import * as Identity from "./Identity.ts"
+import * as Identity from "../../agents/Identity.ts"
 import type { Profile } from "./Profile.ts"
 import * as Claude from "./profiles/Claude.ts"
 import * as Codex from "./profiles/Codex.ts"

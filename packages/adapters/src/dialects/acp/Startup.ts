@@ -1,7 +1,7 @@
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Stamp from "../../wire/Stamp.ts"
-import * as DirectLaunch from "./DirectLaunch.ts"
+import * as Stamp from "../../files/Stamp.ts"
+import * as DirectLaunch from "../../agents/DirectLaunch.ts"
 import type { Profile, Start } from "./Profile.ts"
 
 /**

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError, type Session } from "@torpor/core/adapter/Adapter"
-import { Mark } from "./Rollout.ts"
+import { Mark } from "../../agents/codex/Rollout.ts"
 import { Grant } from "./Settings.ts"
 
 export const VERSION = 1

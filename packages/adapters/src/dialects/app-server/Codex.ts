@@ -3,7 +3,7 @@ import type { Adapter } from "@torpor/core/adapter/Adapter"
 import type { Options } from "../../Agents.ts"
 import * as Connection from "./Connection.ts"
 import * as History from "./History.ts"
-import { identify } from "./Identity.ts"
+import { identify } from "../../agents/codex/Identity.ts"
 import * as Spare from "./Spare.ts"
 
 export const make = ({ name, command, proven }: Options): Adapter => ({

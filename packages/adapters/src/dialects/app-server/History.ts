@@ -4,8 +4,8 @@ import * as Schedule from "effect/Schedule"
 import { type Adapter, AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
 import * as Checkpoint from "./Checkpoint.ts"
-import { home } from "./Identity.ts"
-import * as Rollout from "./Rollout.ts"
+import { home } from "../../agents/codex/Identity.ts"
+import * as Rollout from "../../agents/codex/Rollout.ts"
 
 /** Whether another process holds the session, Codex itself says at the resume. */
 export const check: NonNullable<Adapter["checkHistory"]> = Effect.fnUntraced(function* (session) {

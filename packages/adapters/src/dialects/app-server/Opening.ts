@@ -5,8 +5,8 @@ import { AdapterError, type Report, type Session } from "@torpor/core/adapter/Ad
 import type { Classify, Client } from "../../wire/RpcAgent.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Probe from "./Probe.ts"
-import * as Rollout from "./Rollout.ts"
-import * as Servers from "./Servers.ts"
+import * as Rollout from "../../agents/codex/Rollout.ts"
+import * as Servers from "../../agents/codex/Servers.ts"
 import * as Settings from "./Settings.ts"
 import * as Wire from "./Wire.ts"
 

@@ -4,11 +4,11 @@ import { basename } from "node:path"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { AdapterError, Launch, Signal, Spare } from "@torpor/core/adapter/Adapter"
-import * as Program from "../../wire/Program.ts"
-import * as Stamp from "../../wire/Stamp.ts"
+import * as Program from "../../files/Program.ts"
+import * as Stamp from "../../files/Stamp.ts"
 import * as Connection from "./Connection.ts"
-import * as CommandLine from "./Launch.ts"
-import { startupFiles } from "./Startup.ts"
+import * as CommandLine from "../../agents/codex/Launch.ts"
+import { startupFiles } from "../../agents/codex/Startup.ts"
 
 type Like = Omit<Launch, "emit">
 

@@ -4,9 +4,9 @@ import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { type Adapter, AdapterError, type Session } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import { configFolder } from "./Identity.ts"
-import * as Resumption from "./Resumption.ts"
-import * as Transcript from "./Transcript.ts"
+import { configFolder } from "../../agents/claude/Identity.ts"
+import * as Resumption from "../../agents/claude/Resumption.ts"
+import * as Transcript from "../../agents/claude/Transcript.ts"
 
 const Checkpoint = Schema.Struct({
   /** The first release wrote none. */

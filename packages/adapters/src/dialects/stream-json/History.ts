@@ -5,9 +5,9 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { AdapterError, Launch } from "@torpor/core/adapter/Adapter"
 import * as Checkpoint from "./Checkpoint.ts"
-import { configFolder } from "./Identity.ts"
-import * as Resumption from "./Resumption.ts"
-import * as Transcript from "./Transcript.ts"
+import { configFolder } from "../../agents/claude/Identity.ts"
+import * as Resumption from "../../agents/claude/Resumption.ts"
+import * as Transcript from "../../agents/claude/Transcript.ts"
 
 const sentOutside = (count: number) =>
   `${count} message(s) were sent to this session outside Torpor. The agent remembers them.`

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
-import * as Files from "./Files.ts"
+import * as Files from "../../files/Files.ts"
 import * as Wire from "./Wire.ts"
 
 /** The work that the stream has named. The probe only counts it. */

@@ -7,7 +7,7 @@ import { AdapterError, type Session } from "@torpor/core/adapter/Adapter"
 import { type Env, settingNames, type Settings } from "@torpor/core/model/Thread"
 import { atLastTurn } from "./Checkpoint.ts"
 import type { Control } from "./Control.ts"
-import * as PlanMode from "./PlanMode.ts"
+import * as PlanMode from "../../agents/claude/PlanMode.ts"
 import * as Wire from "./Wire.ts"
 
 const flags = { model: "--model", thinking: "--effort", permissionMode: "--permission-mode" }

@@ -9,13 +9,13 @@ import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Launch, type Session, type Spare } from "@torpor/core/adapter/Adapter"
-import * as Conditions from "./Conditions.ts"
+import * as Conditions from "../../agents/claude/Conditions.ts"
 import * as Connection from "./Connection.ts"
-import * as Files from "./Files.ts"
-import * as Gate from "./Gate.ts"
-import { configFolder } from "./Identity.ts"
+import * as Files from "../../files/Files.ts"
+import * as Gate from "../../agents/claude/Gate.ts"
+import { configFolder } from "../../agents/claude/Identity.ts"
 import * as Settings from "./Settings.ts"
-import * as Transcript from "./Transcript.ts"
+import * as Transcript from "../../agents/claude/Transcript.ts"
 
 const isAtGate = Schema.is(
   Schema.Struct({

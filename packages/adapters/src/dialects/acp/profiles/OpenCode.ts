@@ -1,5 +1,5 @@
 /** OpenCode. It has no background shell, and says nothing of a command that ends in `&`. */
-import * as Identity from "../Identity.ts"
+import * as Identity from "../../../agents/Identity.ts"
 import type { Profile } from "../Profile.ts"
 
 export const profile: Profile = {

@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import type { Env } from "@torpor/core/model/Thread"
-import { upwards } from "../../wire/Stamp.ts"
+import { upwards } from "../../files/Stamp.ts"
 import { home } from "./Identity.ts"
 
 /**

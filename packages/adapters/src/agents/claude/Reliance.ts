@@ -5,11 +5,11 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { isString } from "effect/Predicate"
 import type { Connection, Launch } from "@torpor/core/adapter/Adapter"
-import * as Files from "./Files.ts"
+import * as Files from "../../files/Files.ts"
 import { settingsFiles } from "./Identity.ts"
 import * as Transcript from "./Transcript.ts"
-import { blocksOf } from "./Updates.ts"
-import type * as Wire from "./Wire.ts"
+import { blocksOf } from "../../dialects/stream-json/Updates.ts"
+import type * as Wire from "../../dialects/stream-json/Wire.ts"
 
 export const processes: Connection["processes"] = { commandsLeaveGroup: true, reportsServerUse: true }
 

@@ -8,7 +8,7 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env, Identity } from "@torpor/core/model/Thread"
-import { endpointOf } from "../../wire/Endpoint.ts"
+import { endpointOf } from "../Endpoint.ts"
 
 const Text = Schema.optionalKey(Schema.NullOr(Schema.String))
 

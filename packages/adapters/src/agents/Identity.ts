@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import type { Adapter } from "@torpor/core/adapter/Adapter"
-import { endpointOf } from "../../wire/Endpoint.ts"
+import { endpointOf } from "./Endpoint.ts"
 
 /** The variables by which the providers' own libraries pick an endpoint. */
 const endpoints = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"]

@@ -12,7 +12,7 @@ import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
-import * as Files from "./Files.ts"
+import * as Files from "../../files/Files.ts"
 
 export interface Gate {
   /** What Claude Code is started with, in place of `--resume`. */

@@ -1,7 +1,7 @@
 /** Codex's errors quote the user's config, which may hold keys that the environment does not. */
 import { redact } from "@torpor/core/process/AgentProcess"
 import type { Env } from "@torpor/core/model/Thread"
-import { endpointOf } from "../../wire/Endpoint.ts"
+import { endpointOf } from "./Endpoint.ts"
 
 /** A URL with a user or a query, and a value that the config's parser did not expect. */
 const keyedUrl = /https?:\/\/[^\s"'<>)]*[?@][^\s"'<>),]*/g

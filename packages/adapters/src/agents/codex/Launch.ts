@@ -3,7 +3,7 @@ import { createRequire } from "node:module"
 import { dirname, join } from "node:path"
 import * as Effect from "effect/Effect"
 import type { Launch } from "@torpor/core/adapter/Adapter"
-import * as Program from "../../wire/Program.ts"
+import * as Program from "../../files/Program.ts"
 
 const targets: Partial<Record<string, string>> = {
   "linux-x64": "x86_64-unknown-linux-musl",

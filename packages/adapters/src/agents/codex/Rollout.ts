@@ -7,7 +7,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import * as Tail from "../../wire/Tail.ts"
+import * as Tail from "../../files/Tail.ts"
 
 /** Where a thread's rollout is, and the last turn that is known to have ended in it. */
 export const Mark = Schema.Struct({ path: Schema.String, turn: Schema.NullOr(Schema.String) })

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Signal } from "@torpor/core/adapter/Adapter"
 import type { Client } from "../../wire/RpcAgent.ts"
-import type * as Wire from "./Wire.ts"
+import type * as Wire from "../../dialects/app-server/Wire.ts"
 
 /** How long a server that is starting is waited for. One that hangs would otherwise hold up every wake for a minute. */
 export const PATIENCE_MS = 15_000

@@ -8,11 +8,11 @@ import * as Option from "effect/Option"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env } from "@torpor/core/model/Thread"
-import * as Program from "../../wire/Program.ts"
-import { upwards } from "../../wire/Stamp.ts"
-import * as Files from "./Files.ts"
+import * as Program from "../../files/Program.ts"
+import { upwards } from "../../files/Stamp.ts"
+import * as Files from "../../files/Files.ts"
 import { configFolder, managedFolder, settingsFiles, stateFile } from "./Identity.ts"
-import { Fields } from "./Wire.ts"
+import { Fields } from "../../dialects/stream-json/Wire.ts"
 
 /** What a config folder, or a project's `.claude`, holds for the agent. Most of the rest changes with every turn. */
 const inputs = [

@@ -8,12 +8,12 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import * as Files from "../../stream-json/Files.ts"
-import * as Tail from "../../../wire/Tail.ts"
-import { unreadable } from "../Checkpoint.ts"
-import { lost } from "../History.ts"
-import type { Archive, Marked } from "../Profile.ts"
-import { fields, list, text } from "../Wire.ts"
+import * as Files from "../../files/Files.ts"
+import * as Tail from "../../files/Tail.ts"
+import { unreadable } from "../../dialects/acp/Checkpoint.ts"
+import { lost } from "../../dialects/acp/History.ts"
+import type { Archive, Marked } from "../../dialects/acp/Profile.ts"
+import { fields, list, text } from "../../dialects/acp/Wire.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
 const isMark = Schema.is(Schema.Struct({ size: Schema.Int, digest: Schema.String }))

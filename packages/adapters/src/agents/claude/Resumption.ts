@@ -8,7 +8,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import * as Transcript from "./Transcript.ts"
-import type * as Wire from "./Wire.ts"
+import type * as Wire from "../../dialects/stream-json/Wire.ts"
 
 /** The part of a checkpoint that is the same with and without a wrapper. */
 export const Expected = Schema.Struct({

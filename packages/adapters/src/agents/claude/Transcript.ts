@@ -11,8 +11,8 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import { parseStat } from "@torpor/core/process/Linux"
-import { linesFromEnd } from "../../wire/Tail.ts"
-import * as Files from "./Files.ts"
+import { linesFromEnd } from "../../files/Tail.ts"
+import * as Files from "../../files/Files.ts"
 
 export interface Place {
   /** From `Identity.configFolder`. */

@@ -1,7 +1,7 @@
 /** What Qwen Code's model may rely on that a resume does not bring back. */
 import type { Signal } from "@torpor/core/adapter/Adapter"
 import type { Update } from "@torpor/core/model/Event"
-import { fields, isToolCall, text } from "../Wire.ts"
+import { fields, isToolCall, text } from "../../dialects/acp/Wire.ts"
 
 /** Qwen Code changes only a file that the model has read or written with one of these, in the same process. */
 const FILE_TOOLS: ReadonlyArray<unknown> = ["read_file", "write_file", "edit", "notebook_edit"]
