@@ -2,33 +2,11 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { type Adapter, Adapters, unknownAgent } from "@torpor/core/adapter/Adapter"
-import { type Agent, Config, type Values } from "@torpor/core/config/Config"
+import { Config, type Values } from "@torpor/core/config/Config"
 import { invalid, type TorporError } from "@torpor/core/model/TorporError"
+import { type Builtin, builtins, type Options } from "./agents/Builtins.ts"
 
-export interface Builtin {
-  readonly command: readonly [string, ...ReadonlyArray<string>]
-  /** Whether its real agent passes the conformance suite with a real idle signal: the default allowlist. */
-  readonly proven: boolean
-  readonly protocol: "claude-code" | "codex" | "acp"
-}
-
-/** The agents that Torpor knows by name. */
-export const builtins: ReadonlyMap<string, Builtin> = new Map<string, Builtin>([
-  ["claude-code", { command: ["claude"], proven: true, protocol: "claude-code" }],
-  ["codex", { command: ["codex"], proven: true, protocol: "codex" }],
-  ["qwen-code", { command: ["qwen", "--acp"], proven: true, protocol: "acp" }],
-  ["claude-acp", { command: ["claude-agent-acp"], proven: true, protocol: "acp" }],
-  ["codex-acp", { command: ["codex-acp"], proven: true, protocol: "acp" }],
-  ["gemini", { command: ["gemini", "--acp"], proven: false, protocol: "acp" }],
-  ["opencode", { command: ["opencode", "acp"], proven: false, protocol: "acp" }],
-])
-
-/** What each adapter module's `make` takes. */
-export interface Options extends Pick<Agent, "idleEvidence"> {
-  readonly name: string
-  readonly command: ReadonlyArray<string>
-  readonly proven: boolean
-}
+export { type Builtin, builtins, type Options }
 
 // Imported on first use: a host pays only for the agents that it runs.
 const modules: Record<Builtin["protocol"], () => Promise<{ readonly make: (options: Options) => Adapter }>> = {

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { identify, settingsFiles } from "../src/agents/claude/Identity.ts"
-import { durableTimers } from "../src/dialects/stream-json/Probe.ts"
+import { durableTimers } from "../src/agents/claude/Work.ts"
 import * as Transcript from "../src/agents/claude/Transcript.ts"
 
 /** A throwaway folder with these files. An object is written as JSON. */

@@ -2,9 +2,15 @@
 import { totalmem } from "node:os"
 import { getHeapStatistics } from "node:v8"
 import * as Effect from "effect/Effect"
+import type { Env } from "@torpor/core/model/Thread"
 import * as Program from "../files/Program.ts"
-import type { Start } from "../dialects/acp/Profile.ts"
 import * as Tail from "../files/Tail.ts"
+
+export interface Start {
+  readonly command: ReadonlyArray<string>
+  readonly env: Env
+  readonly cwd: string
+}
 
 /** A flag, since the variable `NODE_COMPILE_CACHE` would reach every Node program that the agent's tools run. */
 const COMPILE_CACHE = `--import=data:text/javascript,import m from "node:module";m.enableCompileCache?.()`

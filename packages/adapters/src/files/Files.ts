@@ -1,9 +1,10 @@
-/** Reads Claude Code's own files. They are small and local, so a synchronous read is the cheapest. */
-import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs"
+/** Reads an agent's own files. They are small and local, so a synchronous read is the cheapest. */
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import * as Stamp from "./Stamp.ts"
 
 /** Most of the files that could be there are not, and asking is far cheaper than an exception. */
 const ifThere =
@@ -12,6 +13,9 @@ const ifThere =
     existsSync(path) ? Option.liftThrowable(read)(path) : Option.none()
 
 export const readText: (path: string) => Option.Option<string> = ifThere((path) => readFileSync(path, "utf8"))
+
+/** A file that cannot be read has no text. */
+export const textOf = (path: string): string => Option.getOrElse(readText(path), () => "")
 
 const readNames = ifThere((folder) => readdirSync(folder))
 
@@ -27,18 +31,16 @@ export const list = (folder: string): ReadonlyArray<string> =>
 
 /** Removes a file, link or folder, if it is there and can be removed. */
 export const remove = (path: string): Effect.Effect<void> =>
-  Effect.ignore(Effect.try(() => rmSync(path, { recursive: true })))
-
-const versionOf = Option.liftThrowable((path: string) => {
-  const { ino, size, ctimeMs } = statSync(path)
-  return `${ino} ${size} ${ctimeMs}`
-})
+  Effect.ignore(
+    Effect.try(() => rmSync(path, { recursive: true, force: true })),
+    { log: "Debug" },
+  )
 
 /** For a file that may be large: `read` runs again only once the file has changed. */
 export const cached = <A>(read: (path: string) => A): ((path: string) => A) => {
-  const known = new Map<string, { readonly version: string | undefined; readonly value: A }>()
+  const known = new Map<string, { readonly version: string; readonly value: A }>()
   return (path) => {
-    const version = Option.getOrUndefined(versionOf(path))
+    const version = Stamp.of(path)
     const last = known.get(path)
     const entry = last !== undefined && last.version === version ? last : { version, value: read(path) }
     known.set(path, entry)

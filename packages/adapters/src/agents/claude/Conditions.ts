@@ -8,11 +8,11 @@ import * as Option from "effect/Option"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env } from "@torpor/core/model/Thread"
-import * as Program from "../../files/Program.ts"
-import { upwards } from "../../files/Stamp.ts"
 import * as Files from "../../files/Files.ts"
+import * as Program from "../../files/Program.ts"
+import * as Stamp from "../../files/Stamp.ts"
+import { Fields } from "../../wire/Fields.ts"
 import { configFolder, managedFolder, settingsFiles, stateFile } from "./Identity.ts"
-import { Fields } from "../../dialects/stream-json/Wire.ts"
 
 /** What a config folder, or a project's `.claude`, holds for the agent. Most of the rest changes with every turn. */
 const inputs = [
@@ -41,15 +41,15 @@ const stat = Option.liftThrowable((path: string) => statSync(path, { throwIfNoEn
 const stamps = (path: string, depth = DEPTH): ReadonlyArray<string> => {
   const found = Option.getOrUndefined(stat(path))
   if (found === undefined) return []
-  if (!found.isDirectory()) return [`${path} ${found.ino} ${found.size} ${found.ctimeMs}`]
+  if (!found.isDirectory()) return [Stamp.of(path)]
   const children = depth === 0 ? [] : Files.list(path).filter((child) => !/\/(\.git|node_modules)$/.test(child))
   return children.flatMap((child) => stamps(child, depth - 1))
 }
 
 /** A git worktree also takes settings from its main checkout. */
 const mainCheckout = (folder: string): ReadonlyArray<string> => {
-  const link = Option.getOrUndefined(stat(join(folder, ".git")))?.isFile() && Files.readText(join(folder, ".git"))
-  const main = link ? /^gitdir: (.+)\/\.git\/worktrees\//.exec(Option.getOrElse(link, () => ""))?.[1] : undefined
+  const link = Option.getOrUndefined(stat(join(folder, ".git")))?.isFile() && Files.textOf(join(folder, ".git"))
+  const main = link ? /^gitdir: (.+)\/\.git\/worktrees\//.exec(link)?.[1] : undefined
   return main === undefined ? [] : [resolve(folder, main)]
 }
 
@@ -97,7 +97,7 @@ export const read: (command: ReadonlyArray<string>, env: Env, cwd: string) => Ef
     if (flags.length > 0 || program === undefined || !isClaudeItself(program)) return undefined
 
     const config = configFolder(env, cwd)
-    const folders = upwards(cwd).flatMap((folder) => [folder, ...mainCheckout(folder)])
+    const folders = Stamp.upwards(cwd).flatMap((folder) => [folder, ...mainCheckout(folder)])
     const homes = [config, ...folders.map((folder) => join(folder, ".claude"))]
     const files = [
       program,

@@ -2,15 +2,13 @@
  * Holds a starting Claude Code at the last moment before it reads its transcript. It is told to resume a slot, a path
  * that does not exist yet, and a Setup hook waits on a FIFO until the slot has been linked to a transcript.
  */
-import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
-import { once } from "node:events"
 import { symlinkSync } from "node:fs"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
+import * as Outsider from "@torpor/core/process/Outsider"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import * as Files from "../../files/Files.ts"
 
@@ -46,28 +44,20 @@ export const make: (
 ) => Effect.Effect<Gate, AdapterError, Scope.Scope> = Effect.fnUntraced(function* (project, temporary, tree) {
   const name = `.torpor-${randomUUID()}`
   const [fifo, slot] = [resolve(temporary, name), join(project, `${name}.jsonl`)]
-  const shell = spawn("/bin/sh", ["-c", keeper, "torpor-gate", fifo, slot], {
-    env: { PATH: "/usr/bin:/bin", ...tree.env },
-    stdio: ["pipe", "pipe", "ignore"],
-    detached: true,
-  })
-  shell.stdin.on("error", constVoid)
-  const closed = once(shell, "close").catch(constVoid)
-  const remove = Effect.forEach([slot, fifo], Files.remove).pipe(Effect.map(() => void shell.stdin.end()))
+  const shell = Outsider.startScript(keeper, ["torpor-gate", fifo, slot], tree)
+  const remove = Effect.andThen(Effect.forEach([slot, fifo], Files.remove), shell.closeInput)
   yield* Effect.addFinalizer(() => remove)
-  const made = once(shell.stdout, "data").then(() => true)
-  if (!(yield* Effect.promise(() => Promise.race([made, closed.then(() => false)]))))
-    return yield* failure("no FIFO could be made")
+  if (!(yield* shell.isReady)) return yield* failure("no FIFO could be made")
 
   const hook = { type: "command", command: `read _ <'${fifo.replaceAll("'", `'\\''`)}'`, timeout: HOOK_TIMEOUT_S }
   return {
     flags: ["--init", `--settings=${JSON.stringify({ hooks: { Setup: [{ hooks: [hook] }] } })}`, `--resume=${slot}`],
-    holds: () => shell.stdin.writable,
+    holds: shell.isListening,
     open: (transcript) =>
       Effect.try({
         try: () => {
           symlinkSync(transcript, slot)
-          shell.stdin.write("\n")
+          shell.writeLine("")
         },
         catch: failure,
       }),

@@ -8,9 +8,9 @@ import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env, Identity } from "@torpor/core/model/Thread"
-import { endpointOf } from "../Endpoint.ts"
 import * as Files from "../../files/Files.ts"
-import { Fields } from "../../dialects/stream-json/Wire.ts"
+import { Fields } from "../../wire/Fields.ts"
+import { endpointOf } from "../Endpoint.ts"
 
 const home = (env: Env): string => env.HOME || homedir()
 

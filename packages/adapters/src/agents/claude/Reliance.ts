@@ -6,28 +6,26 @@ import * as Option from "effect/Option"
 import { isString } from "effect/Predicate"
 import type { Connection, Launch } from "@torpor/core/adapter/Adapter"
 import * as Files from "../../files/Files.ts"
+import type { Fields } from "../../wire/Fields.ts"
 import { settingsFiles } from "./Identity.ts"
+import * as Messages from "./Messages.ts"
 import * as Transcript from "./Transcript.ts"
-import { blocksOf } from "../../dialects/stream-json/Updates.ts"
-import type * as Wire from "../../dialects/stream-json/Wire.ts"
 
 export const processes: Connection["processes"] = { commandsLeaveGroup: true, reportsServerUse: true }
 
 /** Whether this JSON text has a hook that calls an MCP tool. No frame tells such a hook from another. */
 export const hasServerHook = (json: string): boolean => json.includes('"mcp_tool"')
 
-const textOf = (path: string) => Option.getOrElse(Files.readText(path), () => "")
-
 /** A plugin's manifest may hold its hooks, or name other files that do. */
 const pluginHasServerHook = (path: string): boolean =>
-  Files.list(join(path, "hooks")).some((file) => file.endsWith(".json") && hasServerHook(textOf(file))) ||
-  /"mcp_tool"|"hooks"\s*:\s*["[]/.test(textOf(join(path, ".claude-plugin/plugin.json")))
+  Files.list(join(path, "hooks")).some((file) => file.endsWith(".json") && hasServerHook(Files.textOf(file))) ||
+  /"mcp_tool"|"hooks"\s*:\s*["[]/.test(Files.textOf(join(path, ".claude-plugin/plugin.json")))
 
 /** These may bring hooks of their own, or run agents whose calls are not in the stream. */
 const opaqueTools = ["Agent", "Task", "Skill", "Workflow"]
 
 /** The servers that a tool call uses. `null` stands for any. */
-const serversOf = (tool: string, { server }: Wire.Fields): ReadonlyArray<string | null> => {
+const serversOf = (tool: string, { server }: Fields): ReadonlyArray<string | null> => {
   const name = /^mcp__(.+?)__/.exec(tool)?.[1]
   if (name !== undefined) return [name]
   if (tool.includes("McpResource")) return [isString(server) ? server : null]
@@ -42,7 +40,7 @@ const SHOWS_FILE =
  * The files of a tool call that Claude Code watches for changes, and forgets at a resume. It restores those of `Read`
  * and `Write` by itself. A `Write` counts all the same, or the host would take it for a change by somebody else.
  */
-const forgottenFilesOf = (tool: string, { file_path, notebook_path, command }: Wire.Fields): ReadonlyArray<string> => {
+const forgottenFilesOf = (tool: string, { file_path, notebook_path, command }: Fields): ReadonlyArray<string> => {
   if (["Edit", "NotebookEdit", "Write"].includes(tool)) return [file_path, notebook_path].filter(isString)
   if (tool !== "Bash" || !isString(command)) return []
   return command.split(/&&|;|\n/).flatMap((part) => SHOWS_FILE.exec(part)?.slice(1).filter(isString) ?? [])
@@ -59,9 +57,9 @@ export interface Reliance {
   readonly onPrompt: (text: string) => void
   /** Takes the frame that opens a turn. */
   readonly onInit: (frame: { readonly plugins?: ReadonlyArray<{ readonly path?: string }> }) => void
-  readonly onMessage: (frame: Wire.Message) => void
+  readonly onMessage: (frame: Messages.Message) => void
   /** For a stream that has no messages: takes a tool call, as far as it is known. */
-  readonly onCall: (tool: string, input: Wire.Fields) => void
+  readonly onCall: (tool: string, input: Fields) => void
   /** Call it once the turn is in the transcript. */
   readonly onTurnEnded: () => void
 }
@@ -93,12 +91,12 @@ export const make = ({ session, env, emit }: Launch, place: () => Transcript.Pla
       }
     },
     onInit: ({ plugins = [] }) => {
-      const inSettings = settingsFiles(env, session.cwd).map(textOf).some(hasServerHook)
+      const inSettings = settingsFiles(env, session.cwd).map(Files.textOf).some(hasServerHook)
       if (hasUnseenUse || inSettings || plugins.some(({ path }) => path !== undefined && pluginHasServerHook(path)))
         used(null)
     },
     onMessage: ({ message, parent_tool_use_id }) => {
-      for (const block of blocksOf(message.content)) {
+      for (const block of Messages.blocksOf(message.content)) {
         if (block.type === "tool_use") {
           serversOf(block.name, block.input).forEach(used)
           if (!parent_tool_use_id) calls.set(block.id, forgottenFilesOf(block.name, block.input))

@@ -7,8 +7,9 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
+import { damaged, damageFrom, shorterHistory } from "../Archive.ts"
+import type * as Messages from "./Messages.ts"
 import * as Transcript from "./Transcript.ts"
-import type * as Wire from "../../dialects/stream-json/Wire.ts"
 
 /** The part of a checkpoint that is the same with and without a wrapper. */
 export const Expected = Schema.Struct({
@@ -27,8 +28,8 @@ export const nothing: Expected = { reply: null, writesLost: false }
 
 /** Follows a turn's messages, and at its result gives the uuid of the last one that Claude Code must have saved. */
 export interface Replies {
-  readonly onMessage: (message: Wire.Message) => void
-  readonly onResult: (result: Wire.Result) => string | undefined
+  readonly onMessage: (message: Messages.Message) => void
+  readonly onResult: (result: Messages.Result) => string | undefined
 }
 
 export const replies = (): Replies => {
@@ -55,8 +56,7 @@ export const losesTranscript = ({ lost }: { readonly lost?: ReadonlyArray<string
   lost?.includes("transcript") ?? true
 
 export const checkSaved = (place: Transcript.Place, expected: Expected): Effect.Effect<void, AdapterError> => {
-  if (expected.writesLost)
-    return new AdapterError({ kind: "history", message: "Claude Code could not save part of the conversation" })
+  if (expected.writesLost) return damaged("Claude Code could not save part of the conversation")
   if (expected.reply === null) return Effect.void
   return Effect.asVoid(Transcript.find(place, { uuid: expected.reply, offset: 0 }))
 }
@@ -75,19 +75,6 @@ export const checkWorktree = (place: Transcript.Place, expected: Expected): Effe
     const message = `the worktree ${path} that it works in is gone. Put it back, or it would go on in ${place.cwd}`
     return new AdapterError({ kind: "environment", message })
   })
-
-/** The `history` error with which a check fails, if any. */
-export const damageFrom = (check: Effect.Effect<unknown, AdapterError>): Effect.Effect<string | undefined> =>
-  Effect.match(check, {
-    onSuccess: () => undefined,
-    onFailure: ({ kind, message }) => (kind === "history" ? message : undefined),
-  })
-
-export const UNREADABLE =
-  "The thread's checkpoint could not be read, so the agent's history is taken as it is, unchecked."
-
-export const shorterHistory = (damage: string): string =>
-  `The thread goes on with a shorter history: ${damage}. The model does not know what is missing.`
 
 /** Gives up what the checks above would refuse, and a torn last line. Each note says what was given up. */
 export const accept: (

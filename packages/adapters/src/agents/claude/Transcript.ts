@@ -10,16 +10,12 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import { parseStat } from "@torpor/core/process/Linux"
-import { linesFromEnd } from "../../files/Tail.ts"
+import { isAlive } from "@torpor/core/process/Outsider"
 import * as Files from "../../files/Files.ts"
+import { linesFromEnd } from "../../files/Tail.ts"
+import { damaged, type Place } from "../Archive.ts"
 
-export interface Place {
-  /** From `Identity.configFolder`. */
-  readonly folder: string
-  readonly cwd: string
-  readonly sessionId: string
-}
+export type { Place }
 
 /** A message, and the byte at which its row began. If it is later found any earlier, something before it was cut. */
 export const Mark = Schema.Struct({ uuid: Schema.String, offset: Schema.Int })
@@ -59,8 +55,6 @@ function* messagesFromEnd(file: string, text: string, floor = 0): Generator<type
     if (Option.isSome(row)) yield { ...row.value, offset }
   }
 }
-
-const damaged = (message: string) => new AdapterError({ kind: "history", message })
 
 const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => damaged(`its transcript cannot be read (${String(error)})`) })
@@ -201,7 +195,7 @@ export const promptsAfter = (place: Place, mark: Mark): Effect.Effect<ReadonlyAr
  * wrote at once, and a resume would silently drop the turn. Any row of the turn will do, since Claude Code leaves out a
  * tool call that has no result.
  */
-export const descends = (place: Place, mark: Mark): Effect.Effect<void, AdapterError> => {
+const descends = (place: Place, mark: Mark): Effect.Effect<void, AdapterError> => {
   const file = locate(place)
   const walk = (file: string): boolean => {
     let ancestor: string | null | undefined
@@ -225,6 +219,22 @@ export const descends = (place: Place, mark: Mark): Effect.Effect<void, AdapterE
   )
 }
 
+const OURS = "746f7270"
+
+/**
+ * Claude Code silently drops a message whose uuid it has seen, so each gets a new one, whatever the thread calls it. The
+ * fixed ending tells Torpor's prompts from others in the transcript.
+ */
+export const promptUuid = (): string => crypto.randomUUID().slice(0, -OURS.length) + OURS
+
+/** How many prompts others have sent since the mark. */
+export const countOutside = (place: Place, mark: Mark): Effect.Effect<number, AdapterError> =>
+  Effect.map(promptsAfter(place, mark), (uuids) => uuids.filter((uuid) => !uuid.endsWith(OURS)).length)
+
+/** Fails if others have forked the conversation before the mark. */
+export const hasNoFork = (place: Place, mark: Mark): Effect.Effect<void, AdapterError> =>
+  Effect.flatMap(countOutside(place, mark), (count) => (count > 0 ? descends(place, mark) : Effect.void))
+
 const Holder = Schema.Struct({
   pid: Schema.Int,
   sessionId: Schema.String,
@@ -233,24 +243,16 @@ const Holder = Schema.Struct({
 export type Holder = typeof Holder.Type
 const readHolder = Files.reader(Holder)
 
-const exists = Option.liftThrowable((pid: number) => process.kill(pid, 0))
-
-/**
- * A killed process leaves its file behind, and its pid may be reused. On Linux, `procStart` tells, in ticks of 10 ms.
- * Elsewhere any of the user's processes with that pid counts, which errs towards a refusal.
- */
-const isAlive = ({ pid, procStart }: Holder): boolean => {
-  if (process.platform !== "linux") return pid > 0 && Option.isSome(exists(pid))
-  const found = parseStat(Option.getOrElse(Files.readText(`/proc/${pid}/stat`), () => ""))
-  return found !== undefined && (procStart === undefined || found.start === Number(procStart) * 10)
-}
+/** A killed process leaves its file behind, and its pid may be reused. `procStart` tells, in ticks of 10 ms. */
+const isRunning = ({ pid, procStart }: Holder): boolean =>
+  isAlive(pid, procStart === undefined ? undefined : Number(procStart) * 10)
 
 /** The live Claude Code processes of a config folder, each with the session that it holds now. */
 export const holders = (folder: string): ReadonlyArray<Holder> =>
   Files.list(join(folder, "sessions"))
     .filter((path) => /\d\.json$/.test(path))
     .flatMap((path) => readHolder(path) ?? [])
-    .filter(isAlive)
+    .filter(isRunning)
 
 /** The whole check before a resume. With no mark, the session has no recorded message that could be missing. */
 export const check: (place: Place, mark: Mark | null) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(

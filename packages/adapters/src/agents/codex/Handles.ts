@@ -2,11 +2,9 @@
  * What the model may refer to that lives only in Codex's memory: values that scripts stored, the unread output of
  * commands and scripts, and subagents. No notification shows the first two, so all are read from the rollout.
  */
-import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Launch } from "@torpor/core/adapter/Adapter"
-import * as Rollout from "./Rollout.ts"
 
 interface Kind {
   readonly subject: string
@@ -56,14 +54,11 @@ const Output = Schema.Struct({
 const decode = Schema.decodeOption(Schema.fromJsonString(Schema.Struct({ payload: Schema.Union([Call, Output]) })))
 
 export interface Handles {
-  /** Skips what the rollout holds so far, which is from before this process. */
-  readonly skip: (rollout: string) => void
-  /** Reads what the rollout has gained, and tells the host what the model now relies on. */
-  readonly follow: (rollout: string) => Effect.Effect<void>
+  /** Takes the next line of the rollout, and tells the host what the model now relies on. */
+  readonly onLine: (line: string) => void
 }
 
 export const make = (emit: Launch["emit"]): Handles => {
-  const reader = Rollout.follower()
   /** The calls that have no output yet, each as its name and its input. */
   const calls = new Map<string, string>()
   const held = new Map<Kind, ReadonlyArray<string>>()
@@ -97,5 +92,5 @@ export const make = (emit: Launch["emit"]): Handles => {
     calls.delete(step.call_id)
   }
 
-  return { skip: reader.skip, follow: (rollout) => Effect.sync(() => reader.read(rollout).forEach(onLine)) }
+  return { onLine }
 }

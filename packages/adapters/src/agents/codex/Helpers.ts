@@ -3,11 +3,14 @@
  * each in a process group of its own, and some only during a turn. Those would pass for jobs, and block for good.
  */
 import * as Effect from "effect/Effect"
+import type { Connection } from "@torpor/core/adapter/Adapter"
 import { members } from "@torpor/core/process/Census"
 import type { Process, ProcessError } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import { nextWorker } from "./Copies.ts"
 import { isRunner } from "./Scripts.ts"
+
+export const processes: Connection["processes"] = { commandsLeaveGroup: true, reportsServerUse: true }
 
 /** The binary, as npm and as a release archive name it. */
 const CODEX = /^codex($|-x86_64|-aarch64)/
@@ -39,5 +42,5 @@ export const claim: (tree: ProcessTree, runsCommand: () => boolean) => Effect.Ef
     for (; worker !== undefined; worker = nextWorker(yield* tree.census)) tree.ownHelpers([worker])
   },
   // Where processes cannot be read, the host's own look fails too, and the verdict is `unknown`.
-  Effect.catch(() => Effect.void),
+  (claiming) => Effect.ignore(claiming, { log: "Debug" }),
 )

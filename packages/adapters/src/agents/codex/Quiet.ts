@@ -26,5 +26,5 @@ export const awaitRest: (look: Effect.Effect<ReadonlyArray<Process>, ProcessErro
       }
     },
     Effect.timeoutOption(PATIENCE_MS),
-    (waiting) => Effect.ignore(waiting),
+    (waiting) => Effect.ignore(waiting, { log: "Debug" }),
   )

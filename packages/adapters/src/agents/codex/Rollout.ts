@@ -1,13 +1,15 @@
 /** Codex's history on disk: one file of JSON lines for each thread. Codex resumes a shortened one without a word. */
-import { existsSync, statSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { open, readdir } from "node:fs/promises"
 import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import * as Tail from "../../files/Tail.ts"
+import { damaged } from "../Archive.ts"
 
 /** Where a thread's rollout is, and the last turn that is known to have ended in it. */
 export const Mark = Schema.Struct({ path: Schema.String, turn: Schema.NullOr(Schema.String) })
@@ -24,8 +26,7 @@ const decodeEnding = Schema.decodeOption(
   ),
 )
 
-const unreadable = (error: unknown) =>
-  new AdapterError({ kind: "history", message: `Codex's history cannot be read (${String(error)})` })
+const unreadable = (error: unknown) => damaged(`Codex's history cannot be read (${String(error)})`)
 
 /** The end of a rollout, in which the last turn is looked for first. */
 const TAIL_BYTES = 256 * 1024
@@ -70,12 +71,18 @@ export const after: (mark: Mark) => Effect.Effect<ReadonlyArray<string>, Adapter
   const found = yield* endings(path, (recent) => recent.some((_) => _.turn === turn))
   const turns = found.map((_) => _.turn)
   if (turns.includes(turn)) return turns.slice(turns.lastIndexOf(turn) + 1)
-  return yield* new AdapterError({ kind: "history", message: `the last turn is missing from ${path}` })
+  return yield* damaged(`the last turn is missing from ${path}`)
 })
 
 /** Confirms that the marked turn is in the rollout. */
 export const check = (mark: Mark): Effect.Effect<string, AdapterError> =>
   Effect.as(after(mark), mark.turn === null ? "no turn has ended yet" : "the last turn is in Codex's history")
+
+/** After a failed write, as on a full disk, Codex keeps the lines in memory and tries again when it next has one to add. */
+export const UNSAVED = "Codex has not saved the last turn; it tries again with the next message"
+
+/** Codex may announce the end of a turn a moment before it has written it. */
+export const WRITE_GRACE = { times: 10, schedule: Schedule.spaced(50) }
 
 /** Codex may replace an old rollout with a compressed copy. It puts the rollout back when it resumes the thread. */
 const COMPRESSED = ".zst"
@@ -106,27 +113,6 @@ export const isAtRest = (path: string): boolean => {
     return false
   } catch {
     return false
-  }
-}
-
-export interface Follower {
-  /** Goes to the end of the rollout. */
-  readonly skip: (path: string) => void
-  /** The whole lines that it has gained since the last call, oldest first. One that cannot be read has gained none. */
-  readonly read: (path: string) => ReadonlyArray<string>
-}
-
-const linesFrom = Option.liftThrowable((path: string, offset: number) => [...Tail.linesFromEnd(path, offset)])
-
-export const follower = (): Follower => {
-  const offsets = new Map<string, number>()
-  return {
-    skip: (path) => void offsets.set(path, statSync(path, { throwIfNoEntry: false })?.size ?? 0),
-    read: (path) => {
-      const [unfinished, ...whole] = Option.getOrElse(linesFrom(path, offsets.get(path) ?? 0), () => [])
-      if (unfinished !== undefined) offsets.set(path, unfinished.offset)
-      return whole.toReversed().map(({ line }) => line.toString())
-    },
   }
 }
 

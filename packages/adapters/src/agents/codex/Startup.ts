@@ -1,29 +1,43 @@
-import { readFile } from "node:fs/promises"
-import { join } from "node:path"
+/** What Codex reads as it starts. A spare stands for a cold start only while all of it is as it was. */
+import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
+import type { Launch } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import { upwards } from "../../files/Stamp.ts"
+import * as Files from "../../files/Files.ts"
+import * as Program from "../../files/Program.ts"
+import * as Stamp from "../../files/Stamp.ts"
+import * as Tail from "../../files/Tail.ts"
 import { home } from "./Identity.ts"
+import * as CommandLine from "./Launch.ts"
+
+const usesKeyring = (file: string): boolean =>
+  file.endsWith(".toml") && /cli_auth_credentials_store\W+(keyring|auto)/.test(Files.textOf(file))
 
 /**
  * What Codex may read once, as it starts. Instructions and skills it reads when it opens a thread. With a login in the
  * system's keyring there is no such list.
  */
-export const startupFiles = ({
-  env,
-  cwd,
-}: {
-  env: Env
-  cwd: string
-}): Effect.Effect<ReadonlyArray<string> | undefined> =>
-  Effect.promise(async () => {
-    const files = [
-      ...["config.toml", "auth.json", ".env"].map((name) => join(home(env, cwd), name)),
-      ...["config.toml", "managed_config.toml", "requirements.toml"].map((name) => join("/etc/codex", name)),
-      ...upwards(cwd).map((folder) => join(folder, ".codex", "config.toml")),
-    ]
-    const configs = files.filter((file) => file.endsWith(".toml")).map((file) => readFile(file, "utf8").catch(() => ""))
-    return /cli_auth_credentials_store\W+(keyring|auto)/.test((await Promise.all(configs)).join("\n"))
-      ? undefined
-      : files
-  })
+export const startupFiles = ({ env, cwd }: { env: Env; cwd: string }): ReadonlyArray<string> | undefined => {
+  const files = [
+    ...["config.toml", "auth.json", ".env"].map((name) => join(home(env, cwd), name)),
+    ...["config.toml", "managed_config.toml", "requirements.toml"].map((name) => join("/etc/codex", name)),
+    ...Stamp.upwards(cwd).map((folder) => join(folder, ".codex", "config.toml")),
+  ]
+  return files.some(usesKeyring) ? undefined : files
+}
+
+/** There is no stamp where a change could go unseen: behind a wrapper, or with arguments of the user's. */
+export const stamp: (command: ReadonlyArray<string>, like: Omit<Launch, "emit">) => Effect.Effect<string | undefined> =
+  Effect.fnUntraced(
+    function* (command: ReadonlyArray<string>, like: Omit<Launch, "emit">) {
+      const { env, session } = like
+      const [name = ""] = yield* CommandLine.command(command, like)
+      const program = yield* Program.locate(name, env, session.cwd)
+      if (program === undefined || !basename(program).startsWith("codex")) return undefined
+      if (command.slice(1).some((argument) => argument !== "app-server")) return undefined
+      if (yield* Effect.try(() => Tail.of(program, 2).toString() === "#!")) return undefined
+      const files = startupFiles({ env, cwd: session.cwd })
+      return files && Stamp.of(program, ...files)
+    },
+    Effect.orElseSucceed(() => undefined),
+  )

@@ -10,13 +10,12 @@ import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
 import * as Files from "../../files/Files.ts"
 import * as Tail from "../../files/Tail.ts"
-import { unreadable } from "../../dialects/acp/Checkpoint.ts"
-import { lost } from "../../dialects/acp/History.ts"
-import type { Archive, Marked } from "../../dialects/acp/Profile.ts"
-import { fields, list, text } from "../../dialects/acp/Wire.ts"
+import { fields, list, text } from "../../wire/Fields.ts"
+import { type Archive, damaged, decode, type Marked } from "../Archive.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
-const isMark = Schema.is(Schema.Struct({ size: Schema.Int, digest: Schema.String }))
+const Mark = Schema.Struct({ size: Schema.Int, digest: Schema.String })
+const isMark = Schema.is(Mark)
 
 const MESSAGE = /"type":"(user|assistant)"|"subtype":"rewind"/
 
@@ -37,15 +36,13 @@ const lastMessage = (file: string): string => {
 }
 
 const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
-  Effect.try({ try: read, catch: (error) => lost(`Qwen Code's history cannot be read (${String(error)})`) })
+  Effect.try({ try: read, catch: (error) => damaged(`Qwen Code's history cannot be read (${String(error)})`) })
 
-const holds = ({ file, mark }: Marked) =>
-  isMark(mark)
-    ? Effect.flatMap(
-        reading(() => digest(Tail.of(file, mark.size)) === mark.digest),
-        (isWhole) => (isWhole ? Effect.void : lost(`${file} has lost messages`)),
-      )
-    : Effect.fail(unreadable)
+const holds: Archive["check"] = Effect.fnUntraced(function* ({ file, mark: stored }) {
+  const mark = yield* decode(Mark, stored)
+  if (yield* reading(() => digest(Tail.of(file, mark.size)) !== mark.digest))
+    return yield* damaged(`${file} has lost messages`)
+})
 
 const decodePrompt = Schema.decodeOption(
   Schema.fromJsonString(

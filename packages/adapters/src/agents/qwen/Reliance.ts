@@ -1,7 +1,6 @@
 /** What Qwen Code's model may rely on that a resume does not bring back. */
 import type { Signal } from "@torpor/core/adapter/Adapter"
-import type { Update } from "@torpor/core/model/Event"
-import { fields, isToolCall, text } from "../../dialects/acp/Wire.ts"
+import { type Fields, fields, text } from "../../wire/Fields.ts"
 
 /** Qwen Code changes only a file that the model has read or written with one of these, in the same process. */
 const FILE_TOOLS: ReadonlyArray<unknown> = ["read_file", "write_file", "edit", "notebook_edit"]
@@ -32,8 +31,7 @@ export const command = (name: string): Signal => ({
   ifLost: `The instructions that the command ${name} gave you are no longer in this conversation. If you still need them and it is a skill, load it again.`,
 })
 
-export const ofUpdate = (update: Update): Signal | undefined => {
-  if (!isToolCall(update)) return undefined
+export const ofToolCall = (update: Fields): Signal | undefined => {
   const { serverId, toolName } = fields(update._meta)
   if (update.status === "completed" && FILE_TOOLS.includes(toolName)) return filesRead
   if (update.status !== "in_progress" || LOCAL_TOOLS.includes(toolName)) return undefined

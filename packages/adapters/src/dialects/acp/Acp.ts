@@ -4,14 +4,14 @@ import type { InitializeRequest as InitializeRequestV2 } from "@agentclientproto
 import * as Effect from "effect/Effect"
 import type { Adapter, Connection, Launch } from "@torpor/core/adapter/Adapter"
 import type { Incoming } from "@torpor/core/wire/JsonRpc"
-import type { Options } from "../../Agents.ts"
+import type { Options } from "../../agents/Builtins.ts"
+import * as Startup from "../../agents/Startup.ts"
 import * as RpcAgent from "../../wire/RpcAgent.ts"
 import * as Approvals from "./Approvals.ts"
 import * as GracefulExit from "./GracefulExit.ts"
 import type { Profile, Start } from "./Profile.ts"
 import * as Profiles from "./Profiles.ts"
 import * as Session from "./Session.ts"
-import * as Startup from "./Startup.ts"
 import * as Wire from "./Wire.ts"
 
 const info = { name: "torpor", version: "1" }
@@ -84,7 +84,7 @@ const spawn = Effect.fnUntraced(function* (
       },
     } satisfies Connection
   })
-  return { bind, greeting, hasEnded: () => hasEnded, dismiss: Effect.ignore(gracefulExit.ask) }
+  return { bind, greeting, hasEnded: () => hasEnded, dismiss: Effect.ignore(gracefulExit.ask, { log: "Debug" }) }
 })
 
 export const make = ({ name, command, proven, idleEvidence }: Options): Adapter => {
@@ -100,7 +100,7 @@ export const make = ({ name, command, proven, idleEvidence }: Options): Adapter 
       const isCurrent = yield* Startup.watch(profile, startOf(like))
       if (isCurrent === undefined) return undefined
       const { bind, greeting, hasEnded, dismiss } = yield* spawn(profile, startOf(like), like.tree, idleEvidence)
-      yield* Effect.forkScoped(Effect.ignore(greeting))
+      yield* Effect.forkScoped(Effect.ignore(greeting, { log: "Debug" }))
       return { bind, dismiss, fits: () => Effect.map(isCurrent, (current) => current && !hasEnded()) }
     }),
   }

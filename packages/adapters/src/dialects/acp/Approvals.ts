@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
 import type { Request } from "@torpor/core/model/Event"
 import { Code, type Id, type Incoming, type Peer } from "@torpor/core/wire/JsonRpc"
+import * as Waiting from "../../wire/Waiting.ts"
 import { type Always, type Ask, ofKind, type Option } from "./Always.ts"
 import { fields } from "./Wire.ts"
 
@@ -33,18 +34,17 @@ const cannotAllow = (ask: Ask): AdapterError => {
   return new AdapterError({ kind: "invalid", message })
 }
 
-export const make = (peer: Peer, emit: Launch["emit"], always: Always): Approvals => {
-  const waiting = new Map<string, { readonly id: Id; readonly ask: Ask }>()
+interface Pending {
+  readonly id: Id
+  readonly ask: Ask
+}
 
-  const respond = (requestId: string, option: Option | undefined) => {
-    const request = waiting.get(requestId)
-    waiting.delete(requestId)
-    if (request !== undefined) peer.respond(request.id, response(option))
-  }
-  const withdraw = (requestId: string) => {
-    if (waiting.has(requestId)) emit({ _tag: "Withdrawn", requestId })
-    respond(requestId, undefined)
-  }
+export const make = (peer: Peer, emit: Launch["emit"], always: Always): Approvals => {
+  const waiting = Waiting.make<Pending>(emit)
+
+  const respond = (pending: Pending | undefined, option?: Option) =>
+    pending && peer.respond(pending.id, response(option))
+  const withdraw = (requestId: string) => respond(waiting.withdraw(requestId))
 
   return {
     receive: ({ id, method, params: raw }) => {
@@ -55,18 +55,17 @@ export const make = (peer: Peer, emit: Launch["emit"], always: Always): Approval
       const ask = always.read(params)
       const covered = always.covered(ask)
       if (covered !== undefined) return peer.respond(id, response(covered))
-      waiting.set(String(id), { id, ask })
       const offer = always.offer(ask)
-      emit({ _tag: "Requested", request: { ...describe(String(id), ask), ...(offer && { always: offer.label }) } })
+      waiting.add({ ...describe(String(id), ask), ...(offer && { always: offer.label }) }, { id, ask })
     },
     answer: (requestId, { decision }) =>
       Effect.suspend(() => {
-        const ask = waiting.get(requestId)?.ask
+        const ask = waiting.all.get(requestId)?.ask
         if (ask === undefined) return Effect.void
-        if (decision === "deny") return Effect.succeed(respond(requestId, ofKind(ask, "reject_once")))
+        if (decision === "deny") return Effect.succeed(respond(waiting.take(requestId), ofKind(ask, "reject_once")))
         const option = (decision === "always" ? always.offer(ask)?.take() : undefined) ?? ofKind(ask, "allow_once")
-        return option === undefined ? cannotAllow(ask) : Effect.succeed(respond(requestId, option))
+        return option === undefined ? cannotAllow(ask) : Effect.succeed(respond(waiting.take(requestId), option))
       }),
-    cancel: () => [...waiting.keys()].forEach(withdraw),
+    cancel: () => [...waiting.all.keys()].forEach(withdraw),
   }
 }

@@ -14,6 +14,11 @@ import type { Tools } from "./Timers.ts"
 import type { Turns } from "./Turns.ts"
 import type { Fields, Greeting } from "./Wire.ts"
 import type { Work } from "./Work.ts"
+import type { Start } from "../../agents/DirectLaunch.ts"
+import type { Archive } from "../../agents/Archive.ts"
+import type { Startup } from "../../agents/Startup.ts"
+
+export type { Archive, Start }
 
 export interface Profile {
   /** What the agent calls itself in its answer to `initialize`. */
@@ -28,11 +33,8 @@ export interface Profile {
   readonly identify?: Adapter["identify"]
   /** The same agent, started without its launcher. */
   readonly lean?: (start: Start) => Effect.Effect<Start>
-  /** Its npm package, and the files that it may read only once, as it starts. An agent without this gets no spare. */
-  readonly startup?: {
-    readonly package: string
-    readonly files: (start: Start) => Effect.Effect<ReadonlyArray<string> | undefined>
-  }
+  /** An agent without this gets no spare. */
+  readonly startup?: Startup
   /** Whether the agent saves this login itself. It is then not sent again, which would undo a later one. */
   readonly savesLogin?: (params: Fields) => boolean
   /** Adds what Torpor needs to the parameters that open a session. */
@@ -67,41 +69,6 @@ export interface Profile {
 export interface Accepted {
   readonly checkpoint: Checkpoint
   readonly note: string
-}
-
-export interface Start {
-  readonly command: ReadonlyArray<string>
-  readonly env: Env
-  readonly cwd: string
-}
-
-export interface Place {
-  readonly folder: string
-  readonly cwd: string
-  readonly sessionId: string
-}
-
-export interface Marked {
-  readonly file: string
-  readonly mark: unknown
-}
-
-/** An agent's own files of its sessions. */
-export interface Archive {
-  readonly folder: (env: Env, cwd: string) => string
-  /** Marks the end of the session's history, if there is any. `last` changes with each turn and each rewind. */
-  readonly mark: (place: Place) => Effect.Effect<(Marked & { readonly last: string }) | undefined, AdapterError>
-  /** Whether a line of the file is known to leave the conversation as it was, as a new title does. */
-  readonly isBookkeeping: (row: string) => boolean
-  /**
-   * Whether somebody has begun a turn after the mark. Without this, any change of `last` counts, which is wrong for an
-   * agent that writes the end of its own turn late.
-   */
-  readonly hasPromptAfter?: (place: Place & Marked) => Effect.Effect<boolean, AdapterError>
-  /** Fails unless all is there up to the mark. The agent may be writing meanwhile. */
-  readonly holds: (place: Place & Marked) => Effect.Effect<unknown, AdapterError>
-  /** The same before a resume, with whatever else can be checked then. */
-  readonly check: (place: Place & Marked) => Effect.Effect<void, AdapterError>
 }
 
 /** The parts of one session, for its watcher. */

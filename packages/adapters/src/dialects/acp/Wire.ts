@@ -1,21 +1,12 @@
 /** The little that Torpor reads of ACP. Everything else is carried along unread. */
 import * as Hash from "effect/Hash"
 import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import type { Update } from "@torpor/core/model/Event"
 import type { Env } from "@torpor/core/model/Thread"
+import { Fields, fields, list, text } from "../../wire/Fields.ts"
 
-export const Fields = Schema.Record(Schema.String, Schema.Unknown)
-export type Fields = typeof Fields.Type
-
-/** The fields of an object. Anything else has none. */
-export const fields = (value: unknown): Fields => (Predicate.isObject(value) ? value : {})
-
-export const text = (value: unknown): string | undefined => (Predicate.isString(value) ? value : undefined)
-
-/** The objects in a list. */
-export const list = (value: unknown): ReadonlyArray<Fields> => (Array.isArray(value) ? value.map(fields) : [])
+export { Fields, fields, list, text }
 
 /** Checked by hand, since this is the path of every chunk. */
 export const isUpdate = (value: unknown): value is Update => Predicate.isString(fields(value).sessionUpdate)

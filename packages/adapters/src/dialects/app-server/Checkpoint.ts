@@ -1,6 +1,7 @@
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { AdapterError, type Session } from "@torpor/core/adapter/Adapter"
+import type { AdapterError, Session } from "@torpor/core/adapter/Adapter"
+import { readCheckpoint } from "../../agents/Archive.ts"
 import { Mark } from "../../agents/codex/Rollout.ts"
 import { Grant } from "./Settings.ts"
 
@@ -14,10 +15,6 @@ export const Checkpoint = Schema.Struct({
 })
 export type Checkpoint = typeof Checkpoint.Type
 
-const decode = Schema.decodeUnknownEffect(Checkpoint)
-
-const unreadable = () => new AdapterError({ kind: "history", message: "its checkpoint cannot be read" })
-
 /** Absent until Torpor has opened the session once. */
 export const of = ({ checkpoint }: Session): Effect.Effect<Checkpoint | undefined, AdapterError> =>
-  checkpoint === null ? Effect.undefined : Effect.mapError(decode(checkpoint), unreadable)
+  readCheckpoint(Checkpoint, checkpoint)

@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError, type Report, type Session } from "@torpor/core/adapter/Adapter"
+import * as Rollout from "../../agents/codex/Rollout.ts"
+import * as Servers from "../../agents/codex/Servers.ts"
 import type { Classify, Client } from "../../wire/RpcAgent.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Probe from "./Probe.ts"
-import * as Rollout from "../../agents/codex/Rollout.ts"
-import * as Servers from "../../agents/codex/Servers.ts"
 import * as Settings from "./Settings.ts"
 import * as Wire from "./Wire.ts"
 
@@ -36,6 +36,16 @@ const otherProvider = (actual: string, configured: string) =>
       `Codex cannot move a conversation from the provider "${actual}" to "${configured}". ` +
       `Set model_provider back to "${actual}" and accept that, or start a new thread`,
   })
+
+/** Waits until each configured server has started or failed. Asked for all at once, Codex would start a second copy. */
+const awaitServers = (agent: Client, threadId: string, { mcp_servers }: Wire.Config): Effect.Effect<void> => {
+  const status = (serverName: string) =>
+    Effect.exit(
+      agent.request("mcpServerStatus/list", { threadId, serverName, detail: "toolsAndAuthOnly" }, Schema.Unknown),
+    )
+  const all = Effect.forEach(Object.keys(mcp_servers ?? {}), status, { concurrency: "unbounded" })
+  return Effect.asVoid(Effect.timeoutOption(all, Servers.PATIENCE_MS))
+}
 
 export const open: (agent: Client, session: Session) => Effect.Effect<Opening, AdapterError> = Effect.fnUntraced(
   function* (agent, session) {
@@ -84,6 +94,6 @@ export const open: (agent: Client, session: Session) => Effect.Effect<Opening, A
     if (rollout.path !== kept?.rollout.path) yield* Rollout.check(rollout)
     const checkpoint: Checkpoint.Checkpoint = { version: Checkpoint.VERSION, rollout, grant }
     const report = { nativeSessionId: opened.thread.id, cwd: opened.cwd, accepted, checkpoint }
-    return { report, inForce, added: added.length, ready: Servers.awaitReady(agent, opened.thread.id, config) }
+    return { report, inForce, added: added.length, ready: awaitServers(agent, opened.thread.id, config) }
   },
 )

@@ -11,8 +11,8 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import { settingNames, type Settings } from "@torpor/core/model/Thread"
-import type { Client } from "../../wire/RpcAgent.ts"
 import * as Servers from "../../agents/codex/Servers.ts"
+import type { Client } from "../../wire/RpcAgent.ts"
 import * as Wire from "./Wire.ts"
 
 /**

@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
-import { type Adapter, AdapterError, type Session } from "@torpor/core/adapter/Adapter"
+import type { Adapter, AdapterError, Session } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
+import * as Archive from "../../agents/Archive.ts"
 import { configFolder } from "../../agents/claude/Identity.ts"
 import * as Resumption from "../../agents/claude/Resumption.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
@@ -27,31 +28,11 @@ export const make = (folder: string, mark: Transcript.Mark | null): Checkpoint =
   ...Resumption.nothing,
 })
 
-/** Gives nothing for a thread that has no checkpoint yet, and refuses one that does not decode. */
-export const read = ({ checkpoint }: Session): Effect.Effect<Checkpoint | undefined, AdapterError> => {
-  if (checkpoint === null) return Effect.undefined
-  if (isCheckpoint(checkpoint)) return Effect.succeed(checkpoint)
-  return new AdapterError({ kind: "history", message: "its checkpoint cannot be read" })
-}
+export const read = ({ checkpoint }: Session): Effect.Effect<Checkpoint | undefined, AdapterError> =>
+  Archive.readCheckpoint(Checkpoint, checkpoint)
 
 export const atLastTurn = ({ checkpoint }: Session): Pick<Checkpoint, "mode" | "model"> =>
   isCheckpoint(checkpoint) ? Struct.pick(checkpoint, ["mode", "model"]) : {}
-
-const OURS = "746f7270"
-
-/**
- * Claude Code silently drops a message whose uuid it has seen, so each gets a new one, whatever the thread calls it. The
- * fixed ending tells Torpor's prompts from others in the transcript.
- */
-export const promptUuid = (): string => crypto.randomUUID().slice(0, -OURS.length) + OURS
-
-/** How many prompts others have sent since the mark. */
-export const countOutside = (place: Transcript.Place, mark: Transcript.Mark): Effect.Effect<number, AdapterError> =>
-  Effect.map(Transcript.promptsAfter(place, mark), (uuids) => uuids.filter((uuid) => !uuid.endsWith(OURS)).length)
-
-/** Fails if others have forked the conversation before the mark. */
-export const checkLine = (place: Transcript.Place, mark: Transcript.Mark): Effect.Effect<void, AdapterError> =>
-  Effect.flatMap(countOutside(place, mark), (count) => (count > 0 ? Transcript.descends(place, mark) : Effect.void))
 
 /** Looks in the sender's config folder or, after a crash, in the recorded one. */
 export const check: (session: Session, env?: Env) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
@@ -61,7 +42,7 @@ export const check: (session: Session, env?: Env) => Effect.Effect<void, Adapter
     if (resume === null) return
     // `--resume` would take anything else for a title or a path.
     if (!/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(resume)) {
-      return yield* new AdapterError({ kind: "history", message: `"${resume}" is no Claude Code session id` })
+      return yield* Archive.damaged(`"${resume}" is no Claude Code session id`)
     }
     const folder = env === undefined ? known?.folder : configFolder(env, cwd)
     if (folder === undefined) return
@@ -69,7 +50,7 @@ export const check: (session: Session, env?: Env) => Effect.Effect<void, Adapter
     yield* Transcript.check(place, known?.mark ?? null)
     yield* Resumption.checkSaved(place, known ?? Resumption.nothing)
     if (env === undefined) return
-    if (known?.mark) yield* checkLine(place, known.mark)
+    if (known?.mark) yield* Transcript.hasNoFork(place, known.mark)
     yield* Resumption.checkWorktree(place, known ?? Resumption.nothing)
   },
 )
@@ -80,15 +61,15 @@ export const accept: Adapter["accept"] = Effect.fnUntraced(function* ({ checkpoi
   const place = { folder: configFolder(env, cwd), cwd, sessionId: resume ?? "" }
   const last = resume === null ? null : yield* Transcript.lastMessage(place)
   // With no checkpoint, a session that has lost all its messages is still refused as it opens.
-  if (last === null) return isUnreadable ? { checkpoint: null, note: Resumption.UNREADABLE } : undefined
+  if (last === null) return isUnreadable ? { checkpoint: null, note: Archive.UNREADABLE } : undefined
 
   const { expected, notes } = yield* Resumption.accept(place, known ?? Resumption.nothing)
   const mark = known?.mark ?? null
-  const damage = yield* Resumption.damageFrom(
-    mark === null ? Effect.void : Effect.andThen(Transcript.holds(place, mark), checkLine(place, mark)),
+  const damage = yield* Archive.damageFrom(
+    mark === null ? Effect.void : Effect.andThen(Transcript.holds(place, mark), Transcript.hasNoFork(place, mark)),
   )
-  const all = new Set([...(isUnreadable ? [Resumption.UNREADABLE] : []), ...notes])
-  if (damage !== undefined) all.add(Resumption.shorterHistory(damage))
+  const all = new Set([...(isUnreadable ? [Archive.UNREADABLE] : []), ...notes])
+  if (damage !== undefined) all.add(Archive.shorterHistory(damage))
   if (all.size === 0) return undefined
   const kept = (damage === undefined && mark) || (yield* Transcript.lastMessage(place))
   return { checkpoint: { ...expected, version: 1, folder: place.folder, mark: kept }, note: [...all].join(" ") }

@@ -1,9 +1,10 @@
 /** The adapter for Claude Code: one process for each thread. */
 import type { Adapter } from "@torpor/core/adapter/Adapter"
-import type { Options } from "../../Agents.ts"
+import type { Options } from "../../agents/Builtins.ts"
+import { identify } from "../../agents/claude/Identity.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Connection from "./Connection.ts"
-import { identify } from "../../agents/claude/Identity.ts"
+import { spawn } from "./Launch.ts"
 import * as Spare from "./Spare.ts"
 
 export const make = ({ name, command, proven }: Options): Adapter => ({
@@ -12,6 +13,6 @@ export const make = ({ name, command, proven }: Options): Adapter => ({
   identify,
   checkHistory: Checkpoint.check,
   accept: Checkpoint.accept,
-  launch: (launch) => Connection.make(launch, (flag, listener) => Connection.spawn(command, launch, [flag], listener)),
+  launch: (launch) => Connection.make(launch, (flag, listener) => spawn(command, launch, [flag], listener)),
   spare: (like) => Spare.make(command, like),
 })

@@ -1,24 +1,22 @@
-/** One Claude Code process that holds one session, driven over stream-json on stdio. */
+/** One Claude Code session, driven over stream-json. The caller gives it its process. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { constVoid } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
-import * as AgentProcess from "@torpor/core/process/AgentProcess"
+import type { AgentProcess } from "@torpor/core/process/AgentProcess"
 import { members } from "@torpor/core/process/Census"
+import * as Reliance from "../../agents/claude/Reliance.ts"
+import * as Transcript from "../../agents/claude/Transcript.ts"
+import * as Work from "../../agents/claude/Work.ts"
 import * as Approvals from "./Approvals.ts"
-import * as Checkpoint from "./Checkpoint.ts"
 import * as Control from "./Control.ts"
 import * as Elicitation from "./Elicitation.ts"
 import * as History from "./History.ts"
-import { configured } from "../../agents/claude/Identity.ts"
 import * as Inbox from "./Inbox.ts"
 import * as Probe from "./Probe.ts"
-import * as Reliance from "../../agents/claude/Reliance.ts"
 import * as Settings from "./Settings.ts"
-import * as Transcript from "../../agents/claude/Transcript.ts"
 import { toPrompt } from "./Updates.ts"
 import * as Wire from "./Wire.ts"
 
@@ -36,28 +34,10 @@ export interface Listener {
   readonly onEnd: (detail: string) => void
 }
 
-type Started = Effect.Effect<AgentProcess.AgentProcess, AdapterError, Scope.Scope>
+export type Started = Effect.Effect<AgentProcess, AdapterError, Scope.Scope>
 
 /** Gives the process for a connection. `flag` is the one with which a new process would find its session. */
 export type Start = (flag: string, listener: Listener) => Started
-
-export const spawn = (
-  command: ReadonlyArray<string>,
-  { session, env, tree }: Omit<Launch, "emit">,
-  flags: ReadonlyArray<string>,
-  listener: Listener,
-): Started =>
-  Effect.flatMap(Settings.toArguments(Settings.start(session).settings), (common) =>
-    AgentProcess.spawn({
-      command: [...command, ...common, ...flags],
-      cwd: session.cwd,
-      env: Settings.toEnv(env),
-      tree,
-      secrets: () => ({ ...configured(env, session.cwd).env, ...AgentProcess.argumentsOf(command) }),
-      onBadLine: constVoid,
-      ...listener,
-    }),
-  )
 
 const startupFailures = new Map<unknown, AdapterError["kind"]>([
   ["resume_target_not_found", "history"],
@@ -70,8 +50,8 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
     const history = yield* History.open(launch)
     const control = Control.make((frame) => agent.write(frame))
     const reliance = Reliance.make(launch, history.place)
-    const { state, turns, onFrame, follow } = Inbox.make(launch, control, history, reliance)
-    const agent: AgentProcess.AgentProcess = yield* start(history.argument, {
+    const { state, waiting, work, turns, onFrame, follow } = Inbox.make(launch, control, history, reliance)
+    const agent: AgentProcess = yield* start(history.argument, {
       onFrame,
       onEnd: (detail) => {
         const kind = startupFailures.get(state.lastResult?.startup_failure_reason) ?? "agent"
@@ -105,7 +85,7 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
         ],
         { concurrency: "unbounded" },
       )
-      yield* Effect.ignore(ownAgent(initialized.pid))
+      yield* Effect.ignore(ownAgent(initialized.pid), { log: "Debug" })
       const nativeSessionId = statusRow(status, "Session ID") ?? (history.resumes ? undefined : history.sessionId())
       if (nativeSessionId === undefined) return yield* failure("this Claude Code does not say which session it resumed")
 
@@ -143,20 +123,19 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
       processes: Reliance.processes,
       open: () => open,
       submit: Effect.fnUntraced(function* ({ id, content }) {
-        const uuid = Checkpoint.promptUuid()
+        const uuid = Transcript.promptUuid()
         const message = { role: "user", content: yield* toPrompt(content) }
         if (!agent.write({ type: "user", uuid, parent_tool_use_id: null, message }))
           return yield* failure("the agent has gone")
         turns.onSubmit(id, uuid)
-        state.earlierTasks = state.tasks
+        state.earlierTasks = work.taskIds()
         for (const { text } of content) if (Predicate.isString(text)) reliance.onPrompt(text)
       }),
       cancel: Effect.asVoid(control.request("interrupt", { cancel_queued: true })),
       answer: (requestId, answer) =>
         Effect.sync(() => {
-          const ask = state.asks.get(requestId)
+          const ask = waiting.take(requestId)
           if (ask === undefined) return
-          state.asks.delete(requestId)
           if (Elicitation.is(ask)) return control.respond(requestId, Elicitation.toResponse(ask, answer))
           const rules = answer.decision === "always" ? Approvals.rulesOf(ask) : []
           if (rules.length > 0) emit({ _tag: "Allowed", rules })
@@ -177,8 +156,8 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
       probe: Effect.gen(function* () {
         const answer = yield* initialize
         return [
-          ...Probe.findings(answer, state),
-          ...Probe.durableTimers(session.cwd, history.sessionId(), answer.pid ?? agent.pid),
+          ...Probe.findings(answer, work),
+          ...Work.durableTimers(session.cwd, history.sessionId(), answer.pid ?? agent.pid),
           ...(yield* Probe.unsaved(history.checkSaved)),
         ]
       }),

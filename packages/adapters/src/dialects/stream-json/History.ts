@@ -4,10 +4,10 @@ import { renameSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { AdapterError, Launch } from "@torpor/core/adapter/Adapter"
-import * as Checkpoint from "./Checkpoint.ts"
 import { configFolder } from "../../agents/claude/Identity.ts"
 import * as Resumption from "../../agents/claude/Resumption.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
+import * as Checkpoint from "./Checkpoint.ts"
 
 const sentOutside = (count: number) =>
   `${count} message(s) were sent to this session outside Torpor. The agent remembers them.`
@@ -55,7 +55,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
 
   const mark = session.resume === null ? null : yield* Transcript.lastMessage(place)
   if (mark !== null && !known?.mark) yield* Transcript.verify(place, mark)
-  const added = mark !== null && known?.mark ? yield* Checkpoint.countOutside(place, known.mark) : 0
+  const added = mark !== null && known?.mark ? yield* Transcript.countOutside(place, known.mark) : 0
   if (added > 0) notes.push(sentOutside(added))
   // The first turn ended before any message was saved. A file without one can be neither resumed nor started, so
   // it is put aside: it may still hold the text of that message.
@@ -63,7 +63,11 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   if (neverSaved) {
     const stub = Transcript.locate(place)
     const aside = `${stub}.${randomUUID().slice(0, 8)}.unsaved`
-    if (stub !== undefined) yield* Effect.ignore(Effect.try(() => renameSync(stub, aside)))
+    if (stub !== undefined)
+      yield* Effect.ignore(
+        Effect.try(() => renameSync(stub, aside)),
+        { log: "Debug" },
+      )
     const kept = stub === undefined ? "" : ` What it had written is in ${aside}.`
     notes.push(`Claude Code had saved no message of this session, so it starts empty.${kept}`)
   }
@@ -82,12 +86,12 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
     checkpoint.mark === null || compacted ? Transcript.hasNoGap(place, null) : Transcript.holds(place, checkpoint.mark),
   )
   const countOutside = Effect.suspend(() =>
-    checkpoint.mark === null ? Effect.succeed(0) : Checkpoint.countOutside(place, checkpoint.mark),
+    checkpoint.mark === null ? Effect.succeed(0) : Transcript.countOutside(place, checkpoint.mark),
   )
   // The mark moves only while the old one holds. Otherwise a transcript that was cut under a live agent would pass.
   const advance = Effect.gen(function* () {
     yield* holds
-    if (checkpoint.mark !== null && !compacted) yield* Checkpoint.checkLine(place, checkpoint.mark)
+    if (checkpoint.mark !== null && !compacted) yield* Transcript.hasNoFork(place, checkpoint.mark)
     record({ mark: (yield* Transcript.lastMessage(place)) ?? checkpoint.mark })
     compacted = false
   })

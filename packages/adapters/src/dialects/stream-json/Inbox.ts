@@ -5,31 +5,35 @@ import * as Predicate from "effect/Predicate"
 import type { Launch } from "@torpor/core/adapter/Adapter"
 import { redact } from "@torpor/core/process/AgentProcess"
 import type { Settings as Accepted } from "@torpor/core/model/Thread"
+import { configured } from "../../agents/claude/Identity.ts"
+import type * as Messages from "../../agents/claude/Messages.ts"
+import type { Reliance } from "../../agents/claude/Reliance.ts"
+import * as Resumption from "../../agents/claude/Resumption.ts"
+import * as Work from "../../agents/claude/Work.ts"
+import * as Waiting from "../../wire/Waiting.ts"
 import * as Approvals from "./Approvals.ts"
 import type { Control } from "./Control.ts"
 import * as Elicitation from "./Elicitation.ts"
 import type { History } from "./History.ts"
-import { configured } from "../../agents/claude/Identity.ts"
-import type { Seen } from "./Probe.ts"
-import type { Reliance } from "../../agents/claude/Reliance.ts"
-import * as Resumption from "../../agents/claude/Resumption.ts"
 import * as Settings from "./Settings.ts"
 import * as Turns from "./Turns.ts"
 import * as Updates from "./Updates.ts"
 import * as Wire from "./Wire.ts"
 
+type Ask = Wire.CanUseTool | Wire.Elicitation
+
 /** What the stream has shown so far. */
-export interface State extends Seen {
+export interface State {
   accepted: Accepted
-  /** The approvals and questions that wait for an answer, by request id. */
-  readonly asks: Map<string, Wire.CanUseTool | Wire.Elicitation>
-  /** The background tasks that were running when the last message was sent. */
-  earlierTasks?: Seen["tasks"]
-  lastResult?: Wire.Result
+  /** The ids of the background tasks that were running when the last message was sent. */
+  earlierTasks?: ReadonlyArray<unknown>
+  lastResult?: Messages.Result
 }
 
 export interface Inbox {
   readonly state: State
+  readonly waiting: Waiting.Waiting<Ask>
+  readonly work: Work.Work
   readonly turns: Turns.Turns
   readonly onFrame: (frame: unknown) => void
   /** Has the record follow settings that changed inside the agent. */
@@ -37,10 +41,12 @@ export interface Inbox {
 }
 
 export const make = ({ session, env, emit }: Launch, control: Control, history: History, reliance: Reliance): Inbox => {
-  const state: State = { accepted: session.settings, asks: new Map(), tasks: [], hooks: new Map() }
+  const state: State = { accepted: session.settings }
   const withoutSecrets = (text: string) => redact(text, configured(env, session.cwd).env)
   const turns = Turns.make(emit, withoutSecrets)
   const updates = Updates.make((update) => emit({ _tag: "Update", update }))
+  const waiting = Waiting.make<Ask>(emit)
+  const work = Work.make(emit)
   const replies = Resumption.replies()
 
   const follow = (settings: Accepted) => {
@@ -49,7 +55,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     state.accepted = accepted
   }
 
-  const onResult = (result: Wire.Result) => {
+  const onResult = (result: Messages.Result) => {
     state.lastResult = result
     if (result.startup_failure_reason !== undefined) return
     if (result.session_id !== undefined) history.moveTo(result.session_id)
@@ -71,7 +77,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
     })
   }
 
-  const onSystem = (frame: Wire.System): void => {
+  const onSystem = (frame: Messages.System): void => {
     switch (frame.subtype) {
       case "init":
         if (frame.session_id !== undefined) history.moveTo(frame.session_id)
@@ -82,17 +88,6 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
         return follow(Settings.mode(frame.permissionMode, state.accepted))
       case "session_state_changed":
         return frame.state === "idle" ? turns.onIdle() : undefined
-      case "background_tasks_changed": {
-        // Each probe is followed by the same list again, which is no activity.
-        const ids = (tasks: State["tasks"]) => tasks.map(({ task_id }) => task_id).join()
-        if (ids(frame.tasks) !== ids(state.tasks)) emit({ _tag: "WorkChanged" })
-        state.tasks = frame.tasks
-        return
-      }
-      case "hook_started":
-        return void state.hooks.set(frame.hook_id, frame.hook_event)
-      case "hook_response":
-        return state.hooks.delete(frame.hook_id) ? emit({ _tag: "WorkChanged" }) : undefined
       case "compact_boundary":
         history.compacted()
         return emit({ _tag: "Note", text: "Claude Code compacted the conversation." })
@@ -110,14 +105,15 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
   const onRequest = (id: string, ask: unknown): void => {
     // The agent would wait for ever on a request that got no answer.
     if (!Approvals.isAsk(ask) && !Elicitation.is(ask)) return control.reject(id, "Torpor cannot answer this request.")
-    state.asks.set(id, ask)
     const request = ask.subtype === "elicitation" ? Elicitation.toRequest(id, ask) : Approvals.toRequest(id, ask)
-    const isEarlier = "agent_id" in ask && state.earlierTasks?.some(({ task_id }) => task_id === ask.agent_id)
-    emit({ _tag: "Requested", request, isEarlier })
+    const isEarlier = "agent_id" in ask && state.earlierTasks?.includes(ask.agent_id)
+    waiting.add(request, ask, isEarlier)
   }
 
   const onFrame = (frame: unknown): void => {
-    if (Predicate.isObject(frame) && frame.type === "stream_event") return updates.onStream(frame)
+    if (!Predicate.isObject(frame)) return
+    if (frame.type === "stream_event") return updates.onStream(frame)
+    work.receive(frame)
     if (!Wire.isFrame(frame)) return
     switch (frame.type) {
       case "assistant":
@@ -137,11 +133,9 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
       case "control_request":
         return onRequest(frame.request_id, frame.request)
       case "control_cancel_request":
-        return state.asks.delete(frame.request_id)
-          ? emit({ _tag: "Withdrawn", requestId: frame.request_id })
-          : undefined
+        waiting.withdraw(frame.request_id)
     }
   }
 
-  return { state, turns, onFrame, follow }
+  return { state, waiting, work, turns, onFrame, follow }
 }

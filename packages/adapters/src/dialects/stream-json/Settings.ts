@@ -4,10 +4,10 @@ import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import { AdapterError, type Session } from "@torpor/core/adapter/Adapter"
-import { type Env, settingNames, type Settings } from "@torpor/core/model/Thread"
+import { settingNames, type Settings } from "@torpor/core/model/Thread"
+import * as PlanMode from "../../agents/claude/PlanMode.ts"
 import { atLastTurn } from "./Checkpoint.ts"
 import type { Control } from "./Control.ts"
-import * as PlanMode from "../../agents/claude/PlanMode.ts"
 import * as Wire from "./Wire.ts"
 
 const flags = { model: "--model", thinking: "--effort", permissionMode: "--permission-mode" }
@@ -63,29 +63,6 @@ export const toArguments = (settings: Settings): Effect.Effect<ReadonlyArray<str
     ...protocol,
     ...settingNames.flatMap((name) => (settings[name] === undefined ? [] : `${flags[name]}=${settings[name]}`)),
   ])
-
-/** What Claude Code sets for its own tools. A client that runs inside it would tie the new agent to that session. */
-const ofOuterSession =
-  /^(CLAUDECODE|AI_AGENT|CLAUDE_(PID|EFFORT|PROJECT_DIR|ENV_FILE)|CLAUDE_CODE_(ENTRYPOINT|EXECPATH|SSE_PORT|SESSION_(ID|ATTENDED)|(CHILD|MESSAGING|STARTER)_\w+))$/
-
-/** The first would run a message again after a crash, and the second would save no transcript. */
-const unsafe = ["CLAUDE_CODE_RESUME_INTERRUPTED_TURN", "CLAUDE_CODE_SKIP_PROMPT_HISTORY"]
-
-/** What Torpor needs of every Claude Code process, with or without a wrapper. */
-export const ownEnv: Env = {
-  // A message is then on disk before the model sees it, and a turn before it ends.
-  CLAUDE_CODE_EAGER_FLUSH: "1",
-  // Claude Code then answers nothing until each MCP server has connected or failed, or for 30 s. By default it waits
-  // for two seconds, and then asks the model without the server's tools.
-  MCP_CONNECTION_NONBLOCKING: "0",
-  MCP_CONNECT_TIMEOUT_MS: "30000",
-}
-
-export const toEnv = (env: Env): Env => ({
-  ...Rec.filter(env, (_, name) => !ofOuterSession.test(name) && !unsafe.includes(name)),
-  ...ownEnv,
-  CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS: "1",
-})
 
 /** The flag that allows a later bypass is never passed: no thread that did not ask for it should have it in reach. */
 const setMode = (control: Control, mode: string) =>

@@ -10,12 +10,14 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Launch, type Session, type Spare } from "@torpor/core/adapter/Adapter"
 import * as Conditions from "../../agents/claude/Conditions.ts"
-import * as Connection from "./Connection.ts"
-import * as Files from "../../files/Files.ts"
 import * as Gate from "../../agents/claude/Gate.ts"
 import { configFolder } from "../../agents/claude/Identity.ts"
-import * as Settings from "./Settings.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
+import * as Files from "../../files/Files.ts"
+import * as Stamp from "../../files/Stamp.ts"
+import * as Connection from "./Connection.ts"
+import { spawn } from "./Launch.ts"
+import * as Settings from "./Settings.ts"
 
 const isAtGate = Schema.is(
   Schema.Struct({
@@ -36,7 +38,10 @@ const unlist = Effect.fnUntraced(function* (folder: string, pid: number) {
     Effect.fromOption(Option.filter(Files.readText(file), (text) => text.trimEnd().endsWith("}"))),
   ).pipe(Effect.retry({ schedule: Schedule.spaced(10), times: 500 }))
   yield* Effect.try(() => rmSync(file))
-  return Effect.ignore(Effect.try(() => writeFileSync(file, entry)))
+  return Effect.ignore(
+    Effect.try(() => writeFileSync(file, entry)),
+    { log: "Debug" },
+  )
 })
 
 /**
@@ -52,7 +57,13 @@ const sweeping = ({ env, session }: Omit<Launch, "emit">, project: string, throw
     join(temporary, basename(project), throwaway, "started"),
   ]
   return Effect.forEach(marks, (mark) =>
-    Effect.andThen(Files.remove(mark), Effect.ignore(Effect.try(() => rmdirSync(dirname(mark))))),
+    Effect.andThen(
+      Files.remove(mark),
+      Effect.ignore(
+        Effect.try(() => rmdirSync(dirname(mark))),
+        { log: "Debug" },
+      ),
+    ),
   )
 }
 
@@ -74,10 +85,9 @@ export const make: (
     return last !== null && file !== undefined && dirname(file) === project ? file : undefined
   })
 
-  // Read before the agent does, so that a change during its start counts.
-  const conditions = yield* Conditions.read(command, env, cwd)
+  const isCurrent = yield* Stamp.watch(Conditions.read(command, env, cwd))
   const sample = yield* transcriptOf(like.session)
-  if (conditions === undefined || sample === undefined || process.platform === "win32") return undefined
+  if (isCurrent === undefined || sample === undefined || process.platform === "win32") return undefined
   const gate = yield* Gate.make(project, env.TMPDIR || "/tmp", tree)
 
   const atGate = Deferred.makeUnsafe<string>()
@@ -88,7 +98,7 @@ export const make: (
     },
     onEnd: () => void (alive = false),
   }
-  const agent = yield* Connection.spawn(command, like, gate.flags, {
+  const agent = yield* spawn(command, like, gate.flags, {
     onFrame: (frame) => listener.onFrame(frame),
     onEnd: (detail) => listener.onEnd(detail),
   })
@@ -102,14 +112,14 @@ export const make: (
     yield* sweep
     relist = undo
   })
-  yield* Effect.forkScoped(Effect.ignore(park))
+  yield* Effect.forkScoped(Effect.ignore(park, { log: "Debug" }))
 
   return {
     fits: Effect.fnUntraced(function* (session) {
       if (relist === undefined || !Equal.equals(Settings.start(session).settings, settings) || hasAnchoredRule(session))
         return false
       if ((yield* transcriptOf(session)) === undefined) return false
-      return (yield* Conditions.read(command, env, cwd)) === conditions && alive && gate.holds()
+      return (yield* isCurrent) && alive && gate.holds()
     }),
     bind: Effect.fnUntraced(function* (launch) {
       const start: Connection.Start = Effect.fnUntraced(function* (_, next) {

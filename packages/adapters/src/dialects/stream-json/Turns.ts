@@ -1,6 +1,6 @@
 /** Tells whose turn began or ended. Claude Code also starts turns by itself, and may fold a message into one of those. */
 import type { Outcome, Signal } from "@torpor/core/adapter/Adapter"
-import type * as Wire from "./Wire.ts"
+import type * as Messages from "../../agents/claude/Messages.ts"
 
 export interface Turns {
   readonly isRunning: () => boolean
@@ -8,7 +8,7 @@ export interface Turns {
   readonly onLifecycle: (uuid: string, state: string) => void
   readonly onInit: () => void
   /** The message's turn ends when `settle` calls back, so that what it changed is recorded first. */
-  readonly onResult: (result: Wire.Result, settle: (done: () => void) => void) => void
+  readonly onResult: (result: Messages.Result, settle: (done: () => void) => void) => void
   /** Ends a turn that got no result. */
   readonly onIdle: () => void
 }
@@ -21,7 +21,7 @@ export const make = (emit: (signal: Signal) => void, redact: (text: string) => s
   let running = false
   let ownTurn = false
 
-  const outcomeOf = ({ is_error, terminal_reason, stop_reason, result, errors = [] }: Wire.Result): Outcome => {
+  const outcomeOf = ({ is_error, terminal_reason, stop_reason, result, errors = [] }: Messages.Result): Outcome => {
     if (terminal_reason?.startsWith("aborted")) return { state: "cancelled" }
     if (!is_error) return { state: "completed", stopReason: stopReasons.find((_) => _ === stop_reason) ?? "end_turn" }
     const detail = typeof result === "string" ? result : errors.join("; ")

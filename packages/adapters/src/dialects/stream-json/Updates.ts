@@ -4,7 +4,8 @@ import * as Effect from "effect/Effect"
 import { isObject, isString } from "effect/Predicate"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Content } from "@torpor/core/model/Event"
-import * as Wire from "./Wire.ts"
+import * as Messages from "../../agents/claude/Messages.ts"
+import type * as Wire from "./Wire.ts"
 
 const kinds = new Map<string, ToolKind>([
   ["Bash", "execute"],
@@ -30,10 +31,7 @@ export const titleOf = (tool: string, input: Wire.Fields): string => {
   return subject === undefined ? tool : `${tool}: ${subject}`
 }
 
-export const blocksOf = (content: unknown): ReadonlyArray<Wire.Block> =>
-  isString(content) ? [{ type: "text", text: content }] : Array.isArray(content) ? content.filter(Wire.isBlock) : []
-
-const contentOf = (block: Wire.Block): ReadonlyArray<ContentBlock> => {
+const contentOf = (block: Messages.Block): ReadonlyArray<ContentBlock> => {
   if (block.type === "text") return [{ type: "text", text: block.text }]
   return block.type === "image" ? [{ type: "image", mimeType: block.source.media_type, data: block.source.data }] : []
 }
@@ -47,7 +45,7 @@ const thought = (text: string): SessionUpdate => ({
   content: { type: "text", text },
 })
 
-const toolUpdate = (block: Wire.Block): SessionUpdate | undefined => {
+const toolUpdate = (block: Messages.Block): SessionUpdate | undefined => {
   if (block.type === "tool_use") {
     const { id, name, input } = block
     return {
@@ -65,7 +63,7 @@ const toolUpdate = (block: Wire.Block): SessionUpdate | undefined => {
     sessionUpdate: "tool_call_update",
     toolCallId: block.tool_use_id,
     status: block.is_error ? "failed" : "completed",
-    content: blocksOf(block.content)
+    content: Messages.blocksOf(block.content)
       .flatMap(contentOf)
       .map((content) => ({ type: "content", content })),
   }
@@ -74,7 +72,7 @@ const toolUpdate = (block: Wire.Block): SessionUpdate | undefined => {
 export interface Updates {
   /** Takes a `stream_event` frame. This is the path of every chunk, so it goes through no Schema. */
   readonly onStream: (frame: Wire.Fields) => void
-  readonly onMessage: (frame: Wire.Message) => void
+  readonly onMessage: (frame: Messages.Message) => void
 }
 
 /** A subagent's tool calls are shown. Its words are not: they are addressed to the agent. */
@@ -92,7 +90,7 @@ export const make = (emit: (update: SessionUpdate) => void): Updates => {
     onMessage: ({ type, message, parent_tool_use_id, is_api_error_message }) => {
       // A slash command's output, and a reply that was fetched without streaming, come only whole.
       const isNew = type === "assistant" && message.id !== streamed && !parent_tool_use_id && !is_api_error_message
-      for (const block of blocksOf(message.content)) {
+      for (const block of Messages.blocksOf(message.content)) {
         const update = toolUpdate(block)
         if (update !== undefined) emit(update)
         else if (isNew && block.type === "text") emit(said(block.text))

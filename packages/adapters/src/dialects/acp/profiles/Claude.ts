@@ -1,24 +1,23 @@
 /** claude-agent-acp: one wrapper, with a Claude Code process for each session. */
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
-import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
-import type { Finding } from "@torpor/core/model/Blocker"
 import { members } from "@torpor/core/process/Census"
+import { isAlive } from "@torpor/core/process/Outsider"
+import { archive, markOf } from "../../../agents/claude/Archive.ts"
+import { ownEnv } from "../../../agents/claude/Environment.ts"
 import { configFolder, identify, settingsFiles } from "../../../agents/claude/Identity.ts"
+import * as Messages from "../../../agents/claude/Messages.ts"
 import * as PlanMode from "../../../agents/claude/PlanMode.ts"
-import { durableTimers } from "../../stream-json/Probe.ts"
 import * as Reliance from "../../../agents/claude/Reliance.ts"
 import * as Resumption from "../../../agents/claude/Resumption.ts"
-import { ownEnv } from "../../stream-json/Settings.ts"
 import * as Transcript from "../../../agents/claude/Transcript.ts"
-import { blocksOf } from "../../stream-json/Updates.ts"
-import { type Frame, isFrame } from "../../stream-json/Wire.ts"
+import * as Work from "../../../agents/claude/Work.ts"
 import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
 import { unknown } from "../Probe.ts"
 import type { Profile } from "../Profile.ts"
 import { type Fields, fields, list, text, textOf } from "../Wire.ts"
-import { accept, archive, check, expectedOf, markOf } from "./ClaudeHistory.ts"
+import { accept, check, expectedOf } from "./ClaudeHistory.ts"
 import * as Grants from "./Grants.ts"
 
 const RAW_MESSAGE = "_claude/sdkMessage"
@@ -47,7 +46,7 @@ const REMOTE_CONTROL = /^\W*Remote Control (is active|connected|is off)\b/
 
 const WATCH_MS = 500
 
-const isAlive = (pid: number) => Option.isSome(Option.liftThrowable(() => process.kill(pid, 0))())
+const isMessage = Schema.is(Messages.Any)
 
 const watch: Profile["watch"] = Effect.fnUntraced(function* ({
   launch,
@@ -59,7 +58,6 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
   history,
 }) {
   const { tree, env, emit, session } = launch
-  let tasks: ReadonlyArray<Finding> = []
   let isBusy = false
   let hasSpoken = false
   let hasWorked = false
@@ -67,8 +65,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
   let pid: number | undefined
   let hasProcesses = true
   let expected = Resumption.nothing
-  /** The event of each running hook, by its id. */
-  const hooks = new Map<string, string>()
+  const background = Work.make(emit)
   const place = () => ({ folder: configFolder(env, session.cwd), cwd: session.cwd, sessionId: history.nativeId() })
   const reliance = Reliance.make(launch, place)
   const replies = Resumption.replies()
@@ -88,7 +85,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
       (holder) => holder.pid === pid || (own.includes(holder.pid) && holder.sessionId === history.nativeId()),
     )
     if (holder === undefined) return false
-    if (holder.pid !== pid && pid !== undefined) hooks.clear()
+    if (holder.pid !== pid && pid !== undefined) background.forgetHooks()
     yield* tree.ownAgent((pid = holder.pid))
     // Version 2 passes on none of Claude Code's own messages, so only its list of sessions shows a new id.
     if (greeting().version === 2) moveTo(holder.sessionId)
@@ -114,21 +111,13 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
     if (isBusy) turns.working(1)
     else turns.resting({ state: "completed" })
   }
-  const onTasks = (message: Fields) => {
-    const now = list(message.tasks).map(({ task_type, description }): Finding => ({
-      kind: text(task_type)?.endsWith("_agent") ? "subagent" : "background-task",
-      detail: text(description) ?? "a task",
-    }))
-    if (!Equal.equals(now, tasks)) emit({ _tag: "WorkChanged" })
-    tasks = now
-  }
 
-  const onFrame = (frame: Frame): void => {
+  const onFrame = (frame: Messages.Any): void => {
     if (frame.type === "user" || frame.type === "assistant") {
       replies.onMessage(frame)
       reliance.onMessage(frame)
       // The wrapper has Claude Code echo each prompt.
-      const blocks = frame.type === "user" && !frame.parent_tool_use_id ? blocksOf(frame.message.content) : []
+      const blocks = frame.type === "user" && !frame.parent_tool_use_id ? Messages.blocksOf(frame.message.content) : []
       for (const block of blocks) if (block.type === "text") reliance.onPrompt(block.text)
     }
     const reply = frame.type === "result" ? replies.onResult(frame) : undefined
@@ -137,10 +126,6 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
     switch (frame.subtype) {
       case "init":
         return reliance.onInit(frame)
-      case "hook_started":
-        return void hooks.set(frame.hook_id, frame.hook_event)
-      case "hook_response":
-        return hooks.delete(frame.hook_id) ? emit({ _tag: "WorkChanged" }) : undefined
       case "compact_boundary":
         expect(Resumption.nothing)
         return history.rewritten()
@@ -209,13 +194,13 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
     },
     receive: (method, params) => {
       const message = fields(method === RAW_MESSAGE && params.message)
+      background.receive(message)
       if (message.subtype === "session_state_changed") onState(message)
-      else if (message.subtype === "background_tasks_changed") onTasks(message)
-      else if (isFrame(message)) onFrame(message)
+      else if (isMessage(message)) onFrame(message)
     },
     probe: Effect.map(adopt, (found) => {
-      const findings = [...tasks, ...durableTimers(session.cwd, history.nativeId(), pid)]
-      for (const event of hooks.values()) findings.push({ kind: "hook", detail: `a ${event} hook` })
+      const tasks = background.tasks()
+      const findings = [...tasks, ...Work.durableTimers(session.cwd, history.nativeId(), pid), ...background.hooks()]
       if (isBusy && tasks.length === 0) findings.push({ kind: "tool", detail: "Claude Code is busy" })
       if (isRemote) findings.push({ kind: "background-task", detail: "Remote Control, until /remote-control off" })
       if (!found) findings.push(unknown("the session's Claude Code process cannot be found"))
@@ -238,10 +223,7 @@ export const profile: Profile = {
   identify,
   lean: DirectLaunch.cached(PACKAGE),
   // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
-  startup: {
-    package: PACKAGE,
-    files: ({ env, cwd }) => Effect.sync(() => settingsFiles(env, cwd)),
-  },
+  startup: { package: PACKAGE, files: ({ env, cwd }) => settingsFiles(env, cwd) },
   setup: (params, { tree, emit }) => {
     const meta = fields(params._meta)
     const own = fields(meta.claudeCode)

@@ -1,58 +1,26 @@
 /** codex-acp: a wrapper around one Codex app-server, which holds all sessions. */
-import { existsSync } from "node:fs"
-import { basename, join } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
 import type { Process } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
-import * as Handles from "../../../agents/codex/Handles.ts"
+import { damaged } from "../../../agents/Archive.ts"
+import { archive } from "../../../agents/codex/Archive.ts"
 import * as Helpers from "../../../agents/codex/Helpers.ts"
-import { UNSAVED, WRITE_GRACE } from "../../app-server/History.ts"
 import { home, identify } from "../../../agents/codex/Identity.ts"
-import * as Mail from "../../../agents/codex/Mail.ts"
+import * as Memory from "../../../agents/codex/Memory.ts"
 import * as Quiet from "../../../agents/codex/Quiet.ts"
 import * as Rollout from "../../../agents/codex/Rollout.ts"
 import * as Scripts from "../../../agents/codex/Scripts.ts"
 import * as Servers from "../../../agents/codex/Servers.ts"
 import { startupFiles } from "../../../agents/codex/Startup.ts"
-import { unreadable } from "../Checkpoint.ts"
 import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
-import type { Archive, Profile, Start } from "../Profile.ts"
+import type { Profile, Start } from "../Profile.ts"
 import { fields, list, text } from "../Wire.ts"
 import * as Grants from "./Grants.ts"
-
-const isMark = Schema.is(Rollout.Mark)
-
-/** An archived session is whole. Codex itself refuses to resume it, and says how to get it back. */
-const holds: Archive["check"] = ({ folder, file, mark }) => {
-  const archived = join(folder, "archived_sessions", basename(file))
-  return isMark(mark)
-    ? Rollout.checkUnlessCompressed({
-        ...mark,
-        path: existsSync(archived) || Rollout.isCompressed(archived) ? archived : file,
-      })
-    : Effect.fail(unreadable)
-}
-
-const archive: Archive = {
-  folder: home,
-  mark: Effect.fnUntraced(function* ({ folder, sessionId }) {
-    const file = yield* Rollout.find(folder, sessionId)
-    if (file === undefined || Rollout.isCompressed(file)) return undefined
-    const mark = yield* Rollout.mark(file)
-    return { file, mark, last: mark.turn ?? basename(file) }
-  }),
-  isBookkeeping: (row) => row.includes('"type":"thread_settings_applied"'),
-  // Codex lets no other program write to a session that it holds.
-  hasPromptAfter: () => Effect.succeed(false),
-  holds,
-  check: holds,
-}
 
 const hasRested = (folder: string, threadId: string): Effect.Effect<boolean> =>
   Effect.map(Rollout.find(folder, threadId), (file) => file !== undefined && Rollout.isAtRest(file))
@@ -63,7 +31,6 @@ const sessions = new WeakMap<ProcessTree, Set<() => boolean>>()
 const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting, request, turns, work, history }) {
   const { tree, env, session, emit } = launch
   const folder = home(env, session.cwd)
-  const handles = Handles.make(emit)
   /** In version 1, a client that has not asked for subagents sees only the calls that give them work, and never its end. */
   const subagents = new Set<string>()
   let hadSubagents = false
@@ -72,6 +39,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   /** Whether the model has worked in this process, so that the rollout must end with the end of a turn. */
   let hasWorked = false
   const since = yield* Clock.currentTimeMillis
+  const memory = Memory.make(emit, since)
 
   const mayRunCommand = () => subagents.size + work.openCalls().length + work.subagents().length > 0
   const all = sessions.get(tree) ?? new Set()
@@ -83,7 +51,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
     const known = history.checkpoint().saved?.file
     return known === undefined ? Rollout.find(folder, history.nativeId()) : Effect.succeed(known)
   })
-  const followHandles = Effect.flatMap(rollout, (file) => (file === undefined ? Effect.void : handles.follow(file)))
+  const followRollout = Effect.flatMap(rollout, (file) => (file === undefined ? Effect.void : memory.follow(file)))
 
   // The servers of other sessions may be at work, and are not waited for.
   const servers = Helpers.serverProcesses(tree)
@@ -104,7 +72,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
     // An archived or deleted session has no rollout in the usual place.
     const file = yield* Rollout.find(folder, history.nativeId())
     if (file === undefined || Rollout.isAtRest(file)) return
-    return yield* new AdapterError({ kind: "history", message: UNSAVED })
+    return yield* damaged(Rollout.UNSAVED)
   })
 
   return {
@@ -112,7 +80,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
       if (isFirstOpening) {
         isFirstOpening = false
         const file = yield* rollout
-        if (file !== undefined) handles.skip(file)
+        if (file !== undefined) memory.skip(file)
         yield* awaitServers
       }
       yield* claim
@@ -122,9 +90,9 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
         // The wrapper shows neither a hook's calls of a server nor a subagent's.
         if (hasServerHook || hadSubagents) emit(Servers.used(null))
         yield* claim
-        yield* followHandles
+        yield* followRollout
       }),
-    saved: Effect.andThen(Effect.retry(isSaved, WRITE_GRACE), followHandles),
+    saved: Effect.andThen(Effect.retry(isSaved, Rollout.WRITE_GRACE), followRollout),
     update: ({ sessionUpdate, _meta, rawInput }) => {
       hadSubagents ||= sessionUpdate === "subagent_update"
       hasWorked ||= sessionUpdate === "usage_update"
@@ -150,7 +118,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
         ...(greeting().version === 1 ? work.openCalls() : []),
         ...Array.from(subagents, (id): Finding => ({ kind: "subagent", detail: id })),
         ...(yield* Scripts.probe(tree, file === undefined ? [] : [file], since)),
-        ...(hadSubagents && file !== undefined ? yield* Mail.probe(file, since) : []),
+        ...(hadSubagents && file !== undefined ? yield* memory.unreadReports(file) : []),
       ]
     }),
   }
@@ -176,7 +144,7 @@ const withConfig = (start: Start): Start =>
 export const profile: Profile = {
   knownAs: PACKAGE,
   signals: true,
-  processes: { commandsLeaveGroup: true, reportsServerUse: true },
+  processes: Helpers.processes,
   identify,
   lean: (start) => DirectLaunch.cached(PACKAGE)(withConfig(start)),
   startup: { package: PACKAGE, files: startupFiles },

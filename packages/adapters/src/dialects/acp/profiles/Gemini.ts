@@ -1,8 +1,8 @@
 /** Gemini CLI. It says nothing of a shell that it has moved to the background. */
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Identity from "../../../agents/Identity.ts"
 import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
+import * as Identity from "../../../agents/Identity.ts"
 import type { Profile } from "../Profile.ts"
 import { textOf } from "../Wire.ts"
 

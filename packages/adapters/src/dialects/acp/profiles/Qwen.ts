@@ -1,23 +1,20 @@
 /** Qwen Code. Its idle signal and its conditional close are those of its own daemon, and carry no promise of stability. */
-import { existsSync } from "node:fs"
 import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import type { Finding, Kind } from "@torpor/core/model/Blocker"
-import * as Files from "../../../files/Files.ts"
-import { upwards } from "../../../files/Stamp.ts"
-import * as Controls from "../Controls.ts"
 import * as Identity from "../../../agents/Identity.ts"
-import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
-import { unknown } from "../Probe.ts"
-import type { Profile, Start } from "../Profile.ts"
-import { outcomeOf } from "../Turns.ts"
-import { type Fields, fields, list, text } from "../Wire.ts"
-import * as Grants from "./Grants.ts"
 import * as Chats from "../../../agents/qwen/Chats.ts"
+import * as Launch from "../../../agents/qwen/Launch.ts"
 import * as Reliance from "../../../agents/qwen/Reliance.ts"
+import * as Files from "../../../files/Files.ts"
+import * as Controls from "../Controls.ts"
+import { unknown } from "../Probe.ts"
+import type { Profile } from "../Profile.ts"
+import { outcomeOf } from "../Turns.ts"
+import { type Fields, fields, isToolCall, list, text } from "../Wire.ts"
+import * as Grants from "./Grants.ts"
 
 const HEARTBEAT = "qwen.daemon.activeWorkHeartbeat"
 const ACTIVE_WORK = "qwen/notify/channel/active-work"
@@ -46,43 +43,6 @@ const ofHold = ({ category }: Fields): Finding => {
 
 /** The record that ends a turn in which the model answered. */
 const branchPointOf = (answer: Fields) => text(fields(fields(answer._meta)["qwen.branchPoint"]).checkpointUuid)
-
-const PACKAGE = "@qwen-code/qwen-code"
-
-const startupFiles = ({ env, cwd }: Start) => {
-  const own = ["settings.json", ".env", "oauth_creds.json", "trustedFolders.json", "extensions", "updates/npm"]
-  const user = Chats.userFolder(env, cwd)
-  const { QWEN_CODE_SYSTEM_SETTINGS_PATH: system = "/etc/qwen-code/settings.json" } = env
-  return Effect.succeed([
-    ...[...own, "../.env"].map((name) => join(user, name)),
-    ...upwards(cwd).flatMap((folder) =>
-      [".env", ".qwen/.env", ".qwen/settings.json"].map((name) => join(folder, name)),
-    ),
-    system,
-    env.QWEN_CODE_SYSTEM_DEFAULTS_PATH ?? join(system, "../system-defaults.json"),
-  ])
-}
-
-/**
- * With this, a session opens once its MCP servers have, and their tools are in its opening context. Otherwise they are
- * announced in a message that is not saved, so a resume would change the conversation that the provider has cached.
- */
-const WAIT_FOR_SERVERS = { QWEN_CODE_LEGACY_MCP_BLOCKING: "1" }
-
-/** Optimising the WebAssembly of its shell parser takes Node 24 up to 800 MB and seconds, which an exit waits for. */
-const NODE_FLAGS = ["--expose-gc", "--liftoff-only"]
-
-const lean: Profile["lean"] = Effect.fnUntraced(function* (given) {
-  const start = { ...given, env: { ...WAIT_FOR_SERVERS, ...given.env } }
-  const root = (yield* DirectLaunch.launcherOf(start, PACKAGE))?.root
-  const folder = Chats.userFolder(start.env, start.cwd)
-  // The launcher picks a version that Qwen Code has installed for itself, and applies variables that Node reads at its start.
-  const files = [join(folder, ".env"), join(folder, "..", ".env"), join(folder, "settings.json")]
-  const setsNode = files.some((file) => Option.exists(Files.readText(file), (_) => /\bNODE_[A-Z]|QWEN_HOME/.test(_)))
-  if (root === undefined || setsNode || existsSync(join(folder, "updates", "npm"))) return start
-  const env = { QWEN_CODE_NO_RELAUNCH: "true", QWEN_CODE_CLI: join(root, "cli-entry.js") }
-  return existsSync(join(root, "cli.js")) ? DirectLaunch.node(start, NODE_FLAGS, join(root, "cli.js"), env) : start
-})
 
 const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, settings, history }) => {
   const { emit, env, session, tree } = launch
@@ -132,7 +92,7 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
     }
   }).pipe(Effect.ignore({ log: "Debug" }))
 
-  /** For one that lacks `WAIT_FOR_SERVERS`, such as the first that the proxy starts, before it knows the agent. */
+  /** For one that was not told to wait for its servers, such as the first that the proxy starts, before it knows the agent. */
   const awaitServers = request("qwen/status/session/resources").pipe(
     Effect.repeat({ while: ({ mcp }) => fields(mcp).discoveryState === "in_progress", schedule: SERVER_START }),
     Effect.ignore({ log: "Debug" }),
@@ -164,7 +124,7 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
       if (content.some(({ type }) => type !== "text")) emit(Reliance.attachments)
     },
     update: (update) => {
-      const signal = Reliance.ofUpdate(update)
+      const signal = isToolCall(update) ? Reliance.ofToolCall(update) : undefined
       if (signal !== undefined) emit(signal)
     },
     receive: (method, params) => {
@@ -210,8 +170,8 @@ export const profile: Profile = {
   signals: true,
   processes: { commandsLeaveGroup: true, reportsServerUse: true },
   identify: Identity.of("QWEN_HOME", "QWEN_RUNTIME_DIR"),
-  lean,
-  startup: { package: PACKAGE, files: startupFiles },
+  lean: Launch.direct,
+  startup: Launch.startup,
   // Each `authenticate` also deletes its saved credentials.
   savesLogin: () => true,
   isPrivate: (method, _, asked) => method === ACTIVE_WORK && !(HEARTBEAT in asked),

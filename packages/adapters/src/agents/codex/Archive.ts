@@ -1,0 +1,29 @@
+/** Codex's rollouts, for a client that is told neither their paths nor the ids of turns. */
+import { existsSync } from "node:fs"
+import { basename, join } from "node:path"
+import * as Effect from "effect/Effect"
+import { type Archive, decode } from "../Archive.ts"
+import { home } from "./Identity.ts"
+import * as Rollout from "./Rollout.ts"
+
+/** An archived session is whole. Codex itself refuses to resume it, and says how to get it back. */
+const holds: Archive["check"] = ({ folder, file, mark }) => {
+  const archived = join(folder, "archived_sessions", basename(file))
+  const path = existsSync(archived) || Rollout.isCompressed(archived) ? archived : file
+  return Effect.flatMap(decode(Rollout.Mark, mark), ({ turn }) => Rollout.checkUnlessCompressed({ path, turn }))
+}
+
+export const archive: Archive = {
+  folder: home,
+  mark: Effect.fnUntraced(function* ({ folder, sessionId }) {
+    const file = yield* Rollout.find(folder, sessionId)
+    if (file === undefined || Rollout.isCompressed(file)) return undefined
+    const mark = yield* Rollout.mark(file)
+    return { file, mark, last: mark.turn ?? basename(file) }
+  }),
+  isBookkeeping: (row) => row.includes('"type":"thread_settings_applied"'),
+  // Codex lets no other program write to a session that it holds.
+  hasPromptAfter: () => Effect.succeed(false),
+  holds,
+  check: holds,
+}
