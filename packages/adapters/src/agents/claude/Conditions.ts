@@ -8,10 +8,10 @@ import * as Option from "effect/Option"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env } from "@torpor/core/model/Thread"
+import { Fields } from "@torpor/core/wire/Fields"
 import * as Files from "../../files/Files.ts"
 import * as Program from "../../files/Program.ts"
 import * as Stamp from "../../files/Stamp.ts"
-import { Fields } from "../../wire/Fields.ts"
 import { configFolder, managedFolder, settingsFiles, stateFile } from "./Identity.ts"
 
 /** What a config folder, or a project's `.claude`, holds for the agent. Most of the rest changes with every turn. */

@@ -8,8 +8,8 @@ import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env, Identity } from "@torpor/core/model/Thread"
+import { Fields } from "@torpor/core/wire/Fields"
 import * as Files from "../../files/Files.ts"
-import { Fields } from "../../wire/Fields.ts"
 import { endpointOf } from "../Endpoint.ts"
 
 const home = (env: Env): string => env.HOME || homedir()

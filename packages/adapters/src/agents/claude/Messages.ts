@@ -2,7 +2,7 @@
 import { isString } from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Array, Boolean, Literal, NullOr, optionalKey as optional, String, Struct, Unknown } from "effect/Schema"
-import { Fields } from "../../wire/Fields.ts"
+import { Fields } from "@torpor/core/wire/Fields"
 
 export const Block = Schema.Union([
   Struct({ type: Literal("text"), text: String }),

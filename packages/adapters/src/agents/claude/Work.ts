@@ -5,8 +5,8 @@ import { isNumber } from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { Launch } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
+import { Fields, list, text } from "@torpor/core/wire/Fields"
 import * as Files from "../../files/Files.ts"
-import { Fields, list, text } from "../../wire/Fields.ts"
 
 export interface Work {
   /** Takes any of Claude Code's messages. */

@@ -8,9 +8,9 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
+import { fields, list, text } from "@torpor/core/wire/Fields"
 import * as Files from "../../files/Files.ts"
 import * as Tail from "../../files/Tail.ts"
-import { fields, list, text } from "../../wire/Fields.ts"
 import { type Archive, damaged, decode, type Marked } from "../Archive.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */

@@ -1,6 +1,6 @@
 /** What Qwen Code's model may rely on that a resume does not bring back. */
 import type { Signal } from "@torpor/core/adapter/Adapter"
-import { type Fields, fields, text } from "../../wire/Fields.ts"
+import { type Fields, fields, text } from "@torpor/core/wire/Fields"
 
 /** Qwen Code changes only a file that the model has read or written with one of these, in the same process. */
 const FILE_TOOLS: ReadonlyArray<unknown> = ["read_file", "write_file", "edit", "notebook_edit"]

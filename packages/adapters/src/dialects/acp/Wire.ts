@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { Update } from "@torpor/core/model/Event"
 import type { Env } from "@torpor/core/model/Thread"
-import { Fields, fields, list, text } from "../../wire/Fields.ts"
+import { Fields, fields, list, text } from "@torpor/core/wire/Fields"
 
 export { Fields, fields, list, text }
 

@@ -11,8 +11,8 @@ import {
   Struct,
   Unknown,
 } from "effect/Schema"
+import { Fields } from "@torpor/core/wire/Fields"
 import * as Messages from "../../agents/claude/Messages.ts"
-import { Fields } from "../../wire/Fields.ts"
 
 export { Fields }
 

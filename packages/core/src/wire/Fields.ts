@@ -1,4 +1,4 @@
-/** Reads JSON whose shape is not known, and never fails. */
+/** Reads JSON of unknown shape, where only a field or two matter and the rest is carried along. */
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 
