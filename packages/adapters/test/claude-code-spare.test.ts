@@ -7,7 +7,7 @@ import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
 import { build } from "rolldown"
-import * as Conditions from "../src/agents/claude/Conditions.ts"
+import * as Startup from "../src/agents/claude/Startup.ts"
 import * as Transcript from "../src/agents/claude/Transcript.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import type { Sandbox } from "../src/testing/Sandbox.ts"
@@ -256,7 +256,7 @@ describe("the conditions of a cold start", () => {
   const claude = resolve("node_modules/.bin/claude")
   const site = Effect.gen(function* () {
     const { home, cwd, env } = (yield* begin()).sandbox
-    return { root: dirname(home), read: (command = [claude]) => Conditions.read(command, env, cwd) }
+    return { root: dirname(home), read: (command = [claude]) => Startup.stamp(command, env, cwd) }
   })
   const server = { added: { command: "server" } }
 

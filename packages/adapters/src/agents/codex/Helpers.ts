@@ -7,8 +7,8 @@ import type { Connection } from "@torpor/core/adapter/Adapter"
 import { members } from "@torpor/core/process/Census"
 import type { Process, ProcessError } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
-import { nextWorker } from "./Copies.ts"
 import { isRunner } from "./Scripts.ts"
+import { nextWorker } from "./ServerCopies.ts"
 
 export const processes: Connection["processes"] = { commandsLeaveGroup: true, reportsServerUse: true }
 

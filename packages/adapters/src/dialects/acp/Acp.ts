@@ -23,7 +23,7 @@ const hello = (protocolVersion: number): InitializeRequest & InitializeRequestV2
   clientCapabilities: {},
   info,
   capabilities: {},
-  _meta: Profiles.wishes,
+  _meta: Profiles.extraCapabilities,
 })
 
 /** Starts the agent's process. It belongs to no session until it is bound. */
@@ -37,7 +37,7 @@ const spawn = Effect.fnUntraced(function* (
   let onEnd: (detail: string) => void = () => {}
   let hasEnded = false
   const agent = yield* RpcAgent.spawn({
-    ...(yield* profile.lean?.(start) ?? Effect.succeed(start)),
+    ...(yield* profile.directLaunch?.(start) ?? Effect.succeed(start)),
     tree,
     onIncoming: (incoming) => onIncoming(incoming),
     // Some agents log to stdout.

@@ -1,9 +1,10 @@
 /** What a thread remembers of its ACP session while no agent holds it. */
 import { statSync } from "node:fs"
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { AdapterError } from "@torpor/core/adapter/Adapter"
+import type { AdapterError } from "@torpor/core/adapter/Adapter"
+import { readCheckpoint } from "../../agents/Archive.ts"
 import { Controls } from "./Controls.ts"
 import { Timer } from "./Timers.ts"
 
@@ -57,11 +58,8 @@ const isCheckpoint = Schema.is(Checkpoint)
 
 export const from = (stored: unknown): Checkpoint | undefined => (isCheckpoint(stored) ? stored : undefined)
 
-export const unreadable: AdapterError = new AdapterError({ kind: "history", message: "its checkpoint cannot be read" })
-
-/** Gives nothing for a thread that has no checkpoint yet, and refuses one that does not decode. */
 export const read = (stored: unknown): Effect.Effect<Checkpoint | undefined, AdapterError> =>
-  stored === null ? Effect.undefined : isCheckpoint(stored) ? Effect.succeed(stored) : Effect.fail(unreadable)
+  readCheckpoint(Checkpoint, stored)
 
 const sizeOf = Option.liftThrowable((file: string) => statSync(file).size)
 

@@ -5,13 +5,13 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Schedule from "effect/Schedule"
 import * as Semaphore from "effect/Semaphore"
-import { AdapterError, type Evidence, type Launch, type Outcome } from "@torpor/core/adapter/Adapter"
+import type { AdapterError, Evidence, Launch, Outcome } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
+import { type Archive, damaged } from "../../agents/Archive.ts"
 import * as Tail from "../../files/Tail.ts"
 import * as Checkpoint from "./Checkpoint.ts"
-import type { Archive } from "./Profile.ts"
 
-export const unsaved = ({ file }: Checkpoint.Saved): AdapterError => lost(`the last turn is missing from ${file}`)
+export const unsaved = ({ file }: Checkpoint.Saved): AdapterError => damaged(`the last turn is missing from ${file}`)
 
 /** A turn that another program has only begun may show in nothing but the lines that it added. */
 const addsNothing = (archive: Archive, file: string, from: number): boolean => {
@@ -137,7 +137,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
 
   const requireSaved = Effect.suspend(() => {
     const { unwritten, isBehind, saved } = checkpoint
-    return unwritten ? lost(unwritten) : isBehind && saved !== null ? unsaved(saved) : Effect.void
+    return unwritten ? damaged(unwritten) : isBehind && saved !== null ? unsaved(saved) : Effect.void
   })
 
   const lookAround = Effect.gen(function* () {
@@ -225,5 +225,3 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     }),
   }
 }
-
-export const lost = (message: string): AdapterError => new AdapterError({ kind: "history", message })

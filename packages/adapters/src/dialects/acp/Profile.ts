@@ -18,7 +18,7 @@ import type { Start } from "../../agents/DirectLaunch.ts"
 import type { Archive } from "../../agents/Archive.ts"
 import type { Startup } from "../../agents/Startup.ts"
 
-export type { Archive, Start }
+export type { Start }
 
 export interface Profile {
   /** What the agent calls itself in its answer to `initialize`. */
@@ -32,7 +32,7 @@ export interface Profile {
   readonly processes?: Connection["processes"]
   readonly identify?: Adapter["identify"]
   /** The same agent, started without its launcher. */
-  readonly lean?: (start: Start) => Effect.Effect<Start>
+  readonly directLaunch?: (start: Start) => Effect.Effect<Start>
   /** An agent without this gets no spare. */
   readonly startup?: Startup
   /** Whether the agent saves this login itself. It is then not sent again, which would undo a later one. */

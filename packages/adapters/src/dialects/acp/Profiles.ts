@@ -25,7 +25,7 @@ export const recognise = (greeting: Greeting): string | undefined =>
 export const named = (name: string | undefined): Profile => profiles.get(name ?? "") ?? {}
 
 /** What Torpor asks for in `initialize`, before it knows the agent. Others ignore it. */
-export const wishes: Fields = Qwen.wishes
+export const extraCapabilities: Fields = Qwen.extraCapabilities
 
 /** Whether a notification comes only because Torpor asked for it. `asked` is the client's own `_meta`. */
 export const isPrivate = (method: string, params: Fields, asked: Fields): boolean =>

@@ -2,9 +2,10 @@
 import * as Effect from "effect/Effect"
 import type { Adapter, AdapterError, Session } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
+import { type Archive, damaged, damageFrom, shorterHistory, UNREADABLE } from "../../agents/Archive.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as History from "./History.ts"
-import type { Accepted, Archive, Profile } from "./Profile.ts"
+import type { Accepted, Profile } from "./Profile.ts"
 
 /** A session whose file is unknown passes here, and is checked by its replay. */
 const checkFile = Effect.fnUntraced(function* (
@@ -25,7 +26,7 @@ export const check = (profile: Profile): Adapter["checkHistory"] =>
   Effect.fnUntraced(function* (session, env) {
     const known = yield* Checkpoint.read(session.checkpoint)
     if (known === undefined) return
-    if (known.unwritten && session.resume !== null) return yield* History.lost(known.unwritten)
+    if (known.unwritten && session.resume !== null) return yield* damaged(known.unwritten)
     yield* checkFile(profile.archive, session, known, env)
     yield* profile.check?.(session, known, env) ?? Effect.void
   })
@@ -38,24 +39,19 @@ const acceptFile: (
   env: Env,
 ) => Effect.Effect<Accepted | undefined, AdapterError> = Effect.fnUntraced(function* (archive, session, known, env) {
   const { cwd, resume } = session
-  const failure = yield* Effect.match(checkFile(archive, session, known, env), {
-    onSuccess: () => undefined,
-    onFailure: (error) => error,
-  })
-  if (archive === undefined || resume === null || failure?.kind !== "history") return undefined
+  const damage = yield* damageFrom(checkFile(archive, session, known, env))
+  if (archive === undefined || resume === null || damage === undefined) return undefined
   const folder = archive.folder(env, cwd)
   const found = yield* archive.mark({ folder, cwd, sessionId: resume })
   if (found === undefined) return undefined
   const saved = { folder, ...found }
-  return shortened({ ...known, saved, isBehind: false, closedSize: null }, failure.message)
+  return shortened({ ...known, saved, isBehind: false, closedSize: null }, damage)
 })
 
 export const shortened = (known: Checkpoint.Checkpoint, missing: string): Accepted => ({
   checkpoint: { ...known, reply: [], isMirror: false },
-  note: `The thread goes on with a shorter history: ${missing}. The model does not know what is missing.`,
+  note: shorterHistory(missing),
 })
-
-const UNREADABLE = "The thread's checkpoint could not be read, so the agent's history is taken as it is, unchecked."
 
 const ONLY_REPLAY = "The agent's history is taken as the agent replays it, even if that is shorter."
 

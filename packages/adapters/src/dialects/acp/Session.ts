@@ -22,6 +22,7 @@ import type { Agent } from "@torpor/core/config/Config"
 import type { Content, Update } from "@torpor/core/model/Event"
 import { isNotice } from "@torpor/core/thread/Reminder"
 import type { Incoming, Peer } from "@torpor/core/wire/JsonRpc"
+import { damaged } from "../../agents/Archive.ts"
 import * as Secrets from "../../agents/Secrets.ts"
 import * as RpcAgent from "../../wire/RpcAgent.ts"
 import * as Always from "./Always.ts"
@@ -234,7 +235,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && kept.saved !== null)
     if (plan.proof === "refusal") {
       const stranger = client().request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
-      if (yield* Effect.isSuccess(stranger)) return yield* History.lost("the agent opens any session id")
+      if (yield* Effect.isSuccess(stranger)) return yield* damaged("the agent opens any session id")
       note("The agent cannot replay its history, so only the session's id was verified.")
     }
 
@@ -242,7 +243,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     yield* establish(own(plan), { to: "nobody", search })
     const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
     if (shortfall !== undefined) {
-      if (!kept.mayBeShorter || search.isEmpty()) return yield* History.lost(shortfall)
+      if (!kept.mayBeShorter || search.isEmpty()) return yield* damaged(shortfall)
       const shorter = Recovery.shortened(kept, shortfall)
       kept = shorter.checkpoint
       note(shorter.note)

@@ -9,9 +9,9 @@ import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Launch, type Session, type Spare } from "@torpor/core/adapter/Adapter"
-import * as Conditions from "../../agents/claude/Conditions.ts"
 import * as Gate from "../../agents/claude/Gate.ts"
 import { configFolder } from "../../agents/claude/Identity.ts"
+import * as Startup from "../../agents/claude/Startup.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
 import * as Files from "../../files/Files.ts"
 import * as Stamp from "../../files/Stamp.ts"
@@ -85,7 +85,7 @@ export const make: (
     return last !== null && file !== undefined && dirname(file) === project ? file : undefined
   })
 
-  const isCurrent = yield* Stamp.watch(Conditions.read(command, env, cwd))
+  const isCurrent = yield* Stamp.watch(Startup.stamp(command, env, cwd))
   const sample = yield* transcriptOf(like.session)
   if (isCurrent === undefined || sample === undefined || process.platform === "win32") return undefined
   const gate = yield* Gate.make(project, env.TMPDIR || "/tmp", tree)

@@ -221,7 +221,7 @@ export const profile: Profile = {
   separate: true,
   processes: Reliance.processes,
   identify,
-  lean: DirectLaunch.cached(PACKAGE),
+  directLaunch: DirectLaunch.cached(PACKAGE),
   // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
   startup: { package: PACKAGE, files: ({ env, cwd }) => settingsFiles(env, cwd) },
   setup: (params, { tree, emit }) => {

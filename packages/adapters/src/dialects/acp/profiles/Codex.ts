@@ -12,10 +12,10 @@ import { archive } from "../../../agents/codex/Archive.ts"
 import * as Helpers from "../../../agents/codex/Helpers.ts"
 import { home, identify } from "../../../agents/codex/Identity.ts"
 import * as Memory from "../../../agents/codex/Memory.ts"
-import * as Quiet from "../../../agents/codex/Quiet.ts"
 import * as Rollout from "../../../agents/codex/Rollout.ts"
 import * as Scripts from "../../../agents/codex/Scripts.ts"
 import * as Servers from "../../../agents/codex/Servers.ts"
+import * as ServerStart from "../../../agents/codex/ServerStart.ts"
 import { startupFiles } from "../../../agents/codex/Startup.ts"
 import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
 import type { Profile, Start } from "../Profile.ts"
@@ -60,7 +60,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
 
   const awaitServers = Effect.gen(function* () {
     if ((yield* servers).length === 0) return
-    yield* Quiet.awaitRest(Effect.map(servers, (found) => found.filter(isNew)))
+    yield* ServerStart.awaitRest(Effect.map(servers, (found) => found.filter(isNew)))
     // If the wrapper cannot list the hooks, one of them may call a server.
     hasServerHook = true
     const { hooks } = yield* request("_codex/hooks/list", { cwd: session.cwd })
@@ -146,7 +146,7 @@ export const profile: Profile = {
   signals: true,
   processes: Helpers.processes,
   identify,
-  lean: (start) => DirectLaunch.cached(PACKAGE)(withConfig(start)),
+  directLaunch: (start) => DirectLaunch.cached(PACKAGE)(withConfig(start)),
   startup: { package: PACKAGE, files: startupFiles },
   savesLogin: ({ methodId }) => methodId !== "gateway",
   grant: Grants.codex,

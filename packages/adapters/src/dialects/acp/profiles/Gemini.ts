@@ -11,7 +11,7 @@ export const profile: Profile = {
   version: 1,
   processes: { commandsLeaveGroup: true },
   identify: Identity.of("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT"),
-  lean: (start) =>
+  directLaunch: (start) =>
     Effect.map(DirectLaunch.launcherOf(start, "@google/gemini-cli"), (found) =>
       found === undefined
         ? start

@@ -31,7 +31,9 @@ const holdKinds: Readonly<Record<string, readonly [Kind, string]>> = {
 /** Older versions have no hold for a tool call. */
 const required = Object.keys(holdKinds).filter((category) => category !== "tool")
 
-export const wishes: Fields = { [HEARTBEAT]: { v: 1, intervalMs: 15_000, categories: Object.keys(holdKinds) } }
+export const extraCapabilities: Fields = {
+  [HEARTBEAT]: { v: 1, intervalMs: 15_000, categories: Object.keys(holdKinds) },
+}
 
 /** Qwen Code gives up on a server that has not started after this long. */
 const SERVER_START = Schedule.spaced(25).pipe(Schedule.upTo({ duration: 30_000 }))
@@ -170,7 +172,7 @@ export const profile: Profile = {
   signals: true,
   processes: { commandsLeaveGroup: true, reportsServerUse: true },
   identify: Identity.of("QWEN_HOME", "QWEN_RUNTIME_DIR"),
-  lean: Launch.direct,
+  directLaunch: Launch.direct,
   startup: Launch.startup,
   // Each `authenticate` also deletes its saved credentials.
   savesLogin: () => true,

@@ -109,7 +109,9 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
         sessionParam: "sessionId",
         adopt,
         spawn: (handlers) =>
-          Effect.flatMap(profile.lean?.(start) ?? Effect.succeed(start), (direct) => spawn({ ...direct, ...handlers })),
+          Effect.flatMap(profile.directLaunch?.(start) ?? Effect.succeed(start), (direct) =>
+            spawn({ ...direct, ...handlers }),
+          ),
         repeat: (upstream, request) => Handshake.repeat(upstream, request, start.env),
         onMessage: (run, message) =>
           FromAgent.handle({ editor, asks, tabs, hello, isManaged: context !== undefined }, run, message),

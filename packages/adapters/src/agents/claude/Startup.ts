@@ -90,7 +90,7 @@ const isClaudeItself = (program: string): boolean =>
   Option.exists(stat(program), (found) => (found?.size ?? 0) > 2 ** 24)
 
 /** A value that changes whenever a cold start would differ, or nothing where a spare can never stand for one. */
-export const read: (command: ReadonlyArray<string>, env: Env, cwd: string) => Effect.Effect<string | undefined> =
+export const stamp: (command: ReadonlyArray<string>, env: Env, cwd: string) => Effect.Effect<string | undefined> =
   Effect.fnUntraced(function* ([name = "", ...flags], env, cwd) {
     const program = yield* Program.locate(name, env, cwd)
     // Flags may name files, or a `--settings` that the gate's would replace.
@@ -110,8 +110,8 @@ export const read: (command: ReadonlyArray<string>, env: Env, cwd: string) => Ef
     const settings = [...settingsFiles(env, cwd), ...homes.map((home) => join(home, "settings.local.json"))]
     // A cold start asks the organisation's server for its policy, and no file here tells that it has changed.
     const hasServedPolicy = !Rec.isEmptyRecord(readFields(join(config, "remote-settings.json")) ?? {})
-    const hasPlugin = env.CLAUDE_CODE_PLUGIN_DIRS || files.some((stamp) => stamp.includes("/.claude-plugin/"))
-    const hasProfile = files.some((stamp) => stamp.includes("/com.anthropic.claudecode.plist "))
+    const hasPlugin = env.CLAUDE_CODE_PLUGIN_DIRS || files.some((line) => line.includes("/.claude-plugin/"))
+    const hasProfile = files.some((line) => line.includes("/com.anthropic.claudecode.plist "))
     if (hasServedPolicy || hasProfile || hasPlugin || settings.map(readFields).some(rulesOutSpares)) return undefined
 
     const today = new Date(yield* Clock.currentTimeMillis).toDateString()
