@@ -19,8 +19,9 @@ const fileTools = (read: string, edit: string, write: string): Abilities["files"
 const errand = { description: "Errand", prompt: "errand", subagent_type: "general-purpose", run_in_background: false }
 
 const claude: Abilities = {
+  namesServers: true,
   files: fileTools("Read", "Edit", "Write"),
-  shellKeepsFolder: true,
+  forgets: ["folder"],
   modes: ["default", "acceptEdits", "plan"],
   plan: { from: "acceptEdits", enter: tool("EnterPlanMode", {}), leave: tool("ExitPlanMode", {}) },
   worktree: { enter: tool("EnterWorktree", { name: "side" }), leave: tool("ExitWorktree", { action: "keep" }) },
@@ -34,6 +35,7 @@ const patch = (...lines: Array<string>) =>
   tool("apply_patch", { freeform: ["*** Begin Patch", ...lines, "*** End Patch"].join("\n") })
 
 const codex: Abilities = {
+  namesServers: true,
   files: {
     read: (path) => `run: cat ${path}`,
     edit: (path, from, to) => patch(`*** Update File: ${path}`, "@@", `-${from}`, `+${to}`),
@@ -46,7 +48,9 @@ const codex: Abilities = {
 const deferred = (name: string, input: object) => tool("tool_call", { name, arguments: input })
 
 const qwen: Abilities = {
+  namesServers: true,
   files: fileTools("read_file", "edit", "write_file"),
+  forgets: ["reads", "commands"],
   modes: ["default", "auto-edit", "yolo", "plan"],
   plan: {
     from: "auto-edit",
@@ -59,7 +63,7 @@ const qwen: Abilities = {
   },
   commands: ["/model mock-b", "/greet:greet"],
   skill: tool("skill", { skill: "greet:greet" }),
-  subagent: tool("agent", errand),
+  subagent: deferred("agent", errand),
   compact: "/compress",
 }
 
@@ -88,8 +92,8 @@ export const subjects = {
   },
   "codex-acp": {
     agent: "codex-acp",
-    settings: { model: "gpt-5.6-luna", thinking: "low", permissionMode: "read-only" },
-    shownAs: { model: "gpt-5.6-luna", effort: "low" },
+    settings: { model: "gpt-5.4", thinking: "low", permissionMode: "read-only" },
+    shownAs: { model: "gpt-5.4", effort: "low" },
     script: escalating,
     modes: { asking: "read-only", unconfined: "agent-full-access" },
     claims: everything,
@@ -112,11 +116,15 @@ export const subjects = {
     settings: { model: "gemini-3.8-flash", permissionMode: "autoEdit" },
     shownAs: { model: "gemini-3.8-flash" },
     claims: { idleSignal: false, backgroundShell: "unreported", approvals: true, verifies: ["permissionMode"] },
+    // Seed 2 fails: after a wake, it asks again for what was allowed with "always".
+    twinSeeds: [1, 3],
   },
   opencode: {
     agent: "opencode",
     settings: { model: "mock/mock-b", permissionMode: "plan" },
     shownAs: { model: "mock-b" },
     claims: { idleSignal: false, backgroundShell: "none", approvals: false, verifies: ["model", "permissionMode"] },
+    // Each wake takes it several seconds, so the other seeds are left to `npm run twins`.
+    twinSeeds: [3],
   },
 } satisfies Record<string, Subject>

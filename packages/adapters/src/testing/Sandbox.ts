@@ -73,6 +73,8 @@ const claude: Recipe = ({ url, tmp, mcpServers, hooks, rules, plugin }) => ({
         defaultMode: "default",
         ...(rules && { allow: [`Bash(${rules.allow} *)`], deny: [`Bash(${rules.deny} *)`] }),
       },
+      // In plan mode too, the rules and the user decide, and not a model.
+      useAutoModeDuringPlan: rules && false,
       hooks: hookSettings(hooks),
     },
     ".claude.json": { mcpServers },
@@ -141,6 +143,8 @@ const qwen: Recipe = ({ url, mcpServers, hooks, rules, plugin }) => ({
   files: {
     ".qwen/settings.json": {
       ...quiet,
+      // It would otherwise ask the machine's own session manager to stay awake during each turn.
+      general: { ...quiet.general, preventSystemSleep: false },
       security: { auth: { selectedType: "openai" } },
       // As with Claude Code, the mode would otherwise be `auto`.
       tools: { approvalMode: "default" },

@@ -39,6 +39,8 @@ export interface Subject extends Pick<LiveHost.Options, "script" | "sandbox" | "
   readonly claims: Claims
   /** What the twin test can make it do, besides run commands and call MCP tools. */
   readonly abilities?: Abilities
+  /** The seeds of the twin test to run. By default the first few, which play every scene once. */
+  readonly twinSeeds?: ReadonlyArray<number>
 }
 
 export type Check = (subject: Subject) => Effect.Effect<void, TorporError, Scope.Scope>

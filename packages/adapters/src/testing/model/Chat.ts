@@ -20,7 +20,8 @@ const Body = Schema.Struct({
 
 const decode = Schema.decodeEffect(Schema.fromJsonString(Body))
 
-const usage = { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 }
+/** Qwen Code compacts a conversation only if the summary would be shorter than the count that it was last given. */
+const usage = { prompt_tokens: 30_000, completion_tokens: 1, total_tokens: 30_001 }
 const head = (answer: Answer, model: string) => ({ id: `chatcmpl-${answer.id}`, created: 0, model })
 const finish = (answer: Answer) => (answer.call ? "tool_calls" : "stop")
 const toolCalls = ({ id, call }: Answer) =>

@@ -32,10 +32,7 @@ const sharedStart = <A>(left: ArrayLike<A>, right: ArrayLike<A>) => {
   return length
 }
 
-export const startsWith = (facts: ReadonlyArray<Fact>, start: ReadonlyArray<Fact>): boolean =>
-  sharedStart(lines(facts), lines(start)) === lines(start).length
-
-const SHOWN_LINES = 12
+const SHOWN_LINES = 8
 const SHOWN_COLUMNS = 240
 
 /** The lines of one side, less as many of each as the other side has. */
@@ -69,4 +66,14 @@ export const diff = (loaded: ReadonlyArray<Fact>, woken: ReadonlyArray<Fact>): s
     ...show("loaded:", isReordered ? left : onlyLeft),
     ...show("woken: ", isReordered ? right : onlyRight),
   ].join("\n")
+}
+
+/** The first line of `before` that `now` does not have in its place. It is `undefined` if `now` only adds to it. */
+export const changeOfStart = (before: ReadonlyArray<Fact>, now: ReadonlyArray<Fact>): string | undefined => {
+  const [old, fresh] = [lines(before), lines(now)]
+  const at = sharedStart(old, fresh)
+  if (at === old.length) return undefined
+  return [`before: ${old[at]}`, `now:    ${fresh[at] ?? "(nothing)"}`]
+    .map((line) => line.slice(0, SHOWN_COLUMNS))
+    .join("\n")
 }

@@ -12,7 +12,7 @@ const measurements = [
   /(duration_ms: )\d+/g,
   /(\/plans\/)[a-z]+(-[a-z]+)+/g,
   /("nickname":")[^"]+/g,
-  /(Process Group PGID: )\d+/g,
+  /(Process Group PGID: |Background PIDs: )\d+/g,
 ]
 
 /** Makes the filter for one twin. */

@@ -4,16 +4,16 @@ import { ownFileNote } from "./Losses.ts"
 import type { Say, Step } from "./Scenes.ts"
 import type { Outcome } from "./Twin.ts"
 
-const notice = /<system-reminder>\nYour tools were restarted[^]*?<\/system-reminder>/g
+const notice = /<system-reminder>\nYour tools were restarted[^]*?<\/system-reminder>\s*/g
 
 export const without = (fact: Fact): Fact => ({ ...fact, text: fact.text.replace(notice, "") })
 
 /** The notice that leads the turn's own message, or the empty string. */
 const leading = ({ message, requests: [request = []] }: Outcome) => {
   const at = request.findLastIndex(({ where, text }) => where.includes(".user.") && text.trim().endsWith(message))
-  if (at < 0) return ""
-  const [before = "", own = ""] = [request[at - 1]?.text, request[at]?.text]
-  return own.match(notice)?.[0] ?? before.match(notice)?.[0] ?? ""
+  // The agent may put reminders of its own between the notice and the message.
+  const from = request.findLastIndex(({ text }, index) => index < at && !text.startsWith("<system-reminder>")) + 1
+  return request.slice(from, at + 1).flatMap(({ text }) => text.match(notice) ?? [])[0] ?? ""
 }
 
 const ownFileNotes = ({ requests }: Outcome) =>
@@ -51,6 +51,7 @@ export const judge = (): Judge => {
       if (changed !== undefined && notes.control > notesSoFar.control && notes.own === notesSoFar.own)
         lost.set(changed, true)
       if (outcome.requests.length > 0) notesSoFar = notes
+      if (relies) relied.set(relies.on, relies.ifReplyHas !== undefined && outcome.reply.includes(relies.ifReplyHas))
 
       // An agent would take a notice for a part of a slash command, so it waits for the next message.
       if (say.startsWith("/")) return []
@@ -60,7 +61,6 @@ export const judge = (): Judge => {
       const isNeedless = told !== "" && lost.size === 0 && !tellsOfFile
       lost.clear()
       if (tellsOfFile) changed = undefined
-      if (relies) relied.set(relies.on, relies.ifReplyHas !== undefined && outcome.reply.includes(relies.ifReplyHas))
 
       return [
         ...untold.map((word) => `The model was not told about ${word}. The notice was: ${told || "(none)"}`),

@@ -4,14 +4,18 @@ import * as Random from "effect/Random"
 import type { Answer } from "@torpor/core/thread/Event"
 import { type Env, type Settings, settingNames } from "@torpor/core/thread/Thread"
 import type { Subject } from "../conformance/Subject.ts"
+import type { Abilities } from "./Abilities.ts"
 
 /** A turn. */
 export interface Say {
   readonly say: string
+  /** After its first tool call, the model goes on as it would for this message. */
+  readonly secondCall?: string
   /** The answer to each approval in it. By default, `allow`. */
   readonly answer?: Answer["decision"]
-  /** What the reply must have. Without it, twins that are wrong in the same way would pass. */
-  readonly reply?: string
+  /** What the reply must have, and must not. Without these, twins that are wrong in the same way would pass. */
+  readonly replyHas?: string
+  readonly replyLacks?: string
   /**
    * The model may now rely on something that an unload loses, and a notice of that has the word `on`. The notice must
    * come if the reply shows that the tool has run.
@@ -40,21 +44,32 @@ export const NEW_INSTRUCTION = "Answer in English."
 export const SLOW = "slow server"
 export const FOLDER = "shell's folder"
 
-const hello = { say: "hello" }
+/** It ends only once the process has left its session, so that the agent's clean-up after a command cannot race with it. */
+const detach = `setsid ${DETACHED} </dev/null >/dev/null 2>&1 & until grep -qx sleep /proc/$!/comm; do sleep 0.05; done`
 
-const mcp = (server: string, call: string, result: string): Say => ({
-  say: `mcp: ${server} ${call}`,
-  relies: { on: server, ifReplyHas: result },
-})
+const hello = { say: "hello" }
 
 const pick = <A>(choices: ReadonlyArray<A>): Effect.Effect<A | undefined> =>
   Effect.map(Random.shuffle(choices), ([first]) => first)
+
+const fileSteps = ({ read, edit, write }: NonNullable<Abilities["files"]>, forgetsReads: boolean) => {
+  const notes = "{cwd}/notes.txt"
+  const on = "read a file again"
+  // A model that has been told to read the file again does so.
+  const change = (say: string): Say => (forgetsReads ? { say: read(notes), secondCall: say, relies: { on } } : { say })
+  return [
+    { say: read(notes), ...(forgetsReads && { relies: { on, ifReplyHas: "first line" } }) },
+    change(edit(notes, "first line", "edited line")),
+    { edit: ["notes.txt"], line: "A line from the user.", wasSeen: true },
+    change(write(notes, "written\n")),
+  ]
+}
 
 /** Every scene that the subject can play. Where a scene has variants, one is drawn. */
 export const draw: (subject: Subject) => Effect.Effect<ReadonlyArray<Scene>> = Effect.fnUntraced(function* (subject) {
   const {
     files,
-    shellKeepsFolder,
+    forgets = [],
     modes = [],
     plan,
     worktree,
@@ -63,12 +78,15 @@ export const draw: (subject: Subject) => Effect.Effect<ReadonlyArray<Scene>> = E
     subagent,
     compact,
   } = subject.abilities ?? {}
-  const notes = "{cwd}/notes.txt"
   const settings = settingNames.filter((name) => name in subject.settings)
   const setting = yield* pick(settings.map((name) => ({ [name]: subject.settings[name] })))
-  const mode = yield* pick(modes)
+  const [mode, nextMode] = yield* Random.shuffle(modes)
   const command = yield* pick(commands)
-  const editsFirst = yield* Random.nextBoolean
+
+  const mcp = (server: string, call: string, result: string): Say => ({
+    say: `mcp: ${server} ${call}`,
+    relies: { on: server, ...(subject.abilities?.namesServers && { ifReplyHas: result }) },
+  })
 
   const scenes: Record<string, ReadonlyArray<Step> | undefined> = {
     rules: [{ say: "run: mkdir ruled" }, { say: "run: rmdir ruled", answer: "deny" }],
@@ -82,35 +100,50 @@ export const draw: (subject: Subject) => Effect.Effect<ReadonlyArray<Scene>> = E
       { ...mcp("parent", `start {"until":"{cwd}/build"}`, "started"), childWaitsFor: "build" },
       mcp("quick", `echo {"text":"hi"}`, "echo: hi"),
     ],
-    [SLOW]: [hello, { ...mcp("slow", `echo {"text":"hi"}`, "echo: hi"), reply: "echo: hi" }],
+    [SLOW]: [hello, { ...mcp("slow", `echo {"text":"hi"}`, "echo: hi"), replyHas: "echo: hi" }],
     "change of shell": [
-      { say: `run: setsid nohup ${DETACHED} >/dev/null 2>&1 &` },
+      { say: `run: sh -c '${detach}'` },
       { shell: { TARGET: "production" } },
-      { say: "run: printenv TARGET", reply: "production" },
+      { say: "run: printenv TARGET", replyLacks: "staging" },
     ],
-    [FOLDER]: shellKeepsFolder
-      ? [{ say: "run: cd docs && pwd", relies: { on: "docs", ifReplyHas: "/docs" } }, { say: "run: cd {cwd}" }]
+    [FOLDER]: forgets.includes("folder")
+      ? [
+          { say: "run: cd docs && pwd", relies: { on: "docs", ifReplyHas: "/docs" } },
+          { say: "run: cd {cwd}", relies: { on: "docs" } },
+        ]
       : undefined,
     instructions: [
-      { say: "run: git commit --allow-empty -qm Second" },
+      { say: "run: touch draft" },
       { edit: ["AGENTS.md", "CLAUDE.md", "GEMINI.md", "QWEN.md"], line: NEW_INSTRUCTION },
       hello,
     ],
     setting: setting && [hello, { set: setting }, hello],
-    mode: mode === undefined ? undefined : [{ set: { permissionMode: mode } }, hello, { say: "run: touch in-mode" }],
-    files: files && [
-      { say: files.read(notes) },
-      ...(editsFirst ? [{ say: files.edit(notes, "first line", "edited line") }] : []),
-      { edit: ["notes.txt"], line: "A line from the user.", wasSeen: true },
-      { say: files.write(notes, "written\n") },
-    ],
+    mode:
+      nextMode === undefined
+        ? undefined
+        : [
+            { set: { permissionMode: mode } },
+            hello,
+            { set: { permissionMode: nextMode } },
+            { say: "run: touch in-mode" },
+          ],
+    files: files && fileSteps(files, forgets.includes("reads")),
     plan: plan && [{ set: { permissionMode: plan.from } }, { say: plan.enter }, { say: plan.leave }],
     worktree: worktree && [
       { say: worktree.enter },
       { say: "run: git commit --allow-empty -qm Aside" },
       { say: worktree.leave },
     ],
-    command: command === undefined ? undefined : [{ say: command }, { say: skill ?? hello.say }],
+    command:
+      command === undefined
+        ? undefined
+        : [
+            {
+              say: command,
+              ...(forgets.includes("commands") && { relies: { on: command, ifReplyHas: "Base directory" } }),
+            },
+            { say: skill ?? hello.say },
+          ],
     subagent: subagent === undefined ? undefined : [{ say: subagent, relies: { on: "subagent" } }, hello],
     compaction: compact === undefined ? undefined : [hello, { say: compact }, hello],
   }

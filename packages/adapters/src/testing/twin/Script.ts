@@ -39,6 +39,14 @@ const interleave = (scenes: ReadonlyArray<Scenes.Scene>) => {
   return Effect.map(order, (order) => order.flatMap((queue) => queue.shift() ?? []))
 }
 
+/** One scene by itself, as the first round has it. */
+export const ofScene = (subject: Subject, name: string): Script => {
+  const steps = deal(subject, 0)
+    .flat()
+    .flatMap((scene) => (scene.name === name ? scene.steps : []))
+  return { seed: 0, scenes: [name], steps }
+}
+
 /** Seeds start at 1. */
 export const make = (subject: Subject, seed: number): Script => {
   const size = seedsInRound(subject)

@@ -54,14 +54,17 @@ export const make: (
   inGaps: "stays loaded" | "is unloaded",
 ) => Effect.Effect<Twin, TorporError, Scope.Scope> = Effect.fnUntraced(function* (subject, script, inGaps) {
   const turnIsOver = yield* Latch.make()
-  const answer = subject.script ?? MockModel.steered
+  let secondCall: string | undefined
+  const respond: MockModel.Script = (request) => {
+    const usual = subject.script ?? MockModel.steered
+    if (request.prompt === LATER) return Effect.as(turnIsOver.await, { text: "Errand done." })
+    if (request.toolResult === undefined || secondCall === undefined) return usual(request)
+    const prompt = secondCall
+    secondCall = undefined
+    return usual({ ...request, prompt, toolResult: undefined })
+  }
   const { host, model, sandbox, start } = yield* stage(
-    {
-      ...subject,
-      env: { ...subject.env, ...firstShell },
-      script: (request) =>
-        request.prompt === LATER ? Effect.as(turnIsOver.await, { text: "Errand done." }) : answer(request),
-    },
+    { ...subject, env: { ...subject.env, ...firstShell }, script: respond },
     { furnish: Furnishing.pieces.filter((piece) => piece !== "slow" || script.scenes.includes(SLOW)) },
   )
   const { thread, until, unload } = yield* start(inMode(subject.modes?.asking))
@@ -70,13 +73,13 @@ export const make: (
   let env = sandbox.env
   let generation: number | undefined
 
-  const textOf = ({ say }: Say) => say.replaceAll("{cwd}", sandbox.cwd)
+  const inSandbox = (text: string) => text.replaceAll("{cwd}", sandbox.cwd)
 
   const runTurn = Effect.fnUntraced(function* (step: Say) {
     const decision = step.answer ?? "allow"
     const facts: Array<Fact> = []
     let reply = ""
-    const sent = yield* host.send({ thread, content: textOf(step), approve: "ask", env })
+    const sent = yield* host.send({ thread, content: inSandbox(step.say), approve: "ask", env })
     yield* Stream.runForEach(Follow.turn(host, sent), (event) => {
       reply += replyText(event)
       if (event.type !== "request") return Effect.void
@@ -109,12 +112,13 @@ export const make: (
 
   const say = Effect.fnUntraced(function* (step: Say) {
     const earlier = (yield* model.requests).length
+    secondCall = step.secondCall && inSandbox(step.secondCall)
     yield* turnIsOver.close
     const { reply, facts } = yield* runTurn(step)
     yield* turnIsOver.open
     if (step.childWaitsFor !== undefined) yield* releaseChild(step.childWaitsFor)
-    const view = yield* until(isClear)
     if (inGaps === "is unloaded") yield* unload
+    const view = yield* until(isClear)
 
     const woke = generation !== undefined && generation !== view.generation
     generation = view.generation
@@ -131,7 +135,7 @@ export const make: (
       ...Workspace.files(sandbox),
       ...flatten("process", detached),
     ]
-    return { woke, message: withoutNoise(textOf(step)), reply, requests, effects: clean(effects) }
+    return { woke, message: withoutNoise(inSandbox(step.say)), reply, requests, effects: clean(effects) }
   })
 
   const change = Effect.fnUntraced(function* (step: Exclude<Step, Say>) {

@@ -1,5 +1,4 @@
 /** What a twin has left in its sandbox, read from the disk and the process table. */
-import { execFileSync } from "node:child_process"
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
@@ -21,13 +20,12 @@ const walk = (root: string, folder: string): ReadonlyArray<Fact> =>
         : [mode, { ...mode, text: readFileSync(join(root, path), "utf8") }]
     })
 
-/** The workspace's files and commits, and what the hooks have logged. */
-export const files = ({ cwd, home, env }: Sandbox): ReadonlyArray<Fact> => {
+/** The workspace's files and branches, and what the hooks have logged. */
+export const files = ({ cwd, home }: Sandbox): ReadonlyArray<Fact> => {
   const log = join(home, HOOK_LOG)
-  const commits = execFileSync("git", ["log", "--all", "--format=%s%d"], { cwd, env, encoding: "utf8" })
   return [
     ...walk(cwd, ""),
-    { where: "commit", text: commits },
+    ...walk(cwd, ".git/refs/heads"),
     { where: HOOK_LOG, text: existsSync(log) ? readFileSync(log, "utf8") : "" },
   ]
 }
