@@ -357,7 +357,9 @@ describe("qwen-code behind the proxy", () => {
 
       expect(yield* editor.ask(id, "recall")).toBe(`Earlier you said: ["B"]`)
       expect((yield* view(id)).nativeSessionId).not.toBe(id)
-      expect(new Set(editor.frames.flatMap(({ params }) => params?.sessionId ?? []))).toEqual(new Set([id]))
+      // Qwen Code itself names the new id in this one notification, as it clears the goal.
+      const frames = editor.frames.filter(({ method }) => method !== "qwen/notify/session/goal-changed")
+      expect(new Set(frames.flatMap(({ params }) => params?.sessionId ?? []))).toEqual(new Set([id]))
       yield* editor.quit
 
       const next = proxy()

@@ -63,7 +63,7 @@ const spawn = Effect.fnUntraced(function* (
     onIncoming = (incoming) => {
       // A subagent has a session id of its own. Its approvals are the thread's, and its output is not.
       const { sessionId = session.id() } = Wire.fields(incoming.params)
-      if (sessionId === session.id()) session.receive(incoming)
+      if (session.hasId(sessionId)) session.receive(incoming)
       approvals.receive(incoming)
     }
 

@@ -189,7 +189,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
         : requireSaved,
     ),
     writeFailed: (agent) => {
-      const unwritten = `${agent} could not write its history, which lacks all from ${new Date().toISOString()} on`
+      const unwritten = `${agent} could not write its history, so the last turn is missing, with all since ${new Date().toISOString()}`
       record({ unwritten: checkpoint.unwritten ?? unwritten })
     },
     cutOff: () => void (isCutOff = true),

@@ -39,6 +39,8 @@ export interface Profile {
   readonly setup?: (params: Fields, launch: Launch) => Fields
   /** Whether a notification comes only because Torpor asked for it. `asked` is the client's own `_meta`. */
   readonly isPrivate?: (method: string, params: Fields, asked: Fields) => boolean
+  /** Whether it saves the text blocks of a message as one, joined by a space. */
+  readonly joinsText?: boolean
   /** Puts an update of the agent's own making into ACP's terms. */
   readonly translate?: (update: Update) => Update
   /** What the agent sends after a replay, to a client whose capabilities ask for it. */

@@ -28,6 +28,7 @@ import * as Always from "./Always.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Controls from "./Controls.ts"
 import * as History from "./History.ts"
+import * as Notice from "./Notice.ts"
 import * as Opening from "./Opening.ts"
 import * as Probe from "./Probe.ts"
 import type { Context, Profile } from "./Profile.ts"
@@ -58,6 +59,8 @@ export interface Session
   /** The id in the agent's messages. A new session has none until the agent has answered. */
   readonly id: () => string | undefined
   readonly nativeId: () => string
+  /** Whether the agent means this session by that id. Some of its messages use the native one. */
+  readonly hasId: (sessionId: unknown) => boolean
   readonly controls: () => Controls.Controls
   readonly isRunning: () => boolean
   readonly always: Always.Always
@@ -307,6 +310,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   return {
     id: () => sessionId,
     nativeId: history.nativeId,
+    hasId: (id) => id === sessionId || id === history.nativeId(),
     controls: settings.controls,
     isRunning: turns.isRunning,
     always: Always.make(profile, launch, work.call),
@@ -325,7 +329,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
         for (const block of id === null ? content : []) {
           emit({ _tag: "Update", update: { sessionUpdate: "user_message_chunk", content: block } })
         }
-        const params = { sessionId, prompt: content }
+        const params = { sessionId, prompt: profile.joinsText ? Notice.joined(content) : content }
         client(call).call("session/prompt", params, Wire.Fields, (exit, error) => {
           if (Exit.isSuccess(exit)) {
             last.answer = exit.value

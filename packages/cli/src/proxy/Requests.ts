@@ -139,8 +139,7 @@ const record = ({ host, editor }: Context, seat: Seat.Seat, request: Message.Mes
   })
 
 const end = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, errand: Errand) {
-  const { host, editor, agent } = context
-  const { thread } = seat
+  const { editor, agent } = context
   const deletes = errand.message.method === "session/delete"
   const letGo = Threads.detach(context, seat)
   // The next message of this session waits for all of this.
@@ -160,7 +159,7 @@ const end = Effect.fnUntraced(function* (context: Context, seat: Seat.Seat, erra
   if (!(yield* Effect.scoped(ask))) return seat.live?.session.reload.stay()
   if (deletes) yield* Threads.bury(context, seat)
   // In a shared process, the thread counts as loaded until its group goes.
-  if (agent.profile.separate) yield* Effect.ignore(host.unload({ thread }))
+  if (agent.profile.separate) yield* Threads.unloadClosed(context, seat)
   if (seat.live === undefined) yield* letGo
   else seat.whenUnloaded = letGo
 })

@@ -64,7 +64,9 @@ export const run: (
       const { method, params, sessionId } = message
       const isIn = ({ live }: Seat.Seat) => live?.run === run
       const seat =
-        sessionId === undefined ? undefined : Seat.find(seats, (_) => isIn(_) && _.live?.session.id() === sessionId)
+        sessionId === undefined
+          ? undefined
+          : Seat.find(seats, (_) => isIn(_) && _.live?.session.hasId(sessionId) === true)
       if (sessionId === undefined) for (const _ of seats.values()) if (isIn(_)) _.live?.session.receive(message)
       const isParent = (_: Seat.Seat) => isIn(_) && _.live?.session.hasSubagent(sessionId) === true
       const reader = seat ?? (method === "session/update" ? Seat.find(seats, isParent) : undefined)

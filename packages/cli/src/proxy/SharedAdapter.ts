@@ -15,6 +15,7 @@ import * as Startup from "@torpor/adapters/acp/Startup"
 import { fields, list, text } from "@torpor/adapters/acp/Wire"
 import { type Adapter, AdapterError, type Connection } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/idle/Blocker"
+import { isNotice } from "@torpor/core/thread/Reminder"
 import type { Asks } from "./Asks.ts"
 import * as Close from "./Close.ts"
 import type { Editor } from "./Editor.ts"
@@ -49,11 +50,8 @@ export const relay = (run: Run, request: Message.Message, onResult?: (result: un
 export const relayPrompt =
   ({ run, session }: Seat.Live, request: Message.Message): Relayed["call"] =>
   (_, params, settle) => {
-    const written = list(request.params.prompt)
-    const sent = list(fields(params).prompt)
-    const notice = sent.slice(0, sent.length - written.length)
-    const prompt = [...notice, ...written]
-    const message = notice.length === 0 ? request : Message.withParams(request, { ...request.params, prompt })
+    const prompt = list(fields(params).prompt)
+    const message = isNotice(prompt[0] ?? {}) ? Message.withParams(request, { ...request.params, prompt }) : request
     run.forward(Message.about(message, session.id()), { settle })
   }
 

@@ -104,6 +104,17 @@ export const wake = (
 export const unloadIfBehind = ({ host }: Context, { thread, live }: Seat.Seat): Attempt<void> =>
   Effect.asVoid(Effect.when(host.unload({ thread }), live?.session.isBehind ?? Effect.succeed(false)))
 
+const LAST_EXITS = Schedule.spaced(100).pipe(Schedule.upTo({ duration: 3000 }))
+
+/** Unloads a session that the editor has closed. Its last processes may take a moment to exit. */
+export const unloadClosed = ({ host }: Context, { thread }: Seat.Seat): Effect.Effect<void> =>
+  host
+    .unload({ thread })
+    .pipe(
+      Effect.retry({ while: ({ reason }) => reason._tag === "Blocked", schedule: LAST_EXITS }),
+      Effect.ignore({ log: "Debug" }),
+    )
+
 const CLOSE_POLL_MS = 20
 
 /** The thread's record, once a close that is under way is over or called off. */

@@ -215,6 +215,7 @@ export const profile: Profile = {
   // Each `authenticate` also deletes its saved credentials.
   savesLogin: () => true,
   isPrivate: (method, _, asked) => method === ACTIVE_WORK && !(HEARTBEAT in asked),
+  joinsText: true,
   grant: Grants.qwen,
   archive: Chats.archive,
   timers: { create: "cron_create", remove: "cron_delete", wake: "loop_wakeup", restored: false },
