@@ -92,13 +92,15 @@ export const subjects = {
   },
   "codex-acp": {
     agent: "codex-acp",
-    settings: { model: "gpt-5.4", thinking: "low", permissionMode: "read-only" },
-    shownAs: { model: "gpt-5.4", effort: "low" },
+    settings: { model: "gpt-5.6-luna", thinking: "low", permissionMode: "read-only" },
+    shownAs: { model: "gpt-5.6-luna", effort: "low" },
     script: escalating,
     modes: { asking: "read-only", unconfined: "agent-full-access" },
     claims: everything,
     abilities: {
       ...codex,
+      // Its other models have tools only inside scripts, which the steps do not write.
+      settings: { thinking: "low" },
       modes: ["read-only", "agent", "agent-full-access"],
       commands: ["/plan", "/status"],
       compact: "/compact",

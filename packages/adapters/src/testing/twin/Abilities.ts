@@ -1,4 +1,5 @@
 /** How the twin test makes an agent do what not every agent can. */
+import type { Settings } from "@torpor/core/thread/Thread"
 
 /**
  * Each string is a message to send, which the mock model turns into a tool call where it says so. In a message, `{cwd}`
@@ -13,6 +14,8 @@ export interface Abilities {
     readonly edit: (path: string, from: string, to: string) => string
     readonly write: (path: string, text: string) => string
   }
+  /** The settings that a user may change. By default, those of the subject. */
+  readonly settings?: Settings
   /** The permission modes that a user may pick. */
   readonly modes?: ReadonlyArray<string>
   /** How the model enters plan mode and leaves it, and a mode other than the default to enter it from. */

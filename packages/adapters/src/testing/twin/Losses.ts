@@ -38,7 +38,10 @@ export const losses: ReadonlyArray<Loss> = [
     name: "What tools keep in memory",
     description:
       "MCP servers are restarted. Codex also loses its open subagents, its scripts' stored values and unread output. The model is told of those that it has used, where the agent names them: Gemini CLI and OpenCode do not.",
-    excuses: [{ in: request, text: /(?<=\bcount: )\d+/g }],
+    excuses: [
+      { in: request, text: /(?<=\bcount: )\d+/g },
+      { in: user, text: / *<subagents>\n[^]*?<\/subagents>/g },
+    ],
   },
   {
     name: "The shell's folder",

@@ -78,8 +78,10 @@ export const draw: (subject: Subject) => Effect.Effect<ReadonlyArray<Scene>> = E
     subagent,
     compact,
   } = subject.abilities ?? {}
-  const settings = settingNames.filter((name) => name in subject.settings)
-  const setting = yield* pick(settings.map((name) => ({ [name]: subject.settings[name] })))
+  const settings = subject.abilities?.settings ?? subject.settings
+  const setting = yield* pick(
+    settingNames.filter((name) => name in settings).map((name) => ({ [name]: settings[name] })),
+  )
   const [mode, nextMode] = yield* Random.shuffle(modes)
   const command = yield* pick(commands)
 
