@@ -87,6 +87,7 @@ export const losses: ReadonlyArray<Loss> = [
         as: "/greet:greet",
       },
       { in: user, text: reminder(/Plan mode is active\. You MUST NOT/) },
+      { in: user, text: reminder(/The approval mode changed outside the approved exit_plan_mode flow/) },
       { in: user, text: /<compaction-transcript-hint>[^]*?<\/compaction-transcript-hint>/g },
     ],
   },

@@ -17,8 +17,9 @@ const measurements = [
 
 /** Makes the filter for one twin. */
 export const filter = ({ home }: Sandbox, modelUrl: string): ((text: string) => string) => {
-  const seen: Array<string> = []
-  const numbered = (id: string) => `ID${seen.includes(id) ? seen.indexOf(id) + 1 : seen.push(id)}`
+  const seen = new Set<string>()
+  // Each length is counted apart, so that a session's id in an excused text does not shift the numbers of tool calls.
+  const numbered = (id: string) => `ID${[...seen.add(id)].filter(({ length }) => length === id.length).indexOf(id) + 1}`
   return (text) =>
     measurements
       .reduce((rest, measurement) => rest.replace(measurement, "$1N"), text)
