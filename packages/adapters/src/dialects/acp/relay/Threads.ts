@@ -1,6 +1,7 @@
 /** Gives the editor's sessions their threads: at a start, a fork or a load, and until a close. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { text } from "../Wire.ts"
 import type { Store } from "@torpor/core/store/Store"
@@ -83,6 +84,17 @@ export const wake = ({ host }: Context, tab: EditorSession, { method }: Message.
  */
 export const unloadIfBehind = ({ host }: Context, { thread, live }: EditorSession): Attempt<void> =>
   Effect.asVoid(Effect.when(host.unload({ thread }), live?.session.isBehind ?? Effect.succeed(false)))
+
+const LAST_EXITS = Schedule.spaced(100).pipe(Schedule.upTo({ duration: 3000 }))
+
+/** Unloads a session that the editor has closed. Its last processes may take a moment to exit. */
+export const unloadClosed = ({ host }: Context, { thread }: EditorSession): Effect.Effect<void> =>
+  host
+    .unload({ thread })
+    .pipe(
+      Effect.retry({ while: ({ reason }) => reason._tag === "Blocked", schedule: LAST_EXITS }),
+      Effect.ignore({ log: "Debug" }),
+    )
 
 const CLOSE_POLL_MS = 20
 
