@@ -28,7 +28,7 @@ export const handle = ({ editor, asks, tabs, hello, isManaged }: Options, run: R
   const sessionOf = ({ live }: EditorSession) => (live?.run === run ? live.session : undefined)
 
   if (sessionId === undefined) for (const tab of tabs.values()) sessionOf(tab)?.receive(message)
-  const tab = sessionId === undefined ? undefined : find(tabs, (_) => sessionOf(_)?.id() === sessionId)
+  const tab = sessionId === undefined ? undefined : find(tabs, (_) => sessionOf(_)?.hasId(sessionId) === true)
   const parent = () => find(tabs, (_) => sessionOf(_)?.hasSubagent(sessionId) === true)
   const reader = tab ?? (method === "session/update" ? parent() : undefined)
   if (reader?.live?.session.receive(message) === false) return

@@ -58,7 +58,7 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
       const [before, now] = [Controls.settings(controls), Controls.settings(tab.controls)]
       const changed = settingNames.filter((name) => now[name] !== before[name])
       if (changed.length > 0) yield* host.set({ thread: thread.id, settings: Struct.pick(now, changed) })
-      return yield* Mirror.answer(context, thread.id, request, tab.controls)
+      return yield* Mirror.answer(context, thread, request, tab.controls)
     }
 
     tab.controls = {}
@@ -67,7 +67,7 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     )
     // A session with no history is not one that an agent can load.
     if (!thread.prompted && params.configOptions === undefined && !session.isRunning()) {
-      return yield* Mirror.answer(context, thread.id, request, session.controls())
+      return yield* Mirror.answer(context, thread, request, session.controls())
     }
     let shown: Controls.Controls = {}
     const reload = relayed(run, Message.about(request, session.id()), (result) => (shown = fields(result)))

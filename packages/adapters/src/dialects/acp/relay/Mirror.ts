@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Stream from "effect/Stream"
+import * as Checkpoint from "../Checkpoint.ts"
 import type { Controls } from "../Controls.ts"
 import { replaysAll } from "../Opening.ts"
 import { unwrapped } from "../Updates.ts"
@@ -10,7 +11,7 @@ import { FRESH_START } from "@torpor/core/host/Recovery"
 import * as Follow from "@torpor/core/protocol/Follow"
 import type { Content, Event, Update } from "@torpor/core/model/Event"
 import { endsTool } from "@torpor/core/model/Event"
-import type { ThreadId } from "@torpor/core/model/Thread"
+import type { Thread, ThreadId } from "@torpor/core/model/Thread"
 import type { TorporError } from "@torpor/core/model/TorporError"
 import type { Context } from "./Context.ts"
 import type { Message } from "@torpor/core/relay/Message"
@@ -96,14 +97,15 @@ export const canAnswer = (request: Message): boolean => replaysAll(request) || !
 
 export const answer: (
   context: Context,
-  thread: ThreadId,
+  thread: Thread,
   request: Message,
   controls: Controls,
-) => Effect.Effect<void, TorporError> = Effect.fnUntraced(function* (context, thread, request, controls) {
+) => Effect.Effect<void, TorporError> = Effect.fnUntraced(function* (context, { id, checkpoint }, request, controls) {
   const { editor, agent } = context
   const { sessionId = "" } = request
-  const current = yield* states(context, thread)
-  if (replaysAll(request)) yield* replay(context, thread, sessionId)
+  const current = yield* states(context, id)
+  // Only an empty session is answered here when its events are not the conversation, as after a rewind and then `/clear`.
+  if (replaysAll(request) && Checkpoint.from(checkpoint)?.isMirror !== false) yield* replay(context, id, sessionId)
   if (agent.greeting.version === 2)
     sendUpdate(editor, sessionId, { sessionUpdate: "state_update", state: "idle", background: [] })
   editor.respond(request, controls)

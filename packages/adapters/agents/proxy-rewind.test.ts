@@ -1,4 +1,4 @@
-/** Threads whose own record cannot show the conversation, so that the store builds on the agent's replay. */
+/** Threads whose own record cannot show the conversation, so that an editor's load goes to the agent. */
 import { readFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -25,7 +25,7 @@ describe.each(names)("%s behind the proxy", (agent) => {
     }),
   )
 
-  it.live.each(["an unload", "the editor's exit", "a close"])("opens a rewound thread from the store after %s", (end) =>
+  it.live.each(["an unload", "the editor's exit", "a close"])("opens a rewound thread after %s", (end) =>
     Effect.gen(function* () {
       const desk = yield* deskOf(agent)
       const editor = desk.proxy()
@@ -40,7 +40,7 @@ describe.each(names)("%s behind the proxy", (agent) => {
 
       const later = end === "an unload" ? "You said: fourth" : ""
       expect([editor.said(from), editor.updates("user_message_chunk", from)]).toEqual([later, []])
-      expect((yield* fromStore(desk, sessionId, {}, AIR)).said()).toBe(`You said: firstYou said: third${later}`)
+      expect(yield* reopen(desk.proxy(), desk.cwd, sessionId, AIR)).toBe(`You said: firstYou said: third${later}`)
     }),
   )
 
@@ -64,7 +64,7 @@ describe.each(names)("%s behind the proxy", (agent) => {
 })
 
 describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agent) => {
-  it.live("opens a fork from the store, with the cursors that the fork has", () =>
+  it.live("opens a fork, with the cursors that the fork has", () =>
     Effect.gen(function* () {
       const desk = yield* deskOf(agent)
       const { cwd } = desk
@@ -75,9 +75,9 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       const { sessionId } = yield* editor.request("session/fork", { sessionId: id, cwd, mcpServers: [], cursorId })
       yield* Effect.all([desk.unload(sessionId), editor.quit])
 
-      const next = yield* fromStore(desk, sessionId, {}, AIR)
+      const next = desk.proxy()
 
-      expect(next.said()).toBe("You said: firstYou said: second")
+      expect(yield* reopen(next, cwd, sessionId, AIR)).toBe("You said: firstYou said: second")
       const ends = next.updates("session_info_update").filter(({ _meta }) => _meta?.jetbrains?.air.loadReplayEnd)
       expect(ends).toHaveLength(agent === "claude-acp" ? 1 : 0)
       yield* rewindLastTurn(agent, next, sessionId)
@@ -103,7 +103,7 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
     }),
   )
 
-  it.live("leaves the load to the agent, once, for an editor with other capabilities", () =>
+  it.live("leaves the load to the agent for an editor with other capabilities", () =>
     Effect.gen(function* () {
       const desk = yield* deskOf(agent)
       const before = desk.proxy()
@@ -114,7 +114,9 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       yield* Effect.all([reopen(editor, desk.cwd, id, AIR), editor.quit])
 
       expect(editor.updates("cursor_update")).not.toEqual([])
-      expect(drawn(yield* fromStore(desk, id, {}, AIR))).toEqual(drawn(editor))
+      const next = desk.proxy()
+      yield* reopen(next, desk.cwd, id, AIR)
+      expect(drawn(next)).toEqual(drawn(editor))
     }),
   )
 
