@@ -22,12 +22,14 @@ import type { Agent } from "@torpor/core/config/Config"
 import type { Content, Update } from "@torpor/core/model/Event"
 import { isNotice } from "@torpor/core/thread/Reminder"
 import type { Incoming, Peer } from "@torpor/core/wire/JsonRpc"
-import * as Secrets from "../app-server/Secrets.ts"
+import { damaged } from "../../agents/Archive.ts"
+import * as Secrets from "../../agents/Secrets.ts"
 import * as RpcAgent from "../../wire/RpcAgent.ts"
 import * as Always from "./Always.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as Controls from "./Controls.ts"
 import * as History from "./History.ts"
+import * as Notice from "./Notice.ts"
 import * as Opening from "./Opening.ts"
 import * as Probe from "./Probe.ts"
 import type { Context, Profile } from "./Profile.ts"
@@ -58,6 +60,8 @@ export interface Session
   /** The id in the agent's messages. A new session has none until the agent has answered. */
   readonly id: () => string | undefined
   readonly nativeId: () => string
+  /** Whether the agent means this session by that id. Some of its messages use the native one. */
+  readonly hasId: (sessionId: unknown) => boolean
   readonly controls: () => Controls.Controls
   readonly isRunning: () => boolean
   readonly always: Always.Always
@@ -234,7 +238,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && kept.saved !== null)
     if (plan.proof === "refusal") {
       const stranger = client().request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
-      if (yield* Effect.isSuccess(stranger)) return yield* History.lost("the agent opens any session id")
+      if (yield* Effect.isSuccess(stranger)) return yield* damaged("the agent opens any session id")
       note("The agent cannot replay its history, so only the session's id was verified.")
     }
 
@@ -242,7 +246,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     yield* establish(own(plan), { to: "nobody", search })
     const shortfall = plan.proof === "replay" ? search.shortfall() : undefined
     if (shortfall !== undefined) {
-      if (!kept.mayBeShorter || search.isEmpty()) return yield* History.lost(shortfall)
+      if (!kept.mayBeShorter || search.isEmpty()) return yield* damaged(shortfall)
       const shorter = Recovery.shortened(kept, shortfall)
       kept = shorter.checkpoint
       note(shorter.note)
@@ -300,6 +304,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   return {
     id: () => sessionId,
     nativeId: history.nativeId,
+    hasId: (id) => id === sessionId || id === history.nativeId(),
     controls: settings.controls,
     isRunning: turns.isRunning,
     always: Always.make(profile, launch, work.call),
@@ -319,7 +324,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
         for (const block of id === null ? content : []) {
           emit({ _tag: "Update", update: { sessionUpdate: "user_message_chunk", content: block } })
         }
-        const params = { sessionId, prompt: content }
+        const params = { sessionId, prompt: profile.joinsText ? Notice.joined(content) : content }
         client(call).call("session/prompt", params, Wire.Fields, (exit, error) => {
           if (Exit.isSuccess(exit)) {
             last.answer = exit.value

@@ -1,16 +1,12 @@
 /** The little that Torpor reads of ACP. Everything else is carried along unread. */
 import * as Hash from "effect/Hash"
 import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import type { Update } from "@torpor/core/model/Event"
 import type { Env } from "@torpor/core/model/Thread"
-import { fields, list, text } from "@torpor/core/wire/Fields"
+import { Fields, fields, list, text } from "@torpor/core/wire/Fields"
 
-export const Fields = Schema.Record(Schema.String, Schema.Unknown)
-export type Fields = typeof Fields.Type
-
-export { fields, list, text }
+export { Fields, fields, list, text }
 
 /** Checked by hand, since this is the path of every chunk. */
 export const isUpdate = (value: unknown): value is Update => Predicate.isString(fields(value).sessionUpdate)

@@ -1,8 +1,8 @@
 /** Gemini CLI. It says nothing of a shell that it has moved to the background. */
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Identity from "../Identity.ts"
-import * as DirectLaunch from "../DirectLaunch.ts"
+import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
+import * as Identity from "../../../agents/Identity.ts"
 import type { Profile } from "../Profile.ts"
 import { textOf } from "../Wire.ts"
 
@@ -11,7 +11,7 @@ export const profile: Profile = {
   version: 1,
   processes: { commandsLeaveGroup: true },
   identify: Identity.of("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT"),
-  lean: (start) =>
+  directLaunch: (start) =>
     Effect.map(DirectLaunch.launcherOf(start, "@google/gemini-cli"), (found) =>
       found === undefined
         ? start

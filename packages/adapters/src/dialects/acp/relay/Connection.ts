@@ -6,6 +6,7 @@ import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter
 import type { Finding } from "@torpor/core/model/Blocker"
 import * as Message from "@torpor/core/relay/Message"
 import type { Run } from "@torpor/core/relay/Relay"
+import { isNotice } from "@torpor/core/thread/Reminder"
 import type { GracefulExit } from "../GracefulExit.ts"
 import type { Relayed } from "../Opening.ts"
 import * as Session from "../Session.ts"
@@ -29,11 +30,8 @@ export const relayed = (run: Run, request: Message.Message, onResult?: (result: 
 export const relayPrompt =
   ({ run, session }: Live, request: Message.Message): Relayed["call"] =>
   (_, params, settle) => {
-    const written = list(request.params.prompt)
-    const sent = list(fields(params).prompt)
-    const notice = sent.slice(0, sent.length - written.length)
-    const prompt = [...notice, ...written]
-    const message = notice.length === 0 ? request : Message.withParams(request, { ...request.params, prompt })
+    const prompt = list(fields(params).prompt)
+    const message = isNotice(prompt[0] ?? {}) ? Message.withParams(request, { ...request.params, prompt }) : request
     run.forward(Message.about(message, session.id()), { settle, isTurn: true })
   }
 

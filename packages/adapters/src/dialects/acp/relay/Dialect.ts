@@ -17,7 +17,7 @@ import { Store } from "@torpor/core/store/Store"
 import * as GracefulExit from "../GracefulExit.ts"
 import type { Profile, Start } from "../Profile.ts"
 import * as Profiles from "../Profiles.ts"
-import * as Startup from "../Startup.ts"
+import * as Startup from "../../../agents/Startup.ts"
 import * as Wire from "../Wire.ts"
 import * as Asks from "./Asks.ts"
 import * as Connection from "./Connection.ts"
@@ -109,7 +109,9 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
         sessionParam: "sessionId",
         adopt,
         spawn: (handlers) =>
-          Effect.flatMap(profile.lean?.(start) ?? Effect.succeed(start), (direct) => spawn({ ...direct, ...handlers })),
+          Effect.flatMap(profile.directLaunch?.(start) ?? Effect.succeed(start), (direct) =>
+            spawn({ ...direct, ...handlers }),
+          ),
         repeat: (upstream, request) => Handshake.repeat(upstream, request, start.env),
         onMessage: (run, message) =>
           FromAgent.handle({ editor, asks, tabs, hello, isManaged: context !== undefined }, run, message),

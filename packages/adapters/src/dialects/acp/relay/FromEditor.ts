@@ -42,7 +42,7 @@ const record = ({ host, editor }: Context, tab: EditorSession, request: Message.
 
 /** The next message of the session waits for all of this. */
 const end = Effect.fnUntraced(function* (context: Context, tab: EditorSession, message: Message.Message) {
-  const { host, editor, agent } = context
+  const { editor, agent } = context
   const deletes = message.method === "session/delete"
   const letGo = Threads.detach(context, tab)
   const letNextBegin = () => {}
@@ -61,7 +61,7 @@ const end = Effect.fnUntraced(function* (context: Context, tab: EditorSession, m
   if (!(yield* Effect.scoped(ask))) return
   if (deletes) yield* Threads.markDeleted(context, tab)
   // In a shared process, the thread counts as loaded until its group goes.
-  if (agent.profile.separate) yield* Effect.ignore(host.unload({ thread: tab.thread }), { log: "Debug" })
+  if (agent.profile.separate) yield* Threads.unloadClosed(context, tab)
   if (tab.live === undefined) yield* letGo
   else tab.whenUnloaded = letGo
 })

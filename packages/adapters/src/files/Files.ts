@@ -1,0 +1,49 @@
+/** Reads an agent's own files. They are small and local, so a synchronous read is the cheapest. */
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as Stamp from "./Stamp.ts"
+
+/** Most of the files that could be there are not, and asking is far cheaper than an exception. */
+const ifThere =
+  <A>(read: (path: string) => A) =>
+  (path: string): Option.Option<A> =>
+    existsSync(path) ? Option.liftThrowable(read)(path) : Option.none()
+
+export const readText: (path: string) => Option.Option<string> = ifThere((path) => readFileSync(path, "utf8"))
+
+/** A file that cannot be read has no text. */
+export const textOf = (path: string): string => Option.getOrElse(readText(path), () => "")
+
+const readNames = ifThere((folder) => readdirSync(folder))
+
+/** A reader of JSON files of one shape. It gives nothing for a file that is absent, unreadable or of another shape. */
+export const reader = <A>(schema: Schema.Codec<A, unknown>): ((path: string) => A | undefined) => {
+  const decode = Schema.decodeUnknownOption(Schema.fromJsonString(schema))
+  return (path) => Option.getOrUndefined(Option.flatMap(readText(path), (text) => decode(text)))
+}
+
+/** The paths in a folder. A folder that cannot be read has none. */
+export const list = (folder: string): ReadonlyArray<string> =>
+  Option.getOrElse(readNames(folder), () => []).map((name) => join(folder, name))
+
+/** Removes a file, link or folder, if it is there and can be removed. */
+export const remove = (path: string): Effect.Effect<void> =>
+  Effect.ignore(
+    Effect.try(() => rmSync(path, { recursive: true, force: true })),
+    { log: "Debug" },
+  )
+
+/** For a file that may be large: `read` runs again only once the file has changed. */
+export const cached = <A>(read: (path: string) => A): ((path: string) => A) => {
+  const known = new Map<string, { readonly version: string; readonly value: A }>()
+  return (path) => {
+    const version = Stamp.of(path)
+    const last = known.get(path)
+    const entry = last !== undefined && last.version === version ? last : { version, value: read(path) }
+    known.set(path, entry)
+    return entry.value
+  }
+}
