@@ -26,6 +26,15 @@ const mutants = {
     "the message that calls a drain off": ["thread/Machine.ts", "phase.preparing === undefined", "false"],
     "the wait for a stopped process": ["thread/Link.ts", 'reason === "refused" &&', "true ||"],
   },
+  relay: {
+    "the repeated handshake": ["relay/Handshake.ts", "of [...told]", "of [...told].slice(0, 1)"],
+    "the wait for the handshake": ["relay/Relay.ts", "Effect.as(run.greeted, run)", "Effect.succeed(run)"],
+    "the order within a session": ["relay/SessionQueue.ts", ", lastOf.get(session)]", "]"],
+    "the request that keeps its process": ["relay/Upstream.ts", "forwarding.isTurn ?", "true ?"],
+    "the answer for an agent that has died": ["relay/Upstream.ts", "abandon(entry.request, entry, detail)", ""],
+    "the new id for an agent's request": ["relay/AgentRequests.ts", "waiting.has(request.id)", "false"],
+    "the notice that the client has gone": ["relay/Relay.ts", "}, handlers.onLeave)", "}, () => {})"],
+  },
 }
 
 const mutate = ([file, from, to]) => ({

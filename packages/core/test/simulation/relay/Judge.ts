@@ -70,6 +70,12 @@ export class Judge {
     this.#conversations.set(sessionId, { nativeId, last: Number(number) })
   }
 
+  /** A login that the agent has refused need not be repeated any more. */
+  refused(method: unknown) {
+    this.hasAgentFailed = true
+    if (method === "authenticate") this.#isLoggedIn = false
+  }
+
   /** A process has its stdin closed. A running turn is an unanswered prompt. */
   dismissed({ unanswered }: Truth) {
     this.expect(!this.isClientThere || unanswered.size === 0, "no work is killed: a busy agent was told to leave")

@@ -129,7 +129,7 @@ export class SimulatedAgent {
         send({ id, result })
       }
       const refuse = (message: string) => {
-        judge.hasAgentFailed = true
+        judge.refused(method)
         truth.unanswered.delete(id)
         send({ id, error: { code: -32603, message } })
       }
