@@ -1,8 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type { Adapter } from "@torpor/core/adapter/Adapter"
-import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import type { Adapter, Evidence, Spare } from "@torpor/core/adapter/Adapter"
 import * as Terminal from "../../cli/test/Terminal.ts"
 import * as Acp from "../src/dialects/acp/Acp.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
@@ -78,16 +77,23 @@ describe("Qwen Code", () => {
       // Two threads are made a group by hand: one lets go, and then the other objects.
       const released = yield* Deferred.make<void>()
       const objection = Effect.as(Deferred.await(released), [{ kind: "tool" as const, detail: "No" }])
-      let tree: ProcessTree | undefined
+      const transports: Array<Evidence> = []
+      const program: Spare = {
+        fits: () => Effect.succeed(true),
+        dismiss: Effect.suspend(() => Effect.all(transports, { discard: true })),
+        bind: (launch) =>
+          Effect.map(real.launch(launch), (_) => {
+            const isFirst = transports.push(_.close.transport) === 1
+            return {
+              ..._,
+              release: isFirst ? Effect.tap(_.release!, Deferred.succeed(released, undefined)) : objection,
+            }
+          }),
+      }
+      const shared = { start: () => Effect.succeed(program), restMs: () => 0 }
       const grouped: Adapter = {
         ...real,
-        join: () => Effect.sync(() => tree),
-        launch: (launch) =>
-          Effect.map(real.launch(launch), (_) => {
-            const release = tree ? objection : Effect.tap(_.release!, Deferred.succeed(released, undefined))
-            tree = launch.tree
-            return { ..._, release }
-          }),
+        shared: { program: shared, isGroup: true, mayBeSpare: Effect.succeed(false) },
       }
       const { host, start, model } = yield* qwen({ agent: grouped })
       const [chat, other] = [yield* start({ settings: { model: "mock-b(openai)" } }), yield* start()]

@@ -1,18 +1,11 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import type { Api, Result } from "@torpor/core/protocol/Protocol"
-import type { TorporError } from "@torpor/core/model/TorporError"
+import { firstPage } from "../FirstPage.ts"
 import { connect, type Handler, OFF_NOTICE } from "../Connect.ts"
 import * as Output from "../terminal/Output.ts"
 import * as Overview from "../terminal/Overview.ts"
 
 const PAGE = 30
-
-/** At least `limit` threads, and every loaded one. */
-export const firstPage = (client: Pick<Api, "list">, limit: number): Effect.Effect<Result<"list">, TorporError> =>
-  Effect.flatMap(client.list({ limit }), (page) =>
-    page.totals.connections > limit ? client.list({ limit: page.totals.connections }) : Effect.succeed(page),
-  )
 
 export const ps: Handler<{ all: boolean; json: boolean }> = Effect.fnUntraced(function* ({ all, json }) {
   const { client, idleUnload } = yield* connect()

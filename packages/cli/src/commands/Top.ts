@@ -7,7 +7,8 @@ import * as Format from "../terminal/Format.ts"
 import * as Output from "../terminal/Output.ts"
 import * as Overview from "../terminal/Overview.ts"
 import * as Text from "../terminal/Text.ts"
-import { firstPage, ps } from "./Ps.ts"
+import { firstPage } from "../FirstPage.ts"
+import { ps } from "./Ps.ts"
 
 const GRAPH_ROWS = 4
 const RECENT = 5

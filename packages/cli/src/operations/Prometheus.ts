@@ -10,7 +10,7 @@ import { Kind } from "@torpor/core/model/Blocker"
 import type { Api } from "@torpor/core/protocol/Protocol"
 import { State } from "@torpor/core/model/Thread"
 import { invalid, type TorporError } from "@torpor/core/model/TorporError"
-import { firstPage } from "../commands/Ps.ts"
+import { firstPage } from "../FirstPage.ts"
 
 /** Sets the gauges from a fresh look. Unloaded threads are counted, not listed, since there may be very many. */
 const scrape = Effect.fnUntraced(function* (host: Api) {
