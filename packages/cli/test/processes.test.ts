@@ -50,7 +50,7 @@ describe.concurrent("an idle thread", () => {
         expect(unloaded.processes.map(({ name }) => name).toSorted()).toEqual(["ssh-agent", "tail"])
         const [receipt] = yield* json("receipts", "work")
         expect(receipt).toMatchObject({ reason: "timeout", complete: true, ended: [] })
-        expect(receipt.jobsLeft.map(({ pid }: any) => pid).toSorted()).toEqual(unloaded.pids.toSorted())
+        expect(new Set(receipt.jobsLeft.map(({ pid }: any) => pid))).toEqual(new Set(unloaded.pids))
 
         expect(yield* send("recall")).toContain("run: ssh-agent -s")
         yield* until("work", isUnloaded)

@@ -20,7 +20,9 @@ export const make = (): Handshake => {
   return {
     remember: (subject, request) => void told.set(subject, request),
     forget: (subject) => void told.delete(subject),
-    forgetIfRefused: (subject) => void (subject === refused && told.delete(subject)),
+    forgetIfRefused: (subject) => {
+      if (subject === refused) told.delete(subject)
+    },
     repeat: Effect.fnUntraced(function* (send) {
       for (const [subject, request] of [...told]) {
         yield* Effect.tapError(send(request), () => Effect.sync(() => (refused = subject)))

@@ -71,7 +71,9 @@ export const attach: (host: Host["Service"], thread: ThreadId) => Attempt<Sessio
       detach,
       send,
       prompt: () => prompt,
-      hold: (notification) => void (held.push(notification) > MAX_HELD && held.shift()),
+      hold: (notification) => {
+        if (held.push(notification) > MAX_HELD) held.shift()
+      },
       takeHeld: () => held.splice(0),
     } satisfies Session
   },

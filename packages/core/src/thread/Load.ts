@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import type { Env, Identity } from "../model/Thread.ts"
-import * as TorporError from "../model/TorporError.ts"
 import type { Attempt } from "../model/TorporError.ts"
 import * as Inherited from "../process/Inherited.ts"
 import type { Actor } from "./Actor.ts"

@@ -46,7 +46,10 @@ export const make = (): Asks => {
       if (method === "terminal/release") live?.terminals.delete(params.terminalId)
       const permission = method === Approvals.METHOD ? live?.session.always.read(params) : undefined
       const covered = permission && live?.session.always.covered(permission)
-      if (covered !== undefined) return void run.peer.respond(id, Approvals.response(covered))
+      if (covered !== undefined) {
+        run.peer.respond(id, Approvals.response(covered))
+        return undefined
+      }
       return waiting.add(run, message, (id) => {
         const shown = live && forPerson(id, message, permission)
         if (shown !== undefined) live?.emit({ _tag: "Requested", request: shown })
