@@ -77,11 +77,13 @@ const isStatus = ({ id, method, params }: Frame) =>
   (/status_update$|^qwen\/notify\/session\//.test(method) ||
     /^(available_commands|usage|session_info|config_option|current_mode)_update$/.test(params.update?.sessionUpdate))
 
-/** Leaves out what differs between any two runs: ids, paths, clocks, and figures that count since the agent's start. */
+/** Leaves out what differs between any two runs: ids, paths, ports, clocks, and figures that count since the agent's start. */
 const steady = (value: unknown, root: string) =>
   JSON.parse(
     JSON.stringify(value, (key, value) =>
-      /^(durationMs|startedAt|endedAt|timestamp|pid|usage|quota)$/.test(key) ? undefined : value,
+      /^(durationMs|executionDurationMs|baseUrl|startedAt|endedAt|timestamp|pid|usage|quota)$/.test(key)
+        ? undefined
+        : value,
     )
       .replaceAll(root, "ROOT")
       .replace(/[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}/g, "ID")

@@ -47,6 +47,8 @@ export interface Profile {
   readonly translate?: (update: Update) => Update
   /** What the agent sends after a replay, to a client whose capabilities ask for it. */
   readonly replayEnd?: { readonly update: Update; readonly isWanted: (client: Fields) => boolean }
+  /** The line that its replay has where the model was changed, and that it does not send at the time. */
+  readonly modelChange?: (model: string) => string
   /** What an option of the kind `allow_always` does. Without this, the agent is taken to keep it until it exits. */
   readonly grant?: (ask: Ask, option: Option) => Grant
   readonly archive?: Archive

@@ -120,7 +120,16 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     Effect.suspend(() => Effect.map(client().request(method, { sessionId, ...params }, Schema.Unknown), Wire.fields))
 
   const note = (text: string) => emit({ _tag: "Note", text })
-  const remember = () => history.record({ controls: settings.controls(), timers: timers?.lasting() ?? [] })
+  const remember = () => {
+    const { controls, answered } = history.checkpoint()
+    const [before, now] = [Controls.settings(controls).model, Controls.settings(settings.controls()).model]
+    const text = isEditors && answered && before && now && before !== now ? profile.modelChange?.(now) : undefined
+    if (text !== undefined) {
+      const update = { sessionUpdate: "agent_message_chunk", messageId: randomUUID(), content: { type: "text", text } }
+      emit({ _tag: "Update", update })
+    }
+    history.record({ controls: settings.controls(), timers: timers?.lasting() ?? [] })
+  }
   const announce = (): void => {
     if (recorder.replay !== undefined || !isOpen || reload.refusal()) return
     emit({ _tag: "Changed", accepted: Controls.settings(settings.controls()) })

@@ -178,6 +178,7 @@ export const profile: Profile = {
   savesLogin: () => true,
   isPrivate: (method, _, asked) => method === ACTIVE_WORK && !(HEARTBEAT in asked),
   joinsText: true,
+  modelChange: (model) => `Model switched: ${model.replace(/\([^()]*\)$/, "")}`,
   grant: Grants.qwen,
   archive: Chats.archive,
   timers: { create: "cron_create", remove: "cron_delete", wake: "loop_wakeup", restored: false },

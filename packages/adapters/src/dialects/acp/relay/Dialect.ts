@@ -76,7 +76,7 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
     const over = Deferred.makeUnsafe<void, TorporError.TorporError>()
     /** Unset while the agent is unknown, and for good if it gives no idle signal: every line then passes as it is. */
     let context: Context | undefined
-    let profile: Profile = Profiles.named(choice.agent)
+    let profile: Profile = Recognition.guess(choice)
     let hello: Wire.Fields = {}
     const livesIn = (run: Relay.Run) => [...tabs.values()].flatMap(({ live }) => (live?.run === run ? [live] : []))
 

@@ -1,4 +1,5 @@
 /** Which agent the proxy wraps, and whether it can tell when that agent is idle. */
+import { basename } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { Profile } from "../Profile.ts"
@@ -40,6 +41,10 @@ export const commandOf = (
     ? unknownAgent(agent, [...new Set([...known, ...Object.keys(agents)])])
     : Effect.succeed(found)
 }
+
+/** The profile by the command's name, until the agent has said who it is. The first process must start as later ones do. */
+export const guess = ({ agent, command: [file = ""] }: Choice): Profile =>
+  Profiles.named(agent ?? [...builtins].find(([, { command }]) => command[0] === basename(file))?.[0])
 
 /** An agent's threads carry the name that the user knows it by. */
 export const recognise = (choice: Choice, agents: Values["agents"], greeting: Greeting): Agent => {
