@@ -1,5 +1,5 @@
 // npm run simulate -- [schedules] [seed]   runs that many seeded schedules, by default 100,000, split among the simulations
-// npm run simulate -- --mutants [name]     removes one safeguard at a time, and expects the simulation to notice
+// npm run simulate -- --mutants [filter]   removes one safeguard at a time, and expects the simulation to notice
 import { spawnSync } from "node:child_process"
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
 import { join } from "node:path"
@@ -67,9 +67,9 @@ const bundle = async (mutant) => {
 if (process.argv[2] === "--mutants") {
   for (const [simulation, safeguards] of Object.entries(mutants)) {
     for (const [name, mutant] of Object.entries(safeguards)) {
-      if (!name.includes(process.argv[3] ?? "")) continue
+      if (!`${simulation} ${name}`.includes(process.argv[3] ?? "")) continue
       const { status, stdout } = (await bundle(mutant))(simulation, BATCH, 1, NO_SHRINKS)
-      const caught = status === 1 && stdout.includes("shrunk to")
+      const caught = status === 1 && stdout.includes(", schedule ")
       console.log(`without ${name}: ${caught ? stdout.split("\n")[0] : "NOT CAUGHT"}`)
       if (!caught) process.exitCode = 1
     }

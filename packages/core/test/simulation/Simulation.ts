@@ -36,7 +36,7 @@ const check = <Step>(schedules: Arbitrary.Arbitrary<Array<Step>>, run: Run<Step>
     if (result._tag !== "Falsified") return Arbitrary.formatCheckFailure(result)
     const steps = result.shrunkInput.map((step) => `  ${JSON.stringify(step)}`)
     const why = result.failure._tag === "PropertyError" ? String(result.failure.error) : "it returned false"
-    return [`${why} (seed ${seed}, schedule ${result.runs}, shrunk to ${steps.length} steps)`, ...steps].join("\n")
+    return [`${why} (seed ${seed}, schedule ${result.runs}, ${steps.length} steps)`, ...steps].join("\n")
   })
 
 /** Each runs that many schedules. If one breaks a guarantee, the result names it, with the seed and the shrunk schedule. */

@@ -66,13 +66,16 @@ export class SimulatedClient {
   loadClosed() {
     const sessionId = this.closed.shift()
     if (sessionId === undefined) return
-    this.request("session/load", { ...SETUP, sessionId }, (result) => (result ? this.open : this.closed).push(sessionId))
+    this.request("session/load", { ...SETUP, sessionId }, (result) =>
+      (result ? this.open : this.closed).push(sessionId),
+    )
   }
 
   answerOldest() {
     const question = this.questions.shift()
     const [option] = list(fields(question?.params).options)
-    if (question) this.send({ id: question.id, result: { outcome: { outcome: "selected", optionId: option.optionId } } })
+    if (question)
+      this.send({ id: question.id, result: { outcome: { outcome: "selected", optionId: option.optionId } } })
   }
 
   /** It closes its end in good order, or both pipes break. */
