@@ -9,7 +9,7 @@ const root = join(import.meta.dirname, "..")
 const BATCH = 2000
 const NO_SHRINKS = 0
 
-/** For each simulation, the safeguards whose loss it must notice: the file, its text, and what replaces that. */
+/** For each simulation, the safeguards whose loss it must notice: the file in core, its text, and what replaces that. */
 const mutants = {
   own: {
     "the generation check": ["thread/internal/Self.ts", "Ref.getUnsafe(self.generation) === generation", "true"],
@@ -40,7 +40,7 @@ const mutants = {
 const mutate = ([file, from, to]) => ({
   name: "mutate",
   transform: (code, id) => {
-    if (!id.endsWith(file)) return null
+    if (!id.endsWith(`core/src/${file}`)) return null
     const mutated = code.replace(from, to)
     if (mutated === code) throw new Error(`${file} no longer has ${from}`)
     return mutated
