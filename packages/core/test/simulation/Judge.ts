@@ -50,6 +50,8 @@ export class Judge {
   tick = 0
   areHostsStopping = false
   readonly #world: World
+  /** Each thread with the marker of each process that the store has had it in, even if its host died before it got there. */
+  readonly #places = new Set<string>()
   readonly #generations = new Map<string, number>()
   readonly #sessions = new Map<string, string | null>()
 
@@ -75,8 +77,8 @@ export class Judge {
   }
 
   /** Whether a user has named one of the threads that share this process. */
-  isNamedIn(threads: ReadonlySet<string>, truth: Truth) {
-    return this.neighbours(truth).some(({ thread }) => threads.has(thread))
+  isNamedIn(threads: ReadonlySet<string>, { connection }: Truth) {
+    return [...threads].some((thread) => this.#places.has(`${thread} ${connection.process.marker}`))
   }
 
   survivors(thread: string) {
@@ -142,6 +144,7 @@ export class Judge {
         this.#sessions.delete(thread.id)
 
       this.#generations.set(thread.id, thread.generation)
+      if (thread.lineage !== null) this.#places.add(`${thread.id} ${thread.lineage.marker}`)
       const launchOf = (generation: number) =>
         this.launches.find((_) => _.thread === thread.id && _.generation === generation)
       const current = launchOf(thread.generation)
