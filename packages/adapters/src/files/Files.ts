@@ -1,4 +1,4 @@
-/** Reads an agent's own files. They are small and local, so a synchronous read is the cheapest. */
+/** Reads and tidies an agent's own files. They are small and local, so a synchronous read is the cheapest. */
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
@@ -29,12 +29,13 @@ export const reader = <A>(schema: Schema.Codec<A, unknown>): ((path: string) => 
 export const list = (folder: string): ReadonlyArray<string> =>
   Option.getOrElse(readNames(folder), () => []).map((name) => join(folder, name))
 
+/** Makes a change that nothing depends on. A failure is only logged. */
+export const ifPossible = (change: () => void): Effect.Effect<void> =>
+  Effect.ignore(Effect.try(change), { log: "Debug" })
+
 /** Removes a file, link or folder, if it is there and can be removed. */
 export const remove = (path: string): Effect.Effect<void> =>
-  Effect.ignore(
-    Effect.try(() => rmSync(path, { recursive: true, force: true })),
-    { log: "Debug" },
-  )
+  ifPossible(() => rmSync(path, { recursive: true, force: true }))
 
 /** For a file that may be large: `read` runs again only once the file has changed. */
 export const cached = <A>(read: (path: string) => A): ((path: string) => A) => {

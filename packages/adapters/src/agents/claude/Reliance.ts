@@ -7,6 +7,7 @@ import { isString } from "effect/Predicate"
 import type { Connection, Launch } from "@torpor/core/adapter/Adapter"
 import type { Fields } from "@torpor/core/wire/Fields"
 import * as Files from "../../files/Files.ts"
+import type { Place } from "../Archive.ts"
 import { settingsFiles } from "./Identity.ts"
 import * as Messages from "./Messages.ts"
 import * as Transcript from "./Transcript.ts"
@@ -64,7 +65,7 @@ export interface Reliance {
   readonly onTurnEnded: () => void
 }
 
-export const make = ({ session, env, emit }: Launch, place: () => Transcript.Place): Reliance => {
+export const make = ({ session, env, emit }: Launch, place: () => Place): Reliance => {
   /** The files of each running tool call, by its id. */
   const calls = new Map<string, ReadonlyArray<string>>()
   let hasUnseenUse = false

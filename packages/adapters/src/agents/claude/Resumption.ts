@@ -7,7 +7,7 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import { damaged, damageFrom, shorterHistory } from "../Archive.ts"
+import { damaged, damageFrom, type Place, shorterHistory } from "../Archive.ts"
 import type * as Messages from "./Messages.ts"
 import * as Transcript from "./Transcript.ts"
 
@@ -55,21 +55,21 @@ export const replies = (): Replies => {
 export const losesTranscript = ({ lost }: { readonly lost?: ReadonlyArray<string> }): boolean =>
   lost?.includes("transcript") ?? true
 
-export const checkSaved = (place: Transcript.Place, expected: Expected): Effect.Effect<void, AdapterError> => {
+export const checkSaved = (place: Place, expected: Expected): Effect.Effect<void, AdapterError> => {
   if (expected.writesLost) return damaged("Claude Code could not save part of the conversation")
   if (expected.reply === null) return Effect.void
   return Effect.asVoid(Transcript.find(place, { uuid: expected.reply, offset: 0 }))
 }
 
 /** A folder that was made again after `git worktree remove` is part of the main checkout, and has no `.git`. */
-const removedWorktree = (place: Transcript.Place) =>
+const removedWorktree = (place: Place) =>
   Effect.map(Transcript.worktree(place), (entered) => {
     if (entered === undefined) return undefined
     const { worktreePath, hookBased } = entered
     return existsSync(hookBased ? worktreePath : join(worktreePath, ".git")) ? undefined : worktreePath
   })
 
-export const checkWorktree = (place: Transcript.Place, expected: Expected): Effect.Effect<void, AdapterError> =>
+export const checkWorktree = (place: Place, expected: Expected): Effect.Effect<void, AdapterError> =>
   Effect.flatMap(removedWorktree(place), (path) => {
     if (path === undefined || path === expected.givenUpWorktree) return Effect.void
     const message = `the worktree ${path} that it works in is gone. Put it back, or it would go on in ${place.cwd}`
@@ -78,7 +78,7 @@ export const checkWorktree = (place: Transcript.Place, expected: Expected): Effe
 
 /** Gives up what the checks above would refuse, and a torn last line. Each note says what was given up. */
 export const accept: (
-  place: Transcript.Place,
+  place: Place,
   expected: Expected,
 ) => Effect.Effect<{ readonly expected: Expected; readonly notes: ReadonlyArray<string> }, AdapterError> =
   Effect.fnUntraced(function* (place, expected) {

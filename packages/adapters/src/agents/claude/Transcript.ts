@@ -15,8 +15,6 @@ import * as Files from "../../files/Files.ts"
 import { linesFromEnd } from "../../files/Tail.ts"
 import { damaged, type Place } from "../Archive.ts"
 
-export type { Place }
-
 /** A message, and the byte at which its row began. If it is later found any earlier, something before it was cut. */
 export const Mark = Schema.Struct({ uuid: Schema.String, offset: Schema.Int })
 export type Mark = typeof Mark.Type

@@ -4,9 +4,11 @@ import { renameSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { AdapterError, Launch } from "@torpor/core/adapter/Adapter"
+import type { Place } from "../../agents/Archive.ts"
 import { configFolder } from "../../agents/claude/Identity.ts"
 import * as Resumption from "../../agents/claude/Resumption.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
+import * as Files from "../../files/Files.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 
 const sentOutside = (count: number) =>
@@ -23,7 +25,7 @@ export interface History {
   readonly notes: ReadonlyArray<string>
   readonly checkpoint: () => Checkpoint.Checkpoint
   readonly sessionId: () => string
-  readonly place: () => Transcript.Place
+  readonly place: () => Place
   /** Follows `/clear`, which moves the agent to a new session. */
   readonly moveTo: (sessionId: string) => void
   /** Claude Code has said that it failed to write to the transcript. */
@@ -50,7 +52,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
 }) {
   const known = yield* Checkpoint.read(session)
   const folder = configFolder(env, session.cwd)
-  let place: Transcript.Place = { folder, cwd: session.cwd, sessionId: session.resume ?? randomUUID() }
+  let place: Place = { folder, cwd: session.cwd, sessionId: session.resume ?? randomUUID() }
   const notes: Array<string> = []
 
   const mark = session.resume === null ? null : yield* Transcript.lastMessage(place)
@@ -63,11 +65,7 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   if (neverSaved) {
     const stub = Transcript.locate(place)
     const aside = `${stub}.${randomUUID().slice(0, 8)}.unsaved`
-    if (stub !== undefined)
-      yield* Effect.ignore(
-        Effect.try(() => renameSync(stub, aside)),
-        { log: "Debug" },
-      )
+    if (stub !== undefined) yield* Files.ifPossible(() => renameSync(stub, aside))
     const kept = stub === undefined ? "" : ` What it had written is in ${aside}.`
     notes.push(`Claude Code had saved no message of this session, so it starts empty.${kept}`)
   }

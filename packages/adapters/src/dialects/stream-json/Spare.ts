@@ -38,10 +38,7 @@ const unlist = Effect.fnUntraced(function* (folder: string, pid: number) {
     Effect.fromOption(Option.filter(Files.readText(file), (text) => text.trimEnd().endsWith("}"))),
   ).pipe(Effect.retry({ schedule: Schedule.spaced(10), times: 500 }))
   yield* Effect.try(() => rmSync(file))
-  return Effect.ignore(
-    Effect.try(() => writeFileSync(file, entry)),
-    { log: "Debug" },
-  )
+  return Files.ifPossible(() => writeFileSync(file, entry))
 })
 
 /**
@@ -59,10 +56,7 @@ const sweeping = ({ env, session }: Omit<Launch, "emit">, project: string, throw
   return Effect.forEach(marks, (mark) =>
     Effect.andThen(
       Files.remove(mark),
-      Effect.ignore(
-        Effect.try(() => rmdirSync(dirname(mark))),
-        { log: "Debug" },
-      ),
+      Files.ifPossible(() => rmdirSync(dirname(mark))),
     ),
   )
 }
