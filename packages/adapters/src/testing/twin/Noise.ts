@@ -15,14 +15,16 @@ const measurements = [
   /(Process Group PGID: |Background PIDs: )\d+/g,
 ]
 
+export const withoutMeasurements = (text: string): string =>
+  measurements.reduce((rest, measurement) => rest.replace(measurement, "$1N"), text)
+
 /** Makes the filter for one twin. */
 export const filter = ({ home }: Sandbox, modelUrl: string): ((text: string) => string) => {
   const seen = new Set<string>()
   // Each length is counted apart, so that a session's id in an excused text does not shift the numbers of tool calls.
   const numbered = (id: string) => `ID${[...seen.add(id)].filter(({ length }) => length === id.length).indexOf(id) + 1}`
   return (text) =>
-    measurements
-      .reduce((rest, measurement) => rest.replace(measurement, "$1N"), text)
+    withoutMeasurements(text)
       .replaceAll(basename(dirname(home)), "sandbox")
       .replaceAll(modelUrl, "MODEL")
       .replace(ids, numbered)

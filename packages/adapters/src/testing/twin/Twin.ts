@@ -58,7 +58,10 @@ export const make: (
   const respond: MockModel.Script = (request) => {
     const usual = subject.script ?? MockModel.steered
     if (request.prompt === LATER) return Effect.as(turnIsOver.await, { text: "Errand done." })
-    if (request.toolResult === undefined || secondCall === undefined) return usual(request)
+    if (request.toolResult === undefined) return usual(request)
+    // The model repeats the start of a result, and a longer pid would move the place at which it is cut.
+    if (secondCall === undefined)
+      return usual({ ...request, toolResult: Noise.withoutMeasurements(request.toolResult) })
     const prompt = secondCall
     secondCall = undefined
     return usual({ ...request, prompt, toolResult: undefined })
