@@ -224,9 +224,10 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
 
   it.live("keeps the level that /effort has set", () =>
     Effect.gen(function* () {
-      const { ask, unload, model } = yield* begin()
+      const { ask, unload, model, view } = yield* begin()
       yield* ask("one")
       yield* ask("/effort high")
+      expect((yield* view).accepted.thinking).toBe("high")
       yield* unload
       yield* ask("two")
 

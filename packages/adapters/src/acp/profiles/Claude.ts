@@ -45,6 +45,12 @@ const matches = (message: Fields) => (filter: Fields) =>
 /** The wrapper's own words are the only sign of Remote Control, which ends with the session's process. */
 const REMOTE_CONTROL = /^\W*Remote Control (is active|connected|is off)\b/
 
+/** The command `/effort`, or Claude Code's word that it has taken it. Gives the level as the wrapper names it. */
+const effortIn = (words: string): string | undefined => {
+  const level = /^(?:\/effort|Set effort level to|Effort level set to)\s+(\w+)/.exec(words)?.[1]?.toLowerCase()
+  return level === "auto" ? "default" : level
+}
+
 const WATCH_MS = 500
 
 const isAlive = (pid: number) => Option.isSome(Option.liftThrowable(() => process.kill(pid, 0))())
@@ -133,6 +139,9 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
     }
     const reply = frame.type === "result" ? replies.onResult(frame) : undefined
     if (reply !== undefined) expect({ reply, mode: settings.accepted().permissionMode ?? "default" })
+    // The record has the new level by the end of the turn. The wrapper gets it only afterwards.
+    const thinking = frame.type === "result" && frame.local_command ? effortIn(String(frame.result)) : undefined
+    if (thinking !== undefined) emit({ _tag: "Changed", accepted: { thinking } })
     if (frame.type !== "system") return
     switch (frame.subtype) {
       case "init":
@@ -164,9 +173,9 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
 
   /** `/effort` lasts only as long as the process, and the wrapper's own option does not follow it. */
   const followEffort = Effect.fnUntraced(function* (prompt: string) {
-    const level = /^\/effort\s+(\w+)\s*$/.exec(prompt)?.[1]?.toLowerCase()
-    if (level === undefined) return
-    yield* settings.apply({ values: { thinking: level === "auto" ? "default" : level }, optional: ["thinking"] })
+    const thinking = prompt.startsWith("/") ? effortIn(prompt) : undefined
+    if (thinking === undefined) return
+    yield* settings.apply({ values: { thinking }, optional: ["thinking"] })
     settings.replace(settings.controls())
   })
 
