@@ -47,6 +47,7 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     const { params, sessionId } = request
     yield* refuseOtherFolder(known, text(params.cwd))
     const tab = tabs.get(known.id) ?? (yield* attach(context, known.id, request))
+    const wasClosed = tab.whenUnloaded !== undefined
     Object.assign(tab, { editorId: sessionId, setup: setupOf(request), whenUnloaded: undefined })
 
     yield* unloadIfBehind(context, tab)
@@ -65,8 +66,8 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     const { run, session } = yield* Effect.onError(wake(context, tab, request), () =>
       tab.live === undefined ? detach(context, tab) : Effect.void,
     )
-    // A session with no history is not one that an agent can load.
-    if (!thread.prompted && params.configOptions === undefined && !session.isRunning()) {
+    // A session with no history is not one that an agent can load. If the agent has closed it, it says so itself.
+    if (!wasClosed && !thread.prompted && params.configOptions === undefined && !session.isRunning()) {
       return yield* Mirror.answer(context, thread, request, session.controls())
     }
     let shown: Controls.Controls = {}
