@@ -1,5 +1,5 @@
 // npm run simulate -- [schedules] [seed]   runs that many seeded schedules, by default 100,000, split among the simulations
-// npm run simulate -- --mutants [name]     removes one safeguard at a time, and expects the simulation to notice
+// npm run simulate -- --mutants [filter]   removes one safeguard at a time, and expects the simulation to notice
 import { spawnSync } from "node:child_process"
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
 import { join } from "node:path"
@@ -25,6 +25,15 @@ const mutants = {
     "the consent of every member": ["process/Machine.ts", "undecided.length > 0", "false"],
     "the message that calls a drain off": ["thread/Machine.ts", "phase.preparing === undefined", "false"],
     "the wait for a stopped process": ["thread/Link.ts", 'reason === "refused" &&', "true ||"],
+  },
+  relay: {
+    "the repeated handshake": ["relay/Handshake.ts", "of [...told]", "of [...told].slice(0, 1)"],
+    "the wait for the handshake": ["relay/Relay.ts", "Effect.as(run.greeted, run)", "Effect.succeed(run)"],
+    "the order within a session": ["relay/SessionQueue.ts", ", lastOf.get(session)]", "]"],
+    "the request that keeps its process": ["relay/Upstream.ts", "forwarding.isTurn ?", "true ?"],
+    "the answer for an agent that has died": ["relay/Upstream.ts", "abandon(entry.request, entry, detail)", ""],
+    "the new id for an agent's request": ["relay/AgentRequests.ts", "waiting.has(request.id)", "false"],
+    "the notice that the client has gone": ["relay/Relay.ts", "}, handlers.onLeave)", "}, () => {})"],
   },
 }
 
@@ -58,9 +67,9 @@ const bundle = async (mutant) => {
 if (process.argv[2] === "--mutants") {
   for (const [simulation, safeguards] of Object.entries(mutants)) {
     for (const [name, mutant] of Object.entries(safeguards)) {
-      if (!name.includes(process.argv[3] ?? "")) continue
+      if (!`${simulation} ${name}`.includes(process.argv[3] ?? "")) continue
       const { status, stdout } = (await bundle(mutant))(simulation, BATCH, 1, NO_SHRINKS)
-      const caught = status === 1 && stdout.includes("shrunk to")
+      const caught = status === 1 && stdout.includes(", schedule ")
       console.log(`without ${name}: ${caught ? stdout.split("\n")[0] : "NOT CAUGHT"}`)
       if (!caught) process.exitCode = 1
     }

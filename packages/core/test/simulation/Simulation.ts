@@ -6,6 +6,8 @@ import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as TestClock from "effect/testing/TestClock"
 import * as Hosts from "./Hosts.ts"
+import * as Proxy from "./relay/Proxy.ts"
+import * as RelaySchedule from "./relay/Schedule.ts"
 import { pass, schedule } from "./Schedule.ts"
 
 export interface Options {
@@ -34,11 +36,12 @@ const check = <Step>(schedules: Arbitrary.Arbitrary<Array<Step>>, run: Run<Step>
     if (result._tag !== "Falsified") return Arbitrary.formatCheckFailure(result)
     const steps = result.shrunkInput.map((step) => `  ${JSON.stringify(step)}`)
     const why = result.failure._tag === "PropertyError" ? String(result.failure.error) : "it returned false"
-    return [`${why} (seed ${seed}, schedule ${result.runs}, shrunk to ${steps.length} steps)`, ...steps].join("\n")
+    return [`${why} (seed ${seed}, schedule ${result.runs}, ${steps.length} steps)`, ...steps].join("\n")
   })
 
 /** Each runs that many schedules. If one breaks a guarantee, the result names it, with the seed and the shrunk schedule. */
 export const simulations = {
   own: check(schedule, (steps) => Hosts.run(steps, false)),
   shared: check(schedule, (steps) => Hosts.run(steps, true)),
+  relay: check(RelaySchedule.schedule, Proxy.run),
 }
