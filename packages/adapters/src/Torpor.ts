@@ -65,7 +65,7 @@ export const layer = (options: Options = {}): Layer.Layer<Host.Host | Host.Requi
     const socket = kind === "daemon" ? Home.daemonSocket(home) : Home.socket(home, `host-${randomUUID().slice(0, 8)}`)
     const serve = Effect.gen(function* () {
       yield* Home.checkSocketFolder(home)
-      yield* Effect.ignore(removeDeadSockets(home))
+      yield* Effect.ignore(removeDeadSockets(home), { log: "Debug" })
       yield* Server.serve(expose(yield* Host.Host), socket)
     })
     return Layer.effectDiscard(serve).pipe(

@@ -74,6 +74,29 @@ describe.concurrent("an idle thread", () => {
     }),
   )
 
+  it.live.skipIf(!has("tmux"))(
+    "leaves a tmux server to which the user has added work, and git's credential cache",
+    () =>
+      Effect.gen(function* () {
+        const { send, until, ok, run, sandbox } = yield* aShell()
+        const socket = join(sandbox.home, "tmux.sock")
+        const tmux = (...args: Array<string>) =>
+          spawnSync("tmux", ["-S", socket, ...args], { env: { PATH: "/usr/bin:/bin" }, encoding: "utf8" }).stdout
+        const cache = `printf 'protocol=https\\nhost=example.com\\nusername=a\\npassword=b\\n' | git credential-cache store`
+        yield* send(`run: tmux -S ${socket} new-session -d -s agent 'sleep 120'; ${cache}`)
+        tmux("new-session", "-d", "-s", "user", "tail -f /dev/null")
+
+        const unloaded = yield* until("work", isUnloaded)
+        expect(named("detached", unloaded)).toEqual(expect.arrayContaining(["git", "sleep", "tmux: server"]))
+        expect(tmux("list-sessions", "-F", "#S")).toBe("agent\nuser\n")
+        expect(yield* ok("why", "work")).not.toContain("--kill-jobs")
+
+        const { processes } = yield* until("work", (view) => named("detached", view).includes("tail"))
+        const { stderr } = yield* run(["unload", "work", "--kill-jobs"])
+        for (const { name, pid } of processes) expect(stderr).toContain(`${name} (pid ${pid})`)
+      }),
+  )
+
   it.live.skipIf(!has("ssh-agent"))("stays loaded once its shell profile has started more ssh-agents at a wake", () =>
     Effect.gen(function* () {
       const { send, until, ok, sandbox } = yield* aShell()

@@ -24,6 +24,27 @@ describe("a loaded agent", () => {
     }),
   )
 
+  it.effect("that crashes leaves a queued message its own sender's environment", () =>
+    Effect.gen(function* () {
+      const { newThread, script } = yield* aHost()
+      const chat = yield* newThread("chat")
+      script.reply = () => Effect.void
+      yield* chat.send("running", { env: { TARGET: "staging" } })
+      yield* chat.send("queued", { env: { TARGET: "staging" } })
+      yield* settle
+      chat.connection.exit()
+      yield* advance(5000)
+
+      const ran: Array<string> = []
+      script.reply = (connection, text) => {
+        ran.push(`${text} in ${connection.launch.env.TARGET}`)
+        return honest.reply(connection, text)
+      }
+      yield* during(2000, chat.ask("later", { env: { TARGET: "production" } }))
+      expect(ran).toEqual(["queued in staging", "later in production"])
+    }),
+  )
+
   it.effect("runs each queued message in the environment of its own sender", () =>
     Effect.gen(function* () {
       const { newThread, script, gate } = yield* aHost()

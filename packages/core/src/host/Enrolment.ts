@@ -44,7 +44,7 @@ export const make: (
       const detail = `A daemon is already running${daemon ? `, with pid ${daemon.pid}` : ""}. \`torpor stop\` ends it.`
       return yield* TorporError.make({ _tag: "Unavailable", detail, taken: true })
     })
-    yield* Effect.acquireRelease(enrol, () => Effect.ignore(retire(current())))
+    yield* Effect.acquireRelease(enrol, () => Effect.ignore(retire(current()), { log: "Debug" }))
 
     return {
       id: record.id,

@@ -97,6 +97,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const services: Services = {
       ...common,
       reclaimer,
+      senders: new Map(),
       adapters: yield* Adapters,
       environment: Environment.make(options.env, clock.now, reclaimer.onChange),
       isDirectory: (path) =>

@@ -33,6 +33,8 @@ export interface Options {
   readonly tree: ProcessTree
   readonly members: ReadonlyArray<Machine.Member>
   readonly dismiss: Program["dismiss"]
+  /** A shared process that has had a member is only ever asked to exit. */
+  readonly isShared?: boolean
   /** For how many milliseconds it stays with no member. */
   readonly restMs: () => number
   /** Runs an effect for as long as the host lives. */
@@ -40,8 +42,8 @@ export interface Options {
   readonly onReleased: () => void
 }
 
-/** How long an agent that has never had a turn is given to exit. Ending it then loses nothing. */
-const EXIT_MS = { unused: 2000, used: 10_000 }
+/** How long a spare is given to exit. Ending it then loses nothing. */
+const SPARE_EXIT_MS = 2000
 
 export const make: (options: Options) => Effect.Effect<OwnedProcess> = Effect.fnUntraced(function* (options: Options) {
   const { tree, fork } = options
@@ -61,7 +63,7 @@ export const make: (options: Options) => Effect.Effect<OwnedProcess> = Effect.fn
   const end = Effect.gen(function* () {
     yield* tree.beginClose
     const exit = Effect.andThen(Effect.ignore(dismiss, { log: "Debug" }), tree.awaitAgents)
-    const patience = tree.lineage().firstTurn === null ? EXIT_MS[wasUsed ? "used" : "unused"] : Infinity
+    const patience = options.isShared && wasUsed ? Infinity : SPARE_EXIT_MS
     if (Option.isNone(yield* Effect.timeoutOption(exit, patience))) yield* tree.end("agents")
     yield* tree.end("helpers")
   }).pipe(Effect.ignore({ log: "Warn", message: "An agent that nobody needs could not be ended" }))

@@ -63,7 +63,9 @@ export const make: (
   const latest = new Map<SharedProgram<Program>, Running<Program>>()
   const lock = Semaphore.makeUnsafe(1)
 
-  const create = Effect.fnUntraced(function* (options: Pick<OwnedProcess.Options, "members" | "dismiss" | "restMs">) {
+  const create = Effect.fnUntraced(function* (
+    options: Pick<OwnedProcess.Options, "members" | "dismiss" | "restMs" | "isShared">,
+  ) {
     const tree = yield* ProcessTree.make(table)
     const process: OwnedProcess.OwnedProcess = yield* OwnedProcess.make({
       ...options,
@@ -84,14 +86,15 @@ export const make: (
   const run = Effect.fnUntraced(function* <A extends Program>(
     start: Start<A | undefined>,
     members: ReadonlyArray<Member>,
-    restMs: () => number,
+    shared?: SharedProgram<A>,
   ) {
     let program: A | undefined
     let rests = 0
     const process = yield* create({
       members,
       dismiss: Effect.suspend(() => program?.dismiss ?? Effect.void),
-      restMs: () => (members.length === 0 && rests++ === 0 ? SPARE_MS : restMs()),
+      restMs: () => (members.length === 0 && rests++ === 0 ? SPARE_MS : (shared?.restMs() ?? Infinity)),
+      isShared: shared !== undefined,
     })
     const { tree } = process
     // The marker is on disk before any process carries it.
@@ -112,7 +115,7 @@ export const make: (
     return process?.state()._tag === "Stopped" ? undefined : process
   }
   const runShared = <A extends Program>(shared: SharedProgram<A>, members: ReadonlyArray<Member>) =>
-    Effect.flatMap(run(shared.start, members, shared.restMs), (process) =>
+    Effect.flatMap(run(shared.start, members, shared), (process) =>
       process === undefined
         ? Effect.die(new Error("a shared program started nothing"))
         : Effect.sync(() => (latest.set(shared, process), process)),
@@ -134,7 +137,7 @@ export const make: (
       Effect.tap(create({ members: [member], dismiss: Effect.void, restMs: () => Infinity }), (process) =>
         Effect.sync(() => process.tell({ _tag: "Started" })),
       ),
-    startSpare: (start) => run(start, [], () => Infinity),
+    startSpare: (start) => run(start, []),
     startShared: (shared) =>
       lock.withPermit(Effect.suspend(() => (current(shared) === undefined ? runShared(shared, []) : Effect.undefined))),
     enter: Effect.fnUntraced(function* <A extends Program>(shared: SharedProgram<A>, member: Member) {

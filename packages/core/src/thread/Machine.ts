@@ -81,8 +81,9 @@ const inAnyPhase = (thread: string, state: State, input: Input): Step | undefine
       return halt(state, { _tag: "StillQueued", thread, detail: input.why })
     case "Cancel": {
       const [next, ...cancelled] = drop(state, input.ids, "cancelled", { _tag: "Cancelled", thread })
-      const interrupts = link !== undefined && turn !== null && input.ids.includes(turn.id)
-      return interrupts ? [next, ...cancelled, { _tag: "Interrupt", link }] : [next, ...cancelled]
+      if (link === undefined || turn === null || !input.ids.includes(turn.id)) return [next, ...cancelled]
+      const marked = turn._tag === "HandingOver" ? withTurn(next, { ...turn, isCancelled: true }) : next
+      return [marked, ...cancelled, { _tag: "Interrupt", link }]
     }
     case "TurnStarted":
       if (turn !== null || link === undefined) return undefined
@@ -90,10 +91,13 @@ const inAnyPhase = (thread: string, state: State, input: Input): Step | undefine
     case "TurnEnded":
       if (turn === null || input.messageId !== (turn._tag === "AgentsOwn" ? null : turn.id)) return undefined
       return [withTurn(state, null), ended(thread, turn.id, input.outcome)]
-    case "HandedOver":
+    case "HandedOver": {
       if (turn?._tag !== "HandingOver" || turn.id !== input.id) return undefined
-      if (input.error === undefined) return [withTurn(state, { _tag: "Running", id: turn.id })]
-      return [withTurn(state, null), record(turn.id, "failed", input.error)]
+      if (input.error !== undefined) return [withTurn(state, null), record(turn.id, "failed", input.error)]
+      const running = withTurn(state, { _tag: "Running", id: turn.id })
+      // The cancel may have reached the agent before the message did.
+      return turn.isCancelled && link !== undefined ? [running, { _tag: "Interrupt", link }] : [running]
+    }
     case "NotSaved":
       return halt({ ...withTurn(state, null), queue: [input.id, ...queue], wanted: true }, unwritable(thread))
     case "Quarantine": {
@@ -150,16 +154,20 @@ const inPhase = (thread: string, state: State, input: Input): Step | undefined =
       const { link, turn, plan, preparing, exited } = phase
       if (input._tag === "Exited") return to({ ...phase, exited: exited ?? input.detail })
       if (input._tag === "Consented") return close(state, plan)
+      if (input._tag === "Prepared" && input.link === link && preparing !== undefined) {
+        const next = { ...state, phase: { ...phase, preparing: undefined } }
+        return input.error === undefined ? [next] : drop(next, [preparing], "failed", input.error)
+      }
       if (input._tag !== "CalledOff") return undefined
       if (exited !== undefined) return crash(thread, state, exited)
       return to(preparing === undefined ? loaded(phase) : { _tag: "Preparing", link, turn, id: preparing })
     }
 
+    // A close that a defect has interrupted may still end in a complete receipt.
     case "Quarantined":
-      if (input._tag === "Launched") return to({ ...phase, link: input.link })
-      return input._tag === "Recover" ? close(state, input.plan) : undefined
-
     case "Closing": {
+      if (phase._tag === "Quarantined" && input._tag === "Launched") return to({ ...phase, link: input.link })
+      if (phase._tag === "Quarantined" && input._tag === "Recover") return close(state, input.plan)
       if (input._tag !== "Closed") return undefined
       const [next, ...lost] = endConnection(thread, state, { _tag: "Unloaded" })
       return phase.link === undefined ? [next, ...lost] : [next, { _tag: "Release", link: phase.link }, ...lost]
@@ -167,14 +175,16 @@ const inPhase = (thread: string, state: State, input: Input): Step | undefined =
   }
 }
 
-/** What a wanted thread does next by itself: load, call an unload off, or get ready for its oldest message. */
+/** What a thread does next by itself: call an unload off, load, or get ready for its oldest message. */
 const advance = (state: State): Step => {
   const { phase, queue } = state
   const [id] = queue
+  if (phase._tag === "Consenting") {
+    const isNeeded = phase.turn !== null || (state.wanted && phase.preparing === undefined)
+    return isNeeded ? [state, { _tag: "CallOff", link: phase.link }] : [state]
+  }
   if (!state.wanted) return [state]
   if (phase._tag === "Unloaded") return [{ ...state, phase: { _tag: "Launching" } }, { _tag: "Launch" }]
-  if (phase._tag === "Consenting" && phase.preparing === undefined)
-    return [state, { _tag: "CallOff", link: phase.link }]
   if (phase._tag !== "Loaded") return [state]
   if (id === undefined) return [{ ...state, wanted: false }]
   if (phase.turn !== null) return [state]

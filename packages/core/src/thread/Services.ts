@@ -39,6 +39,8 @@ export interface Services {
   readonly reclaimer: Reclaimer
   /** The host's actors, by thread id. */
   readonly actors: ReadonlyMap<string, Actor>
+  /** By thread and message, the environment of each queued message's sender. It outlasts the actor, and is never stored. */
+  readonly senders: Map<string, { readonly env: Env | undefined }>
   readonly settings: () => IdleUnload
   readonly isDirectory: (path: string) => Effect.Effect<boolean>
   readonly isStopping: () => boolean

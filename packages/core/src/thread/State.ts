@@ -8,7 +8,7 @@ import type { Link } from "./Link.ts"
 /** The turn that the agent is working on. Its `id` is that of the message. */
 export type Turn =
   /** The store says that the message was sent, and the agent has yet to take it. */
-  | { readonly _tag: "HandingOver"; readonly id: string }
+  | { readonly _tag: "HandingOver"; readonly id: string; readonly isCancelled?: true }
   | { readonly _tag: "Running"; readonly id: string }
   /** The agent began it by itself, with no message. */
   | { readonly _tag: "AgentsOwn"; readonly id: string }

@@ -34,7 +34,7 @@ export const make = (profile: () => Profile, agent: AgentProcess, tree: ProcessT
 
   return {
     ask: agent.close.transport.pipe(
-      Effect.tap(Effect.raceFirst(agent.exit, Effect.ignore(prompt))),
+      Effect.tap(Effect.raceFirst(agent.exit, Effect.ignore(prompt, { log: "Debug" }))),
       Effect.map((closed) => (signalled ? `${closed}, and the agent was sent SIGTERM as it lingered` : closed)),
     ),
     wasClean: Effect.flatMap(agent.exit, (status) =>

@@ -77,7 +77,7 @@ export const make = ({ version, request, onChange, onLost }: Options): Settings 
     const each = (name: Controls.Name) => {
       const value = values[name]
       if (value === undefined) return Effect.void
-      return optional.includes(name) ? Effect.ignore(set(name, value)) : set(name, value)
+      return optional.includes(name) ? Effect.ignore(set(name, value), { log: "Debug" }) : set(name, value)
     }
     // The model decides which other options there are, and a change of model may change the mode.
     yield* each("model")
@@ -86,7 +86,7 @@ export const make = ({ version, request, onChange, onLost }: Options): Settings 
       const value = Controls.like(Controls.extras(controls)[id], wanted)
       // An option that the agent no longer has, as for another model, cannot be put back.
       const differs = () => (Controls.extras(controls)[id] ?? value) !== value
-      if (differs()) yield* Effect.ignore(send(Controls.setOption(id, value, version())))
+      if (differs()) yield* Effect.ignore(send(Controls.setOption(id, value, version())), { log: "Debug" })
       if (differs()) onLost(`The agent did not take back "${value}" for its option "${id}".`)
     }
     yield* each("permissionMode")

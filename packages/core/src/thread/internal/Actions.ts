@@ -11,7 +11,7 @@ import * as Reminder from "../Reminder.ts"
 import { linkOf, shown, turnOf } from "../State.ts"
 import * as Unload from "../Unload.ts"
 import * as Verify from "../Verify.ts"
-import { note, save, type Self, touch } from "./Self.ts"
+import { note, save, type Self, senderKey, touch } from "./Self.ts"
 
 /** Forked work fails only when the actor has ended. Its defects are handled like the actor's own. */
 export const fork = ({ actor }: Self, work: Effect.Effect<unknown, TorporError>): Effect.Effect<void> =>
@@ -56,11 +56,15 @@ export const quarantine = (self: Self, detail: string, afterCrash: boolean): Eff
     return step(self, { _tag: "Quarantine", detail })
   })
 
+const SENDER_GONE =
+  "The next message was queued by a host that has gone, and its sender's environment with it. It runs in the latest sender's."
+
 const handOver = Effect.fnUntraced(function* (self: Self, link: Link, id: string) {
   const { actor } = self
   const { thread } = self.journal
-  const { content, told, reliance } = Reminder.due(thread, self.messages.get(id)?.message.content ?? [])
-  const notes: ReadonlyArray<Draft> = told === undefined ? [] : [{ type: "note", text: `The model is told: ${told}` }]
+  const { content, told, reliance } = Reminder.due(thread, self.messages.get(id)?.content ?? [])
+  const notes: Array<Draft> = told === undefined ? [] : [{ type: "note", text: `The model is told: ${told}` }]
+  if (!actor.services.senders.has(senderKey(self, id))) notes.push({ type: "note", text: SENDER_GONE })
   // At most once: `submitted` is on disk before the agent sees the message.
   const isSaved = yield* Effect.isSuccess(save(self, { prompted: true, reliance }, ...notes, submitted(id)))
   if (!isSaved) return yield* step(self, { _tag: "NotSaved", id })
@@ -86,7 +90,7 @@ const perform = (self: Self, action: Machine.Action): Effect.Effect<void> => {
     case "Open":
       return fork(self, Load.open(actor, action.link))
     case "Prepare":
-      return fork(self, prepare(actor, action.link, action.id, self.messages.get(action.id)?.message.settings ?? {}))
+      return fork(self, prepare(actor, action.link, action.id, self.messages.get(action.id)?.settings ?? {}))
     case "HandOver":
       return handOver(self, action.link, action.id)
     case "Interrupt":
@@ -106,6 +110,7 @@ const perform = (self: Self, action: Machine.Action): Effect.Effect<void> => {
       journal.append({ type: "turn", turn: id, ...outcome })
       if (action.state === "queued" || action.state === "submitted") return Effect.void
       self.messages.delete(id)
+      actor.services.senders.delete(senderKey(self, id))
       touch(self)
       return actor.services.reclaimer.checkMemory
     }

@@ -13,7 +13,7 @@ import { hasNoAgent, isSettled, linkOf, type Phase, turnOf } from "../State.ts"
 import * as Verify from "../Verify.ts"
 import { quarantine, step } from "./Actions.ts"
 import * as Requests from "./Requests.ts"
-import { note, save, type Self, touch } from "./Self.ts"
+import { note, save, type Self, senderKey, touch } from "./Self.ts"
 
 type Handler<T extends Tag> = (self: Self, command: Command<T>) => Effect.Effect<Reply<T>, TorporError.TorporError>
 
@@ -55,10 +55,8 @@ const send: Handler<"Send"> = Effect.fnUntraced(function* (self, { message, env,
     yield* save(self, { identity }, message)
   }
   self.latestSender = { env }
-  self.messages.set(message.turn, {
-    message: (repeat && self.messages.get(message.turn)?.message) ?? message,
-    sender: { env },
-  })
+  self.actor.services.senders.set(senderKey(self, message.turn), { env })
+  if (repeat === undefined) self.messages.set(message.turn, message)
   yield* step(self, repeat === undefined ? { _tag: "Message", id: message.turn } : { _tag: "Wake" })
   return repeat ?? { state: "queued", after: seq - 1, seq }
 })

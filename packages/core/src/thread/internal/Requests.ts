@@ -26,7 +26,7 @@ export const answer = (self: Self, request: string, answer: Answer): Effect.Effe
 export const add = (self: Self, request: Request, turn: string | null): Effect.Effect<void> => {
   self.requests.set(request.id, { request, since: self.actor.services.clock.now() })
   self.journal.append({ type: "request", turn, request })
-  const approve = self.messages.get(turn ?? "")?.message.approve
+  const approve = self.messages.get(turn ?? "")?.approve
   const deny = Effect.suspend(() => Effect.ignore(answer(self, request.id, { decision: "deny" }), { log: "Warn" }))
   if (approve === "none") return deny
   if (approve !== "all" || request.kind !== "approval") return Effect.void

@@ -16,8 +16,8 @@ export interface Self {
   readonly journal: Journal
   /** The generation whose signals count, if any does. */
   readonly generation: Ref.Ref<number | null>
-  /** The queued messages and the running one. One that this host took has its sender's environment, which is never stored. */
-  readonly messages: Map<string, { readonly message: Message; readonly sender?: Sender }>
+  /** The queued messages and the running one. */
+  readonly messages: Map<string, Message>
   readonly requests: Map<string, { readonly request: Request; readonly since: number }>
   state: State
   stateSince: number
@@ -64,7 +64,7 @@ export const load: (actor: Actor, claim: Claim) => Effect.Effect<readonly [Self,
       actor,
       journal: new Journal(store, clock.now, thread, seq, isOrphaned ? seq + SEQ_GAP : seq),
       generation: Ref.makeUnsafe<number | null>(null),
-      messages: new Map(messages.map((message) => [message.turn, { message }])),
+      messages: new Map(messages.map((message) => [message.turn, message])),
       requests: new Map(),
       state: step[0],
       stateSince: clock.now(),
@@ -78,9 +78,13 @@ export const load: (actor: Actor, claim: Claim) => Effect.Effect<readonly [Self,
 
 export const isCurrent = (self: Self, generation: number): boolean => Ref.getUnsafe(self.generation) === generation
 
-/** A message that a dead host had queued gets the environment of the latest sender. */
-export const envOf = (self: Self, messageId: string | undefined): Env =>
-  (self.messages.get(messageId ?? "")?.sender ?? self.latestSender).env ?? self.actor.services.environment.current()
+export const senderKey = (self: Self, messageId: string | undefined): string => `${self.journal.thread.id} ${messageId}`
+
+/** A message that another host had queued gets the environment of the latest sender. */
+export const envOf = (self: Self, messageId: string | undefined): Env => {
+  const { senders, environment } = self.actor.services
+  return (senders.get(senderKey(self, messageId)) ?? self.latestSender).env ?? environment.current()
+}
 
 export const holdsNothing = ({ state: { phase }, journal }: Self): boolean =>
   (phase._tag === "Unloaded" || (phase._tag === "Quarantined" && phase.link === undefined)) && journal.isSaved

@@ -43,7 +43,7 @@ const refuseOtherFolder = ({ name, cwd }: Thread, asked = cwd): Attempt<void> =>
 /** From the store if that shows all of it, or else through the agent. */
 export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
   Effect.fnUntraced(function* (context, known, request) {
-    const { host, store, editor, tabs } = context
+    const { host, editor, tabs } = context
     const { params, sessionId } = request
     yield* refuseOtherFolder(known, text(params.cwd))
     const tab = tabs.get(known.id) ?? (yield* attach(context, known.id, request))
@@ -51,7 +51,7 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     Object.assign(tab, { editorId: sessionId, setup: setupOf(request), whenUnloaded: undefined })
 
     yield* unloadIfBehind(context, tab)
-    const thread = yield* settled(store, known)
+    const thread = yield* settled(context, known)
     const controls = Mirror.canAnswer(request) ? yield* mirrored(context, thread) : undefined
     if (controls !== undefined && Controls.canRecord(controls, params)) {
       tab.nativeId = thread.nativeSessionId ?? undefined

@@ -96,13 +96,9 @@ export const unloadClosed = ({ host }: Context, { thread }: EditorSession): Effe
       Effect.ignore({ log: "Debug" }),
     )
 
-const CLOSE_POLL_MS = 20
-
-/** The thread's record, once a close that is under way is over or called off. */
-export const settled = (store: Store["Service"], known: Thread): Attempt<Thread> =>
-  Effect.flatMap(store.find(known.id), ([thread = known]) =>
-    thread.state === "unloading" ? Effect.delay(settled(store, thread), CLOSE_POLL_MS) : Effect.succeed(thread),
-  )
+/** The thread's record, once a wake or a close that is under way is over. */
+export const settled = ({ host, store }: Context, known: Thread): Attempt<Thread> =>
+  Effect.map(Effect.andThen(Effect.scoped(host.attach(known.id)), store.find(known.id)), ([thread = known]) => thread)
 
 /** Makes a thread for a session that Torpor has not seen. The agent's answer goes straight to the editor. */
 export const begin: (context: Context, request: Message.Message) => Attempt<void> = Effect.fnUntraced(
@@ -117,7 +113,7 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
     tab.editorId = isNew ? undefined : request.sessionId
 
     // The editor has the id while the thread still waits for the agent's MCP servers, and may leave meanwhile.
-    if (isNew) yield* Effect.forkChild(Effect.andThen(Deferred.await(answered), Effect.ignore(alias)))
+    if (isNew) yield* Effect.forkChild(Effect.andThen(Deferred.await(answered), Effect.ignore(alias, { log: "Debug" })))
 
     const open = Effect.map(wake(context, tab, request), ({ emit }) => {
       if (request.method !== "session/new") emit({ _tag: "Changed", prompted: true })
