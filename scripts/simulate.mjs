@@ -21,7 +21,7 @@ const mutants = {
     "the owner check": ["host/Registry.ts", "other !== undefined &&", "false &&"],
   },
   shared: {
-    "the probe of every member": ["thread/Attempt.ts", "(group, Verdict.inspect,", "([actor], Verdict.inspect,"],
+    "the probe of every member": ["thread/UnloadAttempt.ts", "(group, Verdict.inspect,", "([actor], Verdict.inspect,"],
     "the consent of every member": ["process/Machine.ts", "undecided.length > 0", "false"],
     "the message that calls a drain off": ["thread/Machine.ts", "phase.preparing === undefined", "false"],
     "the wait for a stopped process": ["thread/Link.ts", 'reason === "refused" &&', "true ||"],

@@ -45,7 +45,7 @@ describe.each(names)("%s behind the proxy", (agent) => {
       expect(yield* after.ask(id, "recall")).toBe(`Earlier you said: ["first","second","third"]`)
       yield* after.quit
 
-      expect((yield* fromStore(desk, id)).said()).toBe(after.said())
+      expect(yield* reopen(proxy(), cwd, id)).toBe(after.said())
     }),
   )
 

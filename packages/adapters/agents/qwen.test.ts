@@ -90,7 +90,7 @@ describe("Qwen Code", () => {
             }
           }),
       }
-      const shared = { start: () => Effect.succeed(program), restMs: () => 0 }
+      const shared = { start: () => Effect.succeed(program), lingerMs: () => 0 }
       const grouped: Adapter = {
         ...real,
         shared: { program: shared, isGroup: true, mayBeSpare: Effect.succeed(false) },

@@ -27,19 +27,19 @@ const steps: Array<[behaviour: string, from: State, input: Input, to: State, ...
   ["a thread joins",                            ready(a),          join(b),             ready(a, b)],
   ["a thread leaves the process to the others", ready(a, b),       leave(a),            ready(b)],
   ["the last to leave starts the timer",        ready(a),          leave(a),            ready(), "StartTimer"],
-  ["a process that nobody needs is retired",    ready(),           { _tag: "Retire" },  stopped(), "End"],
+  ["a process that nobody needs is retired",    ready(),           { _tag: "Retire" },  stopped(), "EnsureExit"],
   ["one with a member is not",                  ready(request),    { _tag: "Retire" },  ready(request)],
   ["a drain asks every thread",                 ready(a, b),       { _tag: "Drain" },   draining(a, b)],
   ["a request prevents a drain",                ready(a, request), { _tag: "Drain" },   ready(a, request)],
   ["nobody joins during a drain",               draining(a),       join(request),       draining(a)],
   ["one consent is not enough",                 draining(a, b),    consent(a),          draining(b)],
-  ["the last consent unloads all",              draining(b),       consent(b),          stopped(a, b), "Unload"],
-  ["a drain is called off for all",             draining(b),       { _tag: "CallOff" }, ready(a, b), "Stay"],
-  ["an exit calls a drain off",                 draining(b),       { _tag: "Exited" },  stopped(a, b), "Stay"],
-  ["a forced close calls a drain off",          draining(b),       close(a),            aHasClosed, "Stay"],
+  ["the last consent unloads all",              draining(b),       consent(b),          stopped(a, b), "AllConsented"],
+  ["a drain is called off for all",             draining(b),       { _tag: "CallOff" }, ready(a, b), "CalledOff"],
+  ["an exit calls a drain off",                 draining(b),       { _tag: "Exited" },  stopped(a, b), "CalledOff"],
+  ["a forced close calls a drain off",          draining(b),       close(a),            aHasClosed, "CalledOff"],
   ["a close waits for the other threads",       ready(a, b),       close(a),            aHasClosed],
-  ["the last close dismisses the process",      aHasClosed,        close(b),            stopped(a, b), "Dismiss"],
-  ["so does the leaving of the last other",     aHasClosed,        leave(b),            stopped(a), "Dismiss"],
+  ["the last close dismisses the process",      aHasClosed,        close(b),            stopped(a, b), "AskToExit"],
+  ["so does the leaving of the last other",     aHasClosed,        leave(b),            stopped(a), "AskToExit"],
   ["a spare that exits is released",            ready(),           { _tag: "Exited" },  stopped(), "Release"],
   ["members outlast their process",             stopped(a, b),     leave(a),            stopped(b)],
   ["the last of them releases it",              stopped(b),        leave(b),            stopped(), "Release"],
@@ -92,11 +92,11 @@ describe("in 1,000 random lives", () => {
 
   it("every drain that ends gets one answer", () => {
     const ends = all.filter(({ from, to }) => from._tag === "Draining" && to._tag !== "Draining")
-    expect(doing("Unload", "Stay")).toEqual(ends)
+    expect(doing("AllConsented", "CalledOff")).toEqual(ends)
   })
 
   it("an unload has only threads, and the consent of each since its drain began", () => {
-    for (const unload of doing("Unload")) {
+    for (const unload of doing("AllConsented")) {
       const steps = lives.find((steps) => steps.includes(unload))!
       const drain = steps.slice(0, steps.indexOf(unload) + 1)
       const since = drain.slice(drain.findLastIndex(({ from }) => from._tag !== "Draining") + 1)
@@ -106,7 +106,7 @@ describe("in 1,000 random lives", () => {
   })
 
   it("a process is ended or released only with no member, and once", () => {
-    const ends = new Set(doing("End", "Release"))
+    const ends = new Set(doing("EnsureExit", "Release"))
     expect([...ends].filter(({ to }) => to.members.length > 0)).toEqual([])
     expect(lives.filter((steps) => steps.filter((step) => ends.has(step)).length > 1)).toEqual([])
   })

@@ -128,7 +128,7 @@ describe("in 300 random lives", () => {
   })
 
   it("an agent is launched only when there is none, or the last one has been released", () => {
-    expect(phasesBefore("Launch")).toEqual(new Set(["Unloaded", "Closing"]))
+    expect(phasesBefore("Launch")).toEqual(new Set(["Unloaded", "Closing", "Quarantined"]))
     const held = doing("Launch").filter(({ from }) => "link" in from.phase && from.phase.link !== undefined)
     expect(new Set(held.map(({ actions }) => actions[0]._tag))).toEqual(new Set(["Release"]))
   })

@@ -260,7 +260,7 @@ export const make = (
         ? {
             program: {
               start: ({ tree, tell }) => startProcess(tree, () => tell({ _tag: "Exited" })),
-              restMs: () => 30_000,
+              lingerMs: () => 30_000,
             },
             isGroup: true,
             mayBeSpare: Effect.succeed(true),

@@ -128,14 +128,14 @@ export const send: Handler<Input> = Effect.fnUntraced(function* (input) {
   )
   // A new thread that could not start would hold its name, or its folder, for the wrong agent. One with settings
   // stays, since the error may tell how to change them.
-  const removeIfUnborn = Effect.flatMap(client.get({ thread }), ({ nativeSessionId, requested }) =>
+  const removeIfNeverStarted = Effect.flatMap(client.get({ thread }), ({ nativeSessionId, requested }) =>
     nativeSessionId === null && Object.keys(requested).length === 0 ? client.remove({ thread }) : Effect.void,
   )
   yield* stored.pipe(
     Effect.flatMap((sent) => show(client, sent, name, input)),
     Effect.onInterrupt(() => cancel),
     Effect.tapErrorTag("TorporError", ({ reason }) =>
-      created && reason._tag === "Invalid" ? Effect.ignore(removeIfUnborn) : Effect.void,
+      created && reason._tag === "Invalid" ? Effect.ignore(removeIfNeverStarted) : Effect.void,
     ),
   )
 })

@@ -16,7 +16,7 @@ import * as TorporError from "@torpor/core/model/TorporError"
 import * as PassThrough from "@torpor/core/process/PassThrough"
 import * as Recognition from "@torpor/adapters/dialects/acp/relay/Recognition"
 import * as Dialect from "@torpor/adapters/dialects/acp/relay/Dialect"
-import type { Tabs } from "@torpor/adapters/dialects/acp/relay/EditorSession"
+import type { EditorSessions } from "@torpor/adapters/dialects/acp/relay/EditorSession"
 import * as Threads from "@torpor/adapters/dialects/acp/relay/Threads"
 
 export interface Options extends Recognition.Choice {
@@ -25,10 +25,10 @@ export interface Options extends Recognition.Choice {
 }
 
 /** An attached editor owns its threads. From a terminal they can be looked at, pinned, unloaded and recovered. */
-const guarded = (host: Api, tabs: Tabs): Api => {
+const guarded = (host: Api, editorSessions: EditorSessions): Api => {
   const refuse = ({ thread }: { readonly thread: string }) =>
     Effect.flatMap(host.get({ thread }), ({ id, name }) =>
-      tabs.has(id)
+      editorSessions.has(id)
         ? TorporError.invalid(
             `Thread "${name}" is open in an editor (pid ${process.pid}). Use it there, or close it first.`,
           )
@@ -50,7 +50,7 @@ const make: (
   setup: Setup,
 ) => Effect.Effect<Effect.Effect<void, TorporError.TorporError>, TorporError.TorporError, Scope.Scope> =
   Effect.fnUntraced(function* ({ choice, start, home, config }: Setup) {
-    const tabs: Tabs = new Map()
+    const editorSessions: EditorSessions = new Map()
     let own: Adapter | undefined
 
     const adapters = Layer.effect(
@@ -58,19 +58,19 @@ const make: (
       Effect.gen(function* () {
         // This layer lies between the store and the host, so it closes when the host has, and the store has not.
         const store = yield* Store
-        const sweep = Threads.sweep(store, tabs)
+        const sweep = Threads.sweep(store, editorSessions)
         yield* Effect.acquireRelease(sweep, () => sweep)
         // Other agents are needed only to check what a dead host has left.
         const others = yield* Effect.provide(Effect.service(Adapters), Agents.layer())
         return { get: (name: string) => (name === own?.name ? Effect.succeed(own) : others.get(name)) }
       }),
     )
-    const expose = (host: Api) => guarded(host, tabs)
+    const expose = (host: Api) => guarded(host, editorSessions)
     const services = yield* Layer.build(
       Torpor.layer({ kind: "editor", home, config, env: start.env, adapters, expose }),
     )
     const install = (adapter: Adapter) => (own = adapter)
-    return Dialect.run({ choice, start, input: process.stdin, output: process.stdout, tabs, install }).pipe(
+    return Dialect.run({ choice, start, input: process.stdin, output: process.stdout, editorSessions, install }).pipe(
       Effect.scoped,
       Effect.provideContext(services),
     )

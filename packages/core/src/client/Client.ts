@@ -13,6 +13,7 @@ import * as Inherited from "../process/Inherited.ts"
 import { MARKER } from "../process/ProcessTable.ts"
 import type { Event } from "../model/Event.ts"
 import * as TorporError from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
 import * as Follow from "../protocol/Follow.ts"
 import type * as Offline from "./Offline.ts"
 import {
@@ -25,8 +26,6 @@ import {
   type Result,
 } from "../protocol/Protocol.ts"
 import * as Remote from "../protocol/Remote.ts"
-
-type Attempt<A> = Effect.Effect<A, TorporError.TorporError>
 
 /**
  * All the hosts of one home, as one `Api`. Reads go to the store, and start and create nothing. Commands go to the

@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import { isAlive, liveHosts, type Whereabouts } from "../host/Lookup.ts"
+import { isAlive, liveHosts, type Whereabouts } from "../host/Liveness.ts"
 import { find } from "../store/Lookup.ts"
 import * as Reader from "../host/Reader.ts"
 import * as Platform from "../process/Platform.ts"
@@ -11,8 +11,7 @@ import { ProcessTable } from "../process/ProcessTable.ts"
 import * as SqlStore from "../store/SqlStore.ts"
 import { type HostRecord, Store } from "../store/Store.ts"
 import * as TorporError from "../model/TorporError.ts"
-
-type Attempt<A, R = never> = Effect.Effect<A, TorporError.TorporError, R>
+import type { Attempt } from "../model/TorporError.ts"
 
 /** A thread that must exist, or the name of one that may not yet. */
 export type Ref = { readonly thread: string } | { readonly name: string | undefined }

@@ -6,7 +6,7 @@ import { ProcessTable } from "../process/ProcessTable.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import { type HostRecord, Store } from "../store/Store.ts"
 import * as TorporError from "../model/TorporError.ts"
-import { isAlive, liveHosts } from "./Lookup.ts"
+import { isAlive, liveHosts } from "./Liveness.ts"
 
 /** A host's row in the store. A thread whose owner has none, or a dead one, is anyone's to claim. */
 export interface Enrolment {

@@ -10,7 +10,7 @@ export const refuseIfQuarantined = (actor: Actor): Attempt<void> =>
   Effect.suspend(() => Verify.refuseIfQuarantined(actor.snapshot().thread))
 
 /** Gathers a quarantined thread's evidence again. For any other thread it only waits until it is settled. */
-export const regather = (actor: Actor, plan: Omit<Plan, "reason">): Attempt<void> =>
+export const retryReceipt = (actor: Actor, plan: Omit<Plan, "reason">): Attempt<void> =>
   Effect.suspend(() => {
     const reason = actor.snapshot().thread.quarantine?.afterCrash && !plan.force && !plan.fresh ? "crash" : "recover"
     return Effect.andThen(actor.ask({ _tag: "Recover", plan: { ...plan, reason } }), actor.until(isSettled))
@@ -23,7 +23,7 @@ export const regather = (actor: Actor, plan: Omit<Plan, "reason">): Attempt<void
 export const checkAfterCrash = (actor: Actor): Attempt<void> =>
   Effect.suspend(() => {
     const { phase, link, thread } = actor.snapshot()
-    if (phase._tag === "Quarantined" && thread.quarantine?.afterCrash) return regather(actor, {})
+    if (phase._tag === "Quarantined" && thread.quarantine?.afterCrash) return retryReceipt(actor, {})
     return phase._tag === "Closing" && link === undefined ? actor.until(({ _tag }) => _tag !== "Closing") : Effect.void
   })
 

@@ -11,7 +11,7 @@ import type { Event } from "../model/Event.ts"
 import { settingNames, type Thread, type ThreadId } from "../model/Thread.ts"
 import type { TorporError } from "../model/TorporError.ts"
 import { find } from "../store/Lookup.ts"
-import { liveHosts } from "./Lookup.ts"
+import { liveHosts } from "./Liveness.ts"
 import type { Inspection, ThreadView } from "../model/View.ts"
 
 export type Reader = Pick<Api, "read" | "get" | "list" | "receipts">

@@ -5,12 +5,12 @@ import type { Attempt } from "../model/TorporError.ts"
 import type { Params } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import { explained } from "../thread/Calls.ts"
-import { admit, identify } from "../thread/Load.ts"
+import { checkSenderIdentity, identify } from "../thread/Load.ts"
 import * as Reminder from "../thread/Reminder.ts"
 import { hasNoAgent, isLoaded } from "../thread/State.ts"
 import * as Verdict from "../thread/Verdict.ts"
 import * as Verify from "../thread/Verify.ts"
-import { refuseIfQuarantined, regather, unstick } from "./Quarantine.ts"
+import { refuseIfQuarantined, retryReceipt, unstick } from "./Quarantine.ts"
 import * as Unloading from "./Unloading.ts"
 
 export const FRESH_START = "A new native session starts here. The agent remembers nothing that came before."
@@ -48,7 +48,7 @@ const acceptLosses = Effect.fnUntraced(function* (actor: Actor, env: Env | undef
     note: accepted.note,
     needsNoAgent: true,
   })
-  yield* regather(actor, {})
+  yield* retryReceipt(actor, {})
 })
 
 export const recover: (actor: Actor, params: Params<"recover">) => Attempt<void> = Effect.fn("Host.recover")(function* (
@@ -56,7 +56,7 @@ export const recover: (actor: Actor, params: Params<"recover">) => Attempt<void>
   { force, accept, fresh, env },
 ) {
   if (force) yield* unstick(actor)
-  yield* regather(actor, { force, fresh })
+  yield* retryReceipt(actor, { force, fresh })
   if (accept && !fresh) yield* acceptLosses(actor, env, force)
   yield* refuseIfQuarantined(actor)
 
@@ -71,6 +71,6 @@ export const recover: (actor: Actor, params: Params<"recover">) => Attempt<void>
   else if (adopted) yield* actor.ask({ _tag: "Amend", change: adopted, needsNoAgent })
 
   if (actor.snapshot().queue.length === 0) return
-  yield* admit(actor, env)
+  yield* checkSenderIdentity(actor, env)
   yield* actor.ask({ _tag: "Wake", env })
 })

@@ -7,7 +7,7 @@ import * as TorporError from "../model/TorporError.ts"
 import { find } from "../store/Lookup.ts"
 import * as Actor from "../thread/Actor.ts"
 import type { Services } from "../thread/Services.ts"
-import { isAlive } from "./Lookup.ts"
+import { isAlive } from "./Liveness.ts"
 
 /** Gives the thread's actor, which stays at least until the Scope closes. */
 export type Lease = (ref: string) => Effect.Effect<Actor.Actor, TorporError.TorporError, Scope.Scope>

@@ -7,7 +7,7 @@ import { type Attempt, invalid, make } from "../model/TorporError.ts"
 import { checkSize, type Params, type Result } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
 import { configure } from "../thread/Calls.ts"
-import { admit } from "../thread/Load.ts"
+import { checkSenderIdentity } from "../thread/Load.ts"
 import { unloadIfBehind } from "../thread/Prepare.ts"
 import { isSettled } from "../thread/State.ts"
 import * as Verify from "../thread/Verify.ts"
@@ -40,12 +40,12 @@ export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"sen
     yield* validate(content)
     yield* checkAfterCrash(actor)
 
-    // A repeat changes no settings, and gets its answer even in quarantine. Otherwise the look that `Send` takes will do.
-    const mattersEarly = mayRepeat && (hasSettings || actor.snapshot().thread.quarantine !== null)
-    const repeat = mattersEarly ? yield* actor.ask({ _tag: "FindRepeat", message }) : undefined
+    // `Send` detects a repeated id itself. Look earlier only if a repeat would change settings, or be refused for quarantine.
+    const mustCheckRepeatFirst = mayRepeat && (hasSettings || actor.snapshot().thread.quarantine !== null)
+    const repeat = mustCheckRepeatFirst ? yield* actor.ask({ _tag: "FindRepeat", message }) : undefined
     if (repeat !== undefined && repeat.state !== "queued") return { ...ids, ...repeat }
     yield* refuseIfQuarantined(actor)
-    const identity = yield* admit(actor, env)
+    const identity = yield* checkSenderIdentity(actor, env)
     if (repeat === undefined && hasSettings) yield* set(actor, settings, true)
     return { ...ids, ...(yield* actor.ask({ _tag: "Send", message, env, identity, mayRepeat })) }
   },
@@ -55,7 +55,7 @@ export const send: (actor: Actor, params: Params<"send">) => Attempt<Result<"sen
 export const wake: (actor: Actor, cause: string, env: Env | undefined) => Attempt<void> = Effect.fnUntraced(
   function* (actor, cause, env) {
     yield* checkAfterCrash(actor)
-    yield* admit(actor, env)
+    yield* checkSenderIdentity(actor, env)
     yield* actor.ask({ _tag: "Wake", env, cause })
     yield* actor.until(isSettled)
     const { phase, thread, lastRefusal } = actor.snapshot()

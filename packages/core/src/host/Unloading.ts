@@ -7,11 +7,11 @@ import { hiddenIn } from "../process/Census.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import type { Params } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
-import { attempt, groupOf, persistently } from "../thread/Attempt.ts"
+import { attempt, groupOf, hasClosedSince, retryWhileTransient } from "../thread/UnloadAttempt.ts"
 import type { Plan } from "../thread/Closing.ts"
 import { isUnloading, turnOf } from "../thread/State.ts"
 import * as Verdict from "../thread/Verdict.ts"
-import { checkAfterCrash, refuseIfQuarantined, regather, unstick } from "./Quarantine.ts"
+import { checkAfterCrash, refuseIfQuarantined, retryReceipt, unstick } from "./Quarantine.ts"
 
 const refuseIfAny = (actor: Actor, findings: ReadonlyArray<Finding>): Attempt<void> =>
   findings.length === 0
@@ -59,8 +59,7 @@ export const unloadIfSafe: (actor: Actor, reason: "manual" | "recover", withJobs
     yield* checkAfterCrash(actor)
     yield* actor.until((phase) => !isUnloading(phase))
     yield* refuseIfQuarantined(actor)
-    const isLoaded = ({ phase, ...now } = actor.snapshot()) =>
-      phase._tag !== "Unloaded" && now.lastReceipt === lastReceipt
+    const isLoaded = () => !hasClosedSince(actor, lastReceipt)
 
     if (withJobs) {
       // No job is killed for an unload that would be refused anyway.
@@ -69,8 +68,8 @@ export const unloadIfSafe: (actor: Actor, reason: "manual" | "recover", withJobs
         return yield* refuseIfAny(actor, trial.blockers)
       yield* killJobs(actor)
     }
-    const patience = { patienceMs: actor.services.settings().closeTimeoutMs, passing: withJobs ? afterJobs : [] }
-    if (isLoaded()) yield* refuseIfAny(actor, yield* persistently(actor, reason, patience))
+    const patience = { patienceMs: actor.services.settings().closeTimeoutMs, transientKinds: withJobs ? afterJobs : [] }
+    if (isLoaded()) yield* refuseIfAny(actor, yield* retryWhileTransient(actor, reason, patience))
   })
 
 export const unload: (actor: Actor, options: Omit<Params<"unload">, "thread">) => Attempt<Receipt | null> = Effect.fn(
@@ -94,7 +93,7 @@ export const remove: (actor: Actor, params: Params<"remove">) => Attempt<void> =
     yield* Effect.catchIf(
       unload(actor, params),
       ({ reason }) => reason._tag === "Quarantined",
-      () => Effect.andThen(regather(actor, { fresh: true, force }), refuseIfQuarantined(actor)),
+      () => Effect.andThen(retryReceipt(actor, { fresh: true, force }), refuseIfQuarantined(actor)),
     )
     // Without the record, nothing would show the jobs that it left, or the messages that wait.
     const left = yield* Effect.forEach(leftoverTrees(actor), ({ census }) =>

@@ -1,6 +1,6 @@
 /** The rules that every automatic unload follows, whichever trigger asks for it. */
 import * as Effect from "effect/Effect"
-import { attempt, type Group, groupOf, type Outcome } from "../thread/Attempt.ts"
+import { attempt, type Group, groupOf, type Outcome } from "../thread/UnloadAttempt.ts"
 import * as Verdict from "../thread/Verdict.ts"
 import type { Context } from "./Context.ts"
 import { type Trigger, type Watch, watchOf } from "./Watch.ts"

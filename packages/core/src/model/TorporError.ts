@@ -45,9 +45,9 @@ const wayOut = (mismatch: Mismatch, name: string): string => {
     case "cwd":
       return `Restore the folder, or remove the thread with ${command("rm", name)}.`
     case "held":
-      return "End that process, then run `torpor send` again."
+      return "End that process, then try again."
     case "agent":
-      return "Run `torpor send` again; if it keeps failing, run `torpor doctor`."
+      return "Try again; if it keeps failing, run `torpor doctor`."
   }
 }
 

@@ -35,12 +35,12 @@ export type Action =
   /** Nobody needs it now: retire it if that lasts. */
   | "StartTimer"
   /** The answers to a `Drain`. */
-  | "Unload"
-  | "Stay"
+  | "AllConsented"
+  | "CalledOff"
   /** Ask it to exit. Its threads' receipts will prove that it has. */
-  | "Dismiss"
+  | "AskToExit"
   /** Ask it to exit, see to it that it does, and release it. */
-  | "End"
+  | "EnsureExit"
   /** Let go of its pipes, and forget it. */
   | "Release"
 
@@ -56,7 +56,7 @@ const stopped = (members: Members): Step =>
 const ready = (members: Members, closing: Members = []): Step => {
   if (members.length === 0) return [{ _tag: "Ready", members, closing }, "StartTimer"]
   const isLastClosed = closing.length > 0 && members.filter(isThread).every((thread) => closing.includes(thread))
-  return isLastClosed ? [{ _tag: "Stopped", members }, "Dismiss"] : [{ _tag: "Ready", members, closing }]
+  return isLastClosed ? [{ _tag: "Stopped", members }, "AskToExit"] : [{ _tag: "Ready", members, closing }]
 }
 
 /** An input that a state does not list changes nothing. */
@@ -75,18 +75,18 @@ export const transition = (state: State, input: Input): Step => {
       }
       if (input._tag === "Close") return ready(members, [...state.closing, input.member])
       if (input._tag === "Drain" && members.every(isThread)) return [{ _tag: "Draining", members, undecided: members }]
-      if (input._tag === "Retire" && members.length === 0) return [{ _tag: "Stopped", members }, "End"]
+      if (input._tag === "Retire" && members.length === 0) return [{ _tag: "Stopped", members }, "EnsureExit"]
       if (input._tag === "Exited") return stopped(members)
       break
 
     case "Draining":
       if (input._tag === "Consent") {
         const undecided = without(state.undecided, input.member)
-        return undecided.length > 0 ? [{ ...state, undecided }] : [{ _tag: "Stopped", members }, "Unload"]
+        return undecided.length > 0 ? [{ ...state, undecided }] : [{ _tag: "Stopped", members }, "AllConsented"]
       }
       if (input._tag === "CallOff" || input._tag === "Close" || input._tag === "Leave" || input._tag === "Exited") {
         const [next, ...actions] = transition({ _tag: "Ready", members, closing: [] }, input)
-        return [next, "Stay", ...actions]
+        return [next, "CalledOff", ...actions]
       }
       break
 

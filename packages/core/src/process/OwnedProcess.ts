@@ -36,7 +36,7 @@ export interface Options {
   /** A shared process that has had a member is only ever asked to exit. */
   readonly isShared?: boolean
   /** For how many milliseconds it stays with no member. */
-  readonly restMs: () => number
+  readonly lingerMs: () => number
   /** Runs an effect for as long as the host lives. */
   readonly fork: (effect: Effect.Effect<unknown>) => Fiber.Fiber<unknown>
   readonly onReleased: () => void
@@ -79,13 +79,13 @@ export const make: (options: Options) => Effect.Effect<OwnedProcess> = Effect.fn
       (timer = fork(
         Effect.delay(
           Effect.sync(() => tell({ _tag: "Retire" })),
-          options.restMs(),
+          options.lingerMs(),
         ),
       )),
-    Unload: () => Deferred.doneUnsafe(decision, Effect.succeed(true)),
-    Stay: () => Deferred.doneUnsafe(decision, Effect.succeed(false)),
-    Dismiss: () => fork(Effect.exit(dismiss)),
-    End: () => fork(Effect.ensuring(end, release)),
+    AllConsented: () => Deferred.doneUnsafe(decision, Effect.succeed(true)),
+    CalledOff: () => Deferred.doneUnsafe(decision, Effect.succeed(false)),
+    AskToExit: () => fork(Effect.exit(dismiss)),
+    EnsureExit: () => fork(Effect.ensuring(end, release)),
     Release: () => fork(release),
   }
 

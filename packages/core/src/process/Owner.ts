@@ -19,7 +19,7 @@ export type Start<A> = (process: OwnedProcess.OwnedProcess) => Effect.Effect<A, 
 export interface SharedProgram<A extends Program> {
   readonly start: Start<A>
   /** For how many milliseconds it stays once nobody does. */
-  readonly restMs: () => number
+  readonly lingerMs: () => number
 }
 
 export interface Running<A extends Program> extends OwnedProcess.OwnedProcess {
@@ -64,7 +64,7 @@ export const make: (
   const lock = Semaphore.makeUnsafe(1)
 
   const create = Effect.fnUntraced(function* (
-    options: Pick<OwnedProcess.Options, "members" | "dismiss" | "restMs" | "isShared">,
+    options: Pick<OwnedProcess.Options, "members" | "dismiss" | "lingerMs" | "isShared">,
   ) {
     const tree = yield* ProcessTree.make(table)
     const process: OwnedProcess.OwnedProcess = yield* OwnedProcess.make({
@@ -93,7 +93,8 @@ export const make: (
     const process = yield* create({
       members,
       dismiss: Effect.suspend(() => program?.dismiss ?? Effect.void),
-      restMs: () => (members.length === 0 && rests++ === 0 ? SPARE_MS : (shared?.restMs() ?? Infinity)),
+      // A spare waits half an hour for its first member. After that, the limit is the program's own.
+      lingerMs: () => (members.length === 0 && rests++ === 0 ? SPARE_MS : (shared?.lingerMs() ?? Infinity)),
       isShared: shared !== undefined,
     })
     const { tree } = process
@@ -134,7 +135,7 @@ export const make: (
     table,
     current,
     open: (member) =>
-      Effect.tap(create({ members: [member], dismiss: Effect.void, restMs: () => Infinity }), (process) =>
+      Effect.tap(create({ members: [member], dismiss: Effect.void, lingerMs: () => Infinity }), (process) =>
         Effect.sync(() => process.tell({ _tag: "Started" })),
       ),
     startSpare: (start) => run(start, []),

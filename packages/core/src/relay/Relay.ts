@@ -12,15 +12,15 @@ import type { IdleUnload } from "../config/Config.ts"
 import type { AdapterError } from "../model/AdapterError.ts"
 import type { Owner, SharedProgram } from "../process/Owner.ts"
 import * as Lines from "../wire/Lines.ts"
-import type { Client, Failure } from "./Client.ts"
+import type { Downstream, Failure } from "./Downstream.ts"
 import * as Handshake from "./Handshake.ts"
 import * as Message from "./Message.ts"
 import * as SessionQueue from "./SessionQueue.ts"
 import * as Upstream from "./Upstream.ts"
 
 /** One process of the agent. */
-export interface Run extends Upstream.Upstream {
-  /** Completes when it has been told what the processes before it were. */
+export interface AgentRun extends Upstream.Upstream {
+  /** Completes once the client's handshake, such as its `initialize` and login, has been repeated to this process. */
   readonly greeted: Effect.Effect<void, AdapterError>
 }
 
@@ -30,23 +30,23 @@ export interface Dialect<A extends Spare> {
   readonly sessionParam: string
   readonly spawn: Upstream.Spawn
   /** Gives a new process what threads need of it: a way to bind a connection, and to ask it to exit. */
-  readonly adopt: (run: Run) => Effect.Effect<A>
+  readonly adopt: (run: AgentRun) => Effect.Effect<A>
   /** Sends a request of the handshake again, as Torpor's own. */
   readonly repeat: (upstream: Upstream.Upstream, request: Message.Message) => Effect.Effect<unknown, AdapterError>
-  readonly onMessage: (run: Run, message: Message.Message) => void
-  readonly onEnd: (run: Run & A, detail: string) => void
+  readonly onMessage: (run: AgentRun, message: Message.Message) => void
+  readonly onEnd: (run: AgentRun & A, detail: string) => void
 }
 
 export type Handling<A = void> = Effect.Effect<A, Failure, Scope.Scope>
 
 export interface Relay<A extends Spare> {
-  readonly program: SharedProgram<Run & A>
+  readonly program: SharedProgram<AgentRun & A>
   readonly handshake: Handshake.Handshake
   readonly queue: SessionQueue.SessionQueue
   /** The agent's process, if one is running. */
-  readonly current: () => Run | undefined
+  readonly current: () => AgentRun | undefined
   /** The agent's process, which is started and greeted if need be, and stays until the Scope closes. */
-  readonly use: Effect.Effect<Run & A, AdapterError, Scope.Scope>
+  readonly use: Effect.Effect<AgentRun & A, AdapterError, Scope.Scope>
   /** Handles a message after those before it in that session. If that fails, a request is answered with the failure. */
   readonly enqueue: (session: unknown, message: Message.Message, handle: (letNextBegin: () => void) => Handling) => void
   /** Reads the client's lines. `onLeave` runs when it has no more to say. */
@@ -55,13 +55,13 @@ export interface Relay<A extends Spare> {
 
 export interface Options<A extends Spare> {
   readonly owner: Owner
-  readonly client: Client
+  readonly client: Downstream
   readonly settings: () => IdleUnload
   readonly dialect: Dialect<A>
 }
 
 /** How long a process that holds no session waits for the next request, unless the idle timeout is shorter. */
-const REST_MS = 30_000
+const LINGER_MS = 30_000
 
 export const make: <A extends Spare>(options: Options<A>) => Effect.Effect<Relay<A>, never, Scope.Scope> =
   Effect.fnUntraced(function* <A extends Spare>({ owner, client, settings, dialect }: Options<A>) {
@@ -69,10 +69,10 @@ export const make: <A extends Spare>(options: Options<A>) => Effect.Effect<Relay
     const handshake = Handshake.make()
     const queue = yield* SessionQueue.make
 
-    const program: SharedProgram<Run & A> = {
-      restMs: () => (settings().mode === "enforce" ? Math.min(settings().idleTimeoutMs, REST_MS) : Infinity),
+    const program: SharedProgram<AgentRun & A> = {
+      lingerMs: () => (settings().mode === "enforce" ? Math.min(settings().idleTimeoutMs, LINGER_MS) : Infinity),
       start: Effect.fnUntraced(function* (process) {
-        let run: (Run & A) | undefined
+        let run: (AgentRun & A) | undefined
         const onMessage = (message: Message.Message) => run && dialect.onMessage(run, message)
         const onEnd = (detail: string) => run && dialect.onEnd(run, detail)
         const upstream = yield* Upstream.make({ process, client, sessionParam, spawn, onMessage, onEnd })
@@ -89,7 +89,7 @@ export const make: <A extends Spare>(options: Options<A>) => Effect.Effect<Relay
 
     const use = Effect.suspend(() => {
       const member = { finding: { kind: "request", detail: "a request is on its way" } } as const
-      const leave = ({ tell }: Run["process"]) => Effect.sync(() => tell({ _tag: "Leave", member }))
+      const leave = ({ tell }: AgentRun["process"]) => Effect.sync(() => tell({ _tag: "Leave", member }))
       return Effect.flatMap(Effect.acquireRelease(owner.enter(program, member), leave), ({ program: run }) =>
         Effect.as(run.greeted, run),
       )

@@ -10,7 +10,7 @@ import type { OwnedProcess } from "../process/OwnedProcess.ts"
 import type { Fields } from "../wire/Fields.ts"
 import * as JsonRpc from "../wire/JsonRpc.ts"
 import { isOwn, type Settle } from "../wire/Pending.ts"
-import type { Client } from "./Client.ts"
+import type { Downstream } from "./Downstream.ts"
 import * as Message from "./Message.ts"
 
 export interface Forwarding {
@@ -42,7 +42,7 @@ export type Spawn = (
 
 export interface Options {
   readonly process: OwnedProcess
-  readonly client: Client
+  readonly client: Downstream
   readonly sessionParam: string
   readonly spawn: Spawn
   readonly onMessage: (message: Message.Message) => void

@@ -180,9 +180,9 @@ export const make: (services: Services, claim: Claim) => Attempt<Made> = Effect.
     return Actions.fork(self, Effect.delay(nudge, ms))
   }
 
-  const isSpent = () => !claim.isInUse() && Self.holdsNothing(self)
+  const isUnneeded = () => !claim.isInUse() && Self.holdsNothing(self)
   const letGo = Effect.suspend(() => {
-    if (!isSpent()) return Effect.void
+    if (!isUnneeded()) return Effect.void
     return Effect.matchEffect(self.journal.commit({ owner: null }), {
       onSuccess: () =>
         Effect.sync(() => {
@@ -216,14 +216,14 @@ export const make: (services: Services, claim: Claim) => Attempt<Made> = Effect.
     if (count > 0) lastMailAt = clock.elapsed()
     for (const reply of replies.splice(0)) reply()
 
-    if (self.ended === undefined && Queue.sizeUnsafe(mailbox) === 0 && isSpent()) yield* claim.exclusively(letGo)
+    if (self.ended === undefined && Queue.sizeUnsafe(mailbox) === 0 && isUnneeded()) yield* claim.exclusively(letGo)
     if (!self.journal.isSaved) yield* nudgeIn(self.journal.failure === undefined ? FLUSH_MS : RETRY_MS)
     services.onEvents(claim.thread.id)
     if (turnOf(self.state.phase) === null) reclaimer.onChange()
   })
 
   /** Every caller gets an answer, and the connection's pipes are let go. Nothing is signalled. */
-  const dissolve = Effect.gen(function* () {
+  const shutDown = Effect.gen(function* () {
     const error = (self.ended ??= TorporError.gone("The host has stopped."))
     claim.onEnd()
     for (const reply of replies.splice(0)) reply()
@@ -236,7 +236,7 @@ export const make: (services: Services, claim: Claim) => Attempt<Made> = Effect.
     Effect.andThen(
       Effect.whileLoop({ while: () => self.ended === undefined, body: () => handleBatch, step: () => {} }),
     ),
-    Effect.ensuring(dissolve),
+    Effect.ensuring(shutDown),
   )
   return { actor, run }
 })

@@ -8,8 +8,10 @@ import type { Link } from "./Link.ts"
 import * as Verify from "./Verify.ts"
 
 /** Gives an adapter's failure the thread's name and its way out. */
-export const explained = <A>(actor: Actor, call: Effect.Effect<A, AdapterError>): Effect.Effect<A, TorporError> =>
-  Effect.mapError(call, (error) => Verify.explain(actor.snapshot().thread, error))
+export const explained = <A, R>(
+  actor: Actor,
+  call: Effect.Effect<A, AdapterError, R>,
+): Effect.Effect<A, TorporError, R> => Effect.mapError(call, (error) => Verify.explain(actor.snapshot().thread, error))
 
 export const within = <A>(seconds: number, call: Effect.Effect<A, AdapterError>): Effect.Effect<A, AdapterError> =>
   Effect.timeoutOrElse(call, {

@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { Adapter, Connection, Shared } from "../adapter/Adapter.ts"
-import type { AdapterError } from "../model/AdapterError.ts"
 import type { Env, Identity, Thread } from "../model/Thread.ts"
 import type { TorporError } from "../model/TorporError.ts"
 import type { Member } from "../process/Machine.ts"
@@ -11,6 +10,7 @@ import type { OwnedProcess } from "../process/OwnedProcess.ts"
 import type { Owner } from "../process/Owner.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Actor } from "./Actor.ts"
+import { explained } from "./Calls.ts"
 import * as Closing from "./Closing.ts"
 import * as Verify from "./Verify.ts"
 
@@ -48,12 +48,13 @@ const enterShared = Effect.fnUntraced(function* (owner: Owner, { program }: Shar
 /** A process that is the thread's alone. If no connection is made in it, a spare that was taken for one is ended. */
 const ownProcess = (process: OwnedProcess, member: Member) =>
   Effect.acquireRelease(Effect.succeed(process), (_, exit) => {
+    // A connection was made, so ending its agent is the business of its close. `retire` must not do that.
     if (Exit.isSuccess(exit)) process.tell({ _tag: "Exited" })
     process.tell({ _tag: "Leave", member })
     return process.retire
   })
 
-/** The close of one of a group's threads. The last one to close stops the process, but not one that was refused. */
+/** The close of one of a group's threads. The last one to close stops the process. A refused resume leaves it running. */
 const inGroup = (process: OwnedProcess, member: Member, { close }: Connection): Omit<Closing.Resources, "tree"> => {
   const staysForOthers = ({ reason }: Closing.Plan) => reason === "refused" && process.state()._tag !== "Stopped"
   const gaveUp = "the session gave up its share of the agent's stdin"
@@ -68,7 +69,7 @@ const inGroup = (process: OwnedProcess, member: Member, { close }: Connection): 
   }
 }
 
-/** The close of a thread with processes of its own. A wrapper stops with its last thread, but not for one that was refused. */
+/** The close of a thread with processes of its own. A wrapper stops with its last thread. A refused resume leaves it running. */
 const alone = (
   wrapper: OwnedProcess | undefined,
   member: Member,
@@ -92,12 +93,11 @@ export const make: (actor: Actor, start: Start) => Effect.Effect<Link, TorporErr
     const member = { threadId: thread.id }
     const startedAt = clock.elapsed()
     const scope = yield* Scope.make()
-    const explained = Effect.mapError((error: AdapterError) => Verify.explain(thread, error))
 
     const connect = Effect.gen(function* () {
       const spare = adapter.shared ? undefined : yield* reclaimer.takeSpare({ ...thread, identity }, env, member)
       if (spare === undefined) yield* reclaimer.makeRoom(thread.agent)
-      const shared = adapter.shared && (yield* explained(enterShared(owner, adapter.shared, thread, member)))
+      const shared = adapter.shared && (yield* explained(actor, enterShared(owner, adapter.shared, thread, member)))
       const group = adapter.shared?.isGroup ? shared : undefined
       const process = group ?? (yield* ownProcess(spare ?? (yield* owner.open(member)), member))
       const { tree } = process
@@ -106,13 +106,18 @@ export const make: (actor: Actor, start: Start) => Effect.Effect<Link, TorporErr
       const generation = yield* actor.ask({ _tag: "BeginGeneration", identity, lineage: tree.lineage() })
       const launch = (shared ?? spare)?.program.bind ?? adapter.launch
       const session = Verify.sessionOf(thread)
-      const connection = yield* explained(launch({ session, env, tree, emit: actor.emitter(generation) }))
+      const connection = yield* explained(actor, launch({ session, env, tree, emit: actor.emitter(generation) }))
       if (connection.processes?.commandsLeaveGroup) tree.trustGroup()
 
       const resources = group ? inGroup(group, member, connection) : alone(shared, member, connection)
-      const closes = [yield* Closing.acquire({ tree, ...resources })]
+      let close: Closing.Close | undefined = yield* Closing.acquire({ tree, ...resources })
+      const takeClose = () => {
+        const taken = close
+        close = undefined
+        return taken
+      }
       const release = Scope.close(scope, Exit.void)
-      return { ...start, connection, process, member, tree, startedAt, takeClose: () => closes.pop(), release }
+      return { ...start, connection, process, member, tree, startedAt, takeClose, release }
     })
     return yield* connect.pipe(
       Scope.provide(scope),

@@ -18,7 +18,7 @@ export const identify = ({ services, snapshot }: Actor, env: Env | undefined): A
   )
 
 /** The identity of a sender's environment, if it is the thread's. */
-export const admit = (actor: Actor, env: Env | undefined): Attempt<Identity> =>
+export const checkSenderIdentity = (actor: Actor, env: Env | undefined): Attempt<Identity> =>
   Effect.tap(identify(actor, env), (identity) => Verify.checkIdentity(actor.snapshot().thread, identity) ?? Effect.void)
 
 const orRefuse = (work: Attempt<void>, actor: Actor) =>
@@ -36,7 +36,7 @@ export const launch: (actor: Actor) => Attempt<void> = Effect.fn("Thread.load")(
   const env = actor.envOf(startedFor)
   const session = Verify.sessionOf(thread)
   if (!(yield* isDirectory(thread.cwd))) return yield* Verify.refuse(thread, "cwd", `its folder ${thread.cwd} is gone`)
-  const identity = yield* admit(actor, env)
+  const identity = yield* checkSenderIdentity(actor, env)
   if (session.resume !== null && adapter.checkHistory) yield* explained(actor, adapter.checkHistory(session, env))
   actor.tell({ _tag: "Launched", link: yield* Link.make(actor, { adapter, env, identity, startedFor }) })
 }, orRefuse)

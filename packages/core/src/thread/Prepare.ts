@@ -8,7 +8,7 @@ import type { Kind } from "../model/Blocker.ts"
 import type { Settings } from "../model/Thread.ts"
 import type { TorporError } from "../model/TorporError.ts"
 import type { Actor } from "./Actor.ts"
-import * as Attempt from "./Attempt.ts"
+import * as UnloadAttempt from "./UnloadAttempt.ts"
 import { configure } from "./Calls.ts"
 import type { Link } from "./Link.ts"
 import * as Staleness from "./Staleness.ts"
@@ -16,11 +16,11 @@ import { isLoaded } from "./State.ts"
 import * as Verify from "./Verify.ts"
 
 /** Right after a turn, an agent is busy with these for a moment. */
-const passing: ReadonlyArray<Kind> = ["turn", "tool", "hook", "job", "history-read", "request"]
+const transientKinds: ReadonlyArray<Kind> = ["turn", "tool", "hook", "job", "history-read", "request"]
 
 /** Gives what keeps the agent from being unloaded, or nothing once it is. */
 const unload = (actor: Actor) =>
-  Effect.map(Attempt.persistently(actor, "stale", { patienceMs: 1000, passing }), (blockers) =>
+  Effect.map(UnloadAttempt.retryWhileTransient(actor, "stale", { patienceMs: 1000, transientKinds }), (blockers) =>
     blockers.length === 0 ? undefined : blockers.map(({ kind, detail }) => `${kind} (${detail})`).join(", "),
   )
 

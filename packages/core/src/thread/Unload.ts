@@ -58,7 +58,7 @@ const checkHistory = Effect.fnUntraced(function* ({ services, snapshot }: Actor)
 })
 
 /** The close of a connection that nobody holds: a dead host's, or one whose own close fell short. */
-const closeRemains = (tree: ProcessTree.ProcessTree, { services }: Actor) =>
+const closeWithoutLink = (tree: ProcessTree.ProcessTree, { services }: Actor) =>
   Closing.acquire({
     tree,
     hiddenIn: hiddenIn(tree.lineage(), services.owner.table),
@@ -94,7 +94,7 @@ export const gatherReceipt: (
     return hasWorked && plan.isOrdinary === true
   }
 
-  const receipt = yield* (ownClose ?? (yield* closeRemains(tree, actor)))({
+  const receipt = yield* (ownClose ?? (yield* closeWithoutLink(tree, actor)))({
     plan,
     generation: thread.generation,
     // Torpor's own store is part of it. That command is handled after every signal that the agent has emitted.

@@ -90,7 +90,7 @@ export const dated = (actor: Actor, findings: ReadonlyArray<Finding>): ReadonlyA
 /** A fresh verdict: the host's own blockers, the agent's answer to the probe, and the process table. */
 export const inspect: (actor: Actor) => Effect.Effect<ReadonlyArray<Blocker>> = Effect.fnUntraced(function* (actor) {
   const { link, thread } = actor.snapshot()
-  const mayProbe = ({ phase, ...now } = actor.snapshot()) => now.link === link && isLoaded(phase)
+  const mayProbe = () => actor.snapshot().link === link && isLoaded(actor.snapshot().phase)
   const found: Array<Finding> = []
   if (link !== undefined && mayProbe()) {
     const probed = yield* Effect.all([askAgent(link), findJobs(actor, link)], { concurrency: 2 })

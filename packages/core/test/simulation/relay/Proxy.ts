@@ -26,7 +26,7 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
   const judge = new Judge()
   const agent = new SimulatedAgent(world.machine, judge, fork)
   const client = new SimulatedClient(judge)
-  const tabs: Dialect.Options["tabs"] = new Map()
+  const editorSessions: Dialect.Options["editorSessions"] = new Map()
   let host: Host.Host["Service"] | undefined
 
   /** As in `torpor acp`, the relay's Scope closes when the client has gone, and then the host's. */
@@ -39,7 +39,7 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
       start: { command, env: {}, cwd: TestHost.FOLDER },
       input: client.toRelay,
       output: client.fromRelay,
-      tabs,
+      editorSessions,
       install: (adapter) => (installed = adapter),
       spawn: agent.spawn,
     }).pipe(
@@ -69,7 +69,7 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
       load: () => client.loadClosed(),
       answer: () => client.answerOldest(),
       unload: () => {
-        const thread = [...tabs.keys()][n % tabs.size]
+        const thread = [...editorSessions.keys()][n % editorSessions.size]
         if (host && thread) fork(Effect.ignore(host.unload({ thread })))
       },
       finishTurn: () => [...agent.turns][n % agent.turns.size]?.finish("end_turn"),

@@ -216,7 +216,10 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
       if (hasWorked && !hasSpoken && greeting().version === 1) findings.push(unknown("Claude Code reports no state"))
       return findings
     }),
-    saved: Effect.andThen(holds, () => Resumption.checkSaved(place(), expected)),
+    // A session that the editor has deleted has no id, and nothing to save.
+    saved: Effect.suspend(() =>
+      history.nativeId() === "" ? Effect.void : Effect.andThen(holds, () => Resumption.checkSaved(place(), expected)),
+    ),
   }
 })
 

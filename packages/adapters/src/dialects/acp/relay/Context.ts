@@ -3,11 +3,11 @@ import type * as Scope from "effect/Scope"
 import type { Spare } from "@torpor/core/adapter/Adapter"
 import type { Host } from "@torpor/core/host/Host"
 import type { Env } from "@torpor/core/model/Thread"
-import type { Client } from "@torpor/core/relay/Client"
+import type { Downstream } from "@torpor/core/relay/Downstream"
 import type { Relay } from "@torpor/core/relay/Relay"
 import type { Store } from "@torpor/core/store/Store"
 import type { Asks } from "./Asks.ts"
-import type { Tabs } from "./EditorSession.ts"
+import type { EditorSessions } from "./EditorSession.ts"
 import type { Agent } from "./Recognition.ts"
 
 export interface Context {
@@ -16,13 +16,13 @@ export interface Context {
   readonly env: Env
   readonly host: Host["Service"]
   readonly store: Store["Service"]
-  readonly editor: Client
+  readonly editor: Downstream
   readonly relay: Relay<Spare>
   readonly asks: Asks
   /** The sessions that the editor has open, by thread. */
-  readonly tabs: Tabs
+  readonly editorSessions: EditorSessions
   /** Sessions that the editor works in although Torpor saw nothing open them, each with the way to let its process go. */
-  readonly strays: Map<string, () => void>
+  readonly sessionsWithoutThread: Map<string, () => void>
   /** Closes when the editor has gone, before the host does. */
   readonly scope: Scope.Scope
 }

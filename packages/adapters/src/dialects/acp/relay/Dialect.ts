@@ -10,7 +10,7 @@ import { Config } from "@torpor/core/config/Config"
 import { Host } from "@torpor/core/host/Host"
 import * as TorporError from "@torpor/core/model/TorporError"
 import * as AgentProcess from "@torpor/core/process/AgentProcess"
-import * as Client from "@torpor/core/relay/Client"
+import * as Downstream from "@torpor/core/relay/Downstream"
 import type { Message } from "@torpor/core/relay/Message"
 import * as Relay from "@torpor/core/relay/Relay"
 import { Store } from "@torpor/core/store/Store"
@@ -22,7 +22,7 @@ import * as Wire from "../Wire.ts"
 import * as Asks from "./Asks.ts"
 import * as Connection from "./Connection.ts"
 import type { Context } from "./Context.ts"
-import type { Tabs } from "./EditorSession.ts"
+import type { EditorSessions } from "./EditorSession.ts"
 import * as ExtraCapabilities from "./ExtraCapabilities.ts"
 import * as FromAgent from "./FromAgent.ts"
 import * as FromEditor from "./FromEditor.ts"
@@ -35,14 +35,14 @@ export interface Options {
   readonly input: Readable
   readonly output: Writable
   /** Empty at first. It is filled with the sessions that the editor has open. */
-  readonly tabs: Tabs
+  readonly editorSessions: EditorSessions
   /** Gives the host the adapter of the editor's threads, once the agent is known. */
   readonly install: (adapter: Adapter) => void
   readonly spawn?: typeof AgentProcess.spawn
 }
 
 /** The editor offers a login only for this code. */
-const errorCode = ({ message }: Client.Failure) =>
+const errorCode = ({ message }: Downstream.Failure) =>
   /Authentication required/.test(message) ? Wire.AUTH_REQUIRED : undefined
 
 /** The agent runs in the editor's environment, whichever terminal a command came from. */
@@ -54,7 +54,7 @@ const adapterOf = ({ agent: { name, proven, profile }, relay }: Context, start: 
     identify: (_, cwd) => identify(start.env, cwd),
     checkHistory: checkHistory && ((session) => checkHistory(session, start.env)),
     accept: accept && ((session) => accept(session, start.env)),
-    launch: () => new AdapterError({ kind: "agent", message: "its sessions live in the editor's agent" }),
+    launch: () => new AdapterError({ kind: "agent", message: "its sessions loaded in the editor's agent" }),
     shared: {
       program: relay.program,
       isGroup: !profile.separate,
@@ -65,22 +65,31 @@ const adapterOf = ({ agent: { name, proven, profile }, relay }: Context, start: 
 
 /** Runs until the editor has gone, or an agent that Torpor does not look after has. */
 export const run: (options: Options) => TorporError.Attempt<void, Host | Store | Config | Scope.Scope> =
-  Effect.fnUntraced(function* ({ choice, start, input, output, tabs, install, spawn = AgentProcess.spawn }: Options) {
+  Effect.fnUntraced(function* ({
+    choice,
+    start,
+    input,
+    output,
+    editorSessions,
+    install,
+    spawn = AgentProcess.spawn,
+  }: Options) {
     const host = yield* Host
     const store = yield* Store
     const configRef = yield* Config
     const scope = yield* Effect.scope
     const config = () => SubscriptionRef.getUnsafe(configRef)
-    const editor = Client.make(output, errorCode)
+    const editor = Downstream.make(output, errorCode)
     const asks = Asks.make()
     const over = Deferred.makeUnsafe<void, TorporError.TorporError>()
     /** Unset while the agent is unknown, and for good if it gives no idle signal: every line then passes as it is. */
     let context: Context | undefined
     let profile: Profile = Recognition.guess(choice)
-    let hello: Wire.Fields = {}
-    const livesIn = (run: Relay.Run) => [...tabs.values()].flatMap(({ live }) => (live?.run === run ? [live] : []))
+    let initializeParams: Wire.Fields = {}
+    const loadedIn = (run: Relay.AgentRun) =>
+      [...editorSessions.values()].flatMap(({ loaded }) => (loaded?.run === run ? [loaded] : []))
 
-    const adopt = Effect.fnUntraced(function* (run: Relay.Run) {
+    const adopt = Effect.fnUntraced(function* (run: Relay.AgentRun) {
       const { process, agent } = run
       const exit = GracefulExit.make(() => profile, agent, process.tree)
       const isSpare = process.state().members.length === 0
@@ -89,7 +98,7 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
         wasClean: exit.wasClean,
         fits: () => isCurrent ?? Effect.succeed(true),
         dismiss: Effect.suspend(() => {
-          for (const { session } of livesIn(run)) session.beginClose()
+          for (const { session } of loadedIn(run)) session.beginClose()
           return exit.ask
         }),
         bind: (launch: Parameters<Adapter["launch"]>[0]) => {
@@ -114,9 +123,13 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
           ),
         repeat: (upstream, request) => Handshake.repeat(upstream, request, start.env),
         onMessage: (run, message) =>
-          FromAgent.handle({ editor, asks, tabs, hello, isManaged: context !== undefined }, run, message),
+          FromAgent.handle(
+            { editor, asks, editorSessions, initializeParams, isManaged: context !== undefined },
+            run,
+            message,
+          ),
         onEnd: (run, detail) => {
-          for (const { emit } of livesIn(run)) emit({ _tag: "Exited", detail })
+          for (const { emit } of loadedIn(run)) emit({ _tag: "Exited", detail })
           if (context !== undefined) return
           const failure = () => TorporError.make({ _tag: "Unavailable", detail: `The proxy ends because ${detail}.` })
           Deferred.doneUnsafe(over, Effect.mapError(run.wasClean, failure))
@@ -132,11 +145,22 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
     )
 
     const recognise = (request: Message, answer: unknown) => {
-      const agent = Recognition.recognise(choice, config().agents, Wire.greeting(Wire.fields(answer), hello))
+      const agent = Recognition.recognise(choice, config().agents, Wire.greeting(Wire.fields(answer), initializeParams))
       profile = agent.profile
       Handshake.granted(relay.handshake, profile, request)
       if (!Recognition.showsIdle(agent)) return Effect.void
-      context = { agent, env: start.env, host, store, editor, relay, asks, tabs, strays: new Map(), scope }
+      context = {
+        agent,
+        env: start.env,
+        host,
+        store,
+        editor,
+        relay,
+        asks,
+        editorSessions,
+        sessionsWithoutThread: new Map(),
+        scope,
+      }
       install(adapterOf(context, start))
       return Scope.close(untilManaged, Exit.void)
     }
@@ -144,7 +168,7 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
     const initialize = (request: Message) =>
       Effect.callback<void>((resume) => {
         const extended = ExtraCapabilities.addedTo(request)
-        hello = request.params
+        initializeParams = request.params
         first.forward(extended, {
           rewrite: (answer) => ExtraCapabilities.removedFrom(answer, request),
           settle: (exit) =>
@@ -161,7 +185,7 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
       )
     }
 
-    // An agent that is only passed through gets the editor's leave as it would without Torpor, and ends in its own time.
+    // An agent that is only passed through has its stdin closed, as the editor would, and exits by itself.
     const onLeave = (): void => {
       if (context !== undefined) return void Deferred.doneUnsafe(over, Effect.void)
       relay.queue.add(undefined, () =>

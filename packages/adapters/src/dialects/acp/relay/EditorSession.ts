@@ -5,17 +5,17 @@ import * as Struct from "effect/Struct"
 import type { Launch } from "@torpor/core/adapter/Adapter"
 import type { Update } from "@torpor/core/model/Event"
 import type { ThreadId } from "@torpor/core/model/Thread"
-import type { Client } from "@torpor/core/relay/Client"
+import type { Downstream } from "@torpor/core/relay/Downstream"
 import type { Message } from "@torpor/core/relay/Message"
-import type { Run } from "@torpor/core/relay/Relay"
+import type { AgentRun } from "@torpor/core/relay/Relay"
 import type { Session as RelaySession } from "@torpor/core/relay/Session"
 import type { Controls } from "../Controls.ts"
 import type { Session } from "../Session.ts"
 import { type Fields, fields } from "../Wire.ts"
 
 /** The connection of a session that is loaded. */
-export interface Live {
-  readonly run: Run
+export interface LoadedSession {
+  readonly run: AgentRun
   readonly session: Session
   readonly emit: Launch["emit"]
   /** The terminals that the editor runs for this session. */
@@ -32,16 +32,19 @@ export interface EditorSession extends RelaySession {
   /** The settings that the editor shows while the thread is unloaded. */
   controls: Controls
   /** The editor's request that is to open the thread's first connection. */
-  first?: { readonly request: Message; readonly onAnswered: () => void }
-  live?: Live
+  openingRequest?: { readonly request: Message; readonly onAnswered: () => void }
+  loaded?: LoadedSession
   /** Set once the editor has closed the session. It runs when the connection is over. */
   whenUnloaded?: Effect.Effect<void>
 }
 
-export type Tabs = Map<ThreadId, EditorSession>
+export type EditorSessions = Map<ThreadId, EditorSession>
 
-export const find = (tabs: Tabs, test: (tab: EditorSession) => boolean): EditorSession | undefined => {
-  for (const tab of tabs.values()) if (test(tab)) return tab
+export const find = (
+  editorSessions: EditorSessions,
+  test: (editorSession: EditorSession) => boolean,
+): EditorSession | undefined => {
+  for (const editorSession of editorSessions.values()) if (test(editorSession)) return editorSession
   return undefined
 }
 
@@ -49,11 +52,11 @@ export const find = (tabs: Tabs, test: (tab: EditorSession) => boolean): EditorS
 export const setupOf = ({ params }: Message): Fields =>
   Struct.omit(params, ["sessionId", "cursorId", "replayFrom", "configOptions"])
 
-export const sendUpdate = (editor: Client, sessionId: string, update: Update): void =>
+export const sendUpdate = (editor: Downstream, sessionId: string, update: Update): void =>
   editor.notify("session/update", { sessionId, update })
 
 /** Tells the editor of settings that differ from those that it shows. */
-export const announce = (editor: Client, { editorId }: EditorSession, shown: Controls, now: Controls): void => {
+export const announce = (editor: Downstream, { editorId }: EditorSession, shown: Controls, now: Controls): void => {
   if (editorId === undefined || Object.keys(shown).length === 0) return
   const { configOptions } = now
   const { currentModeId } = fields(now.modes)

@@ -4,11 +4,11 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Thread } from "@torpor/core/model/Thread"
 import * as Message from "@torpor/core/relay/Message"
-import type { Handling, Run } from "@torpor/core/relay/Relay"
+import type { Handling, AgentRun } from "@torpor/core/relay/Relay"
 import { unknown } from "../Probe.ts"
 import { type Fields, list } from "../Wire.ts"
 import type { Context } from "./Context.ts"
-import type { Live } from "./EditorSession.ts"
+import type { LoadedSession } from "./EditorSession.ts"
 import * as Handshake from "./Handshake.ts"
 
 /** A message, and the way to say that it has reached the agent, so that the next one of its session may follow. */
@@ -19,7 +19,7 @@ export interface Queued {
 
 /** Forwards the message at once, and gives the wait for its answer. */
 const exchange = (
-  run: Run,
+  run: AgentRun,
   { message, letNextBegin }: Queued,
   rewrite: (result: Fields) => Fields,
   onResult: (result: unknown) => void,
@@ -37,7 +37,11 @@ const exchange = (
 }
 
 /** To a session that is loaded. If the request `changesIt`, the session takes in the answer. */
-export const toSession = ({ run, session }: Live, queued: Queued, changesIt: boolean): Handling<boolean> => {
+export const toSession = (
+  { run, session }: LoadedSession,
+  queued: Queued,
+  { changesIt }: { readonly changesIt: boolean },
+): Handling<boolean> => {
   const message = Message.about(queued.message, session.id())
   const { sessionId } = queued.message
   const withEditorsId = (result: Fields) =>
@@ -56,12 +60,19 @@ const relisted = (threads: ReadonlyArray<Thread>, result: Fields): Fields => {
 }
 
 /** A session that is no thread keeps its process running until the editor ends it: nothing could resume it. */
-const followStray = ({ strays }: Context, run: Run, { method, sessionId }: Message.Message) => {
+const followIfNoThread = (
+  { sessionsWithoutThread }: Context,
+  run: AgentRun,
+  { method, sessionId }: Message.Message,
+) => {
   if (sessionId === undefined || !/^session\/(prompt|close|delete)$/.test(method)) return
-  const letGo = strays.get(sessionId)
-  strays.delete(sessionId)
+  const letGo = sessionsWithoutThread.get(sessionId)
+  sessionsWithoutThread.delete(sessionId)
   if (method === "session/prompt") {
-    strays.set(sessionId, run.keep(unknown(`the agent holds the session ${sessionId}, which is no thread`)))
+    sessionsWithoutThread.set(
+      sessionId,
+      run.keep(unknown(`the agent holds the session ${sessionId}, which is no thread`)),
+    )
   }
   letGo?.()
 }
@@ -78,9 +89,10 @@ export const toAgent: (context: Context, queued: Queued) => Handling<boolean> = 
     const run = yield* relay.use
     yield* message.method === "session/prompt" ? run.process.tree.beginWork : Handshake.beforeSending(run, message)
     const relist = (result: Fields) => (moved.length > 0 ? relisted(moved, result) : result)
+    // Returned, not run: the Scope closes first, and the unanswered request itself keeps the process running.
     return exchange(run, queued, relist, () => {
       Handshake.granted(relay.handshake, agent.profile, message)
-      followStray(context, run, message)
+      followIfNoThread(context, run, message)
     })
   },
   Effect.scoped,

@@ -15,108 +15,117 @@ import * as Threads from "./Threads.ts"
 
 const prompt = (
   { editor, agent }: Context,
-  tab: EditorSession,
+  editorSession: EditorSession,
   request: Message.Message,
   content: ReadonlyArray<Content>,
 ): Handling => {
-  const { live } = tab
+  const { loaded } = editorSession
   // The agent decides what a prompt during a turn means: it may queue it, or steer by it.
-  if (live?.session.isRunning()) return live.session.submit({ id: null, content }, relayPrompt(live, request))
+  if (loaded?.session.isRunning()) return loaded.session.submit({ id: null, content }, relayPrompt(loaded, request))
   return Effect.catchIf(
-    tab.send(request, content),
+    editorSession.send(request, content),
     ({ reason }) => reason._tag === "Cancelled" && agent.greeting.version === 1,
     () => Effect.sync(() => editor.respond(request, { stopReason: "cancelled" })),
   )
 }
 
 /** Records a setting for the next wake, and answers as the agent would. */
-const record = ({ host, editor }: Context, tab: EditorSession, request: Message.Message, settings: Settings) =>
-  Effect.map(host.set({ thread: tab.thread, settings }), () => {
-    const before = tab.controls
-    tab.controls = Controls.showing(before, settings)
-    const answer = Controls.answer(tab.controls, request)
-    const known = "configOptions" in answer ? { ...before, ...answer } : { ...before, modes: tab.controls.modes }
-    announce(editor, tab, known, tab.controls)
+const record = (
+  { host, editor }: Context,
+  editorSession: EditorSession,
+  request: Message.Message,
+  settings: Settings,
+) =>
+  Effect.map(host.set({ thread: editorSession.thread, settings }), () => {
+    const before = editorSession.controls
+    editorSession.controls = Controls.showing(before, settings)
+    const answer = Controls.answer(editorSession.controls, request)
+    const known =
+      "configOptions" in answer ? { ...before, ...answer } : { ...before, modes: editorSession.controls.modes }
+    announce(editor, editorSession, known, editorSession.controls)
     editor.respond(request, answer)
   })
 
 /** The next message of the session waits for all of this. */
-const end = Effect.fnUntraced(function* (context: Context, tab: EditorSession, message: Message.Message) {
+const end = Effect.fnUntraced(function* (context: Context, editorSession: EditorSession, message: Message.Message) {
   const { editor, agent } = context
   const deletes = message.method === "session/delete"
-  const letGo = Threads.detach(context, tab)
+  const letGo = Threads.detach(context, editorSession)
   const letNextBegin = () => {}
 
-  if (tab.live === undefined) {
-    const asSaved = Message.about(message, tab.nativeId)
+  if (editorSession.loaded === undefined) {
+    const asSaved = Message.about(message, editorSession.nativeId)
     if (deletes && !(yield* Forward.toAgent(context, { message: asSaved, letNextBegin }))) return
-    if (deletes) yield* Threads.markDeleted(context, tab)
+    if (deletes) yield* Threads.markDeleted(context, editorSession)
     yield* letGo
     return editor.respond(message, {})
   }
-  const ask = Effect.flatMap(Threads.wake(context, tab, message), (live) => {
-    live.session.beginClose()
-    return Forward.toSession(live, { message, letNextBegin }, true)
+  const ask = Effect.flatMap(Threads.wake(context, editorSession, message), (loaded) => {
+    loaded.session.beginClose()
+    return Forward.toSession(loaded, { message, letNextBegin }, { changesIt: true })
   })
   if (!(yield* Effect.scoped(ask))) return
-  if (deletes) yield* Threads.markDeleted(context, tab)
+  if (deletes) yield* Threads.markDeleted(context, editorSession)
   // In a shared process, the thread counts as loaded until its group goes.
-  if (agent.profile.separate) yield* Threads.unloadClosed(context, tab)
-  if (tab.live === undefined) yield* letGo
-  else tab.whenUnloaded = letGo
+  if (agent.profile.separate) yield* Threads.unloadClosed(context, editorSession)
+  if (editorSession.loaded === undefined) yield* letGo
+  else editorSession.whenUnloaded = letGo
 })
 
 /** A change of settings to an unloaded thread is only recorded. */
-const wakeFor = Effect.fnUntraced(function* (context: Context, tab: EditorSession, queued: Forward.Queued) {
+const wakeFor = Effect.fnUntraced(function* (context: Context, editorSession: EditorSession, queued: Forward.Queued) {
   const { message } = queued
-  yield* Threads.unloadIfBehind(context, tab)
-  const settings = tab.live === undefined ? Controls.asked(tab.controls, message) : undefined
-  if (settings !== undefined) return yield* record(context, tab, message, settings)
+  yield* Threads.unloadIfBehind(context, editorSession)
+  const settings = editorSession.loaded === undefined ? Controls.asked(editorSession.controls, message) : undefined
+  if (settings !== undefined) return yield* record(context, editorSession, message, settings)
 
-  const live = yield* Threads.wake(context, tab, message)
-  if (message.method === "session/fork") yield* Threads.begin(context, Message.about(message, live.session.id()))
-  else yield* Forward.toSession(live, queued, true)
+  const loaded = yield* Threads.wake(context, editorSession, message)
+  if (message.method === "session/fork") yield* Threads.begin(context, Message.about(message, loaded.session.id()))
+  else yield* Forward.toSession(loaded, queued, { changesIt: true })
 })
 
-const inSession = (context: Context, tab: EditorSession, queued: Forward.Queued): Handling<unknown> => {
+const inSession = (context: Context, editorSession: EditorSession, queued: Forward.Queued): Handling<unknown> => {
   const { message } = queued
-  const live = tab.live?.session.id() !== undefined && tab.live.run.isOpen() ? tab.live : undefined
-  const route = Route.of(message, live !== undefined, context.agent.greeting)
+  const loaded =
+    editorSession.loaded?.session.id() !== undefined && editorSession.loaded.run.isOpen()
+      ? editorSession.loaded
+      : undefined
+  const route = Route.of(message, loaded !== undefined, context.agent.greeting)
   switch (route._tag) {
     case "Drop":
       return Effect.void
     case "Hold":
-      return Effect.sync(() => tab.hold(message))
+      return Effect.sync(() => editorSession.hold(message))
     case "Answer":
       return Effect.sync(() => context.editor.respond(message, route.result))
     case "Forward":
-      if (live !== undefined) return Forward.toSession(live, queued, false)
-      return Forward.toAgent(context, { ...queued, message: Message.about(message, tab.nativeId) })
+      if (loaded !== undefined) return Forward.toSession(loaded, queued, { changesIt: false })
+      return Forward.toAgent(context, { ...queued, message: Message.about(message, editorSession.nativeId) })
     case "Prompt":
-      return prompt(context, tab, message, route.content)
+      return prompt(context, editorSession, message, route.content)
     case "End":
-      return end(context, tab, message)
+      return end(context, editorSession, message)
     case "Wake":
-      return wakeFor(context, tab, queued)
+      return wakeFor(context, editorSession, queued)
   }
 }
 
-const tabOf = ({ tabs }: Context, { sessionId }: Message.Message) =>
-  sessionId === undefined ? undefined : find(tabs, ({ editorId }) => editorId === sessionId)
+const editorSessionOf = ({ editorSessions }: Context, { sessionId }: Message.Message) =>
+  sessionId === undefined ? undefined : find(editorSessions, ({ editorId }) => editorId === sessionId)
 
 /** Handles a message whose turn it is. */
 export const handle: (context: Context, queued: Forward.Queued) => Handling = Effect.fnUntraced(
   function* (context, queued) {
     const { message } = queued
     const { id, method, sessionId } = message
-    const tab = tabOf(context, message)
+    const editorSession = editorSessionOf(context, message)
     const opens = id !== undefined && /^session\/(new|load|resume|fork)$/.test(method)
 
     if (opens && sessionId !== undefined && method !== "session/fork") {
       const known = yield* Threads.recorded(context, sessionId)
       return yield* known === undefined ? Threads.begin(context, message) : load(context, known, message)
     }
-    if (tab !== undefined) return yield* Effect.asVoid(inSession(context, tab, queued))
+    if (editorSession !== undefined) return yield* Effect.asVoid(inSession(context, editorSession, queued))
     if (opens) return yield* Threads.begin(context, message)
 
     // With no agent running, there is nothing that these could be about.
@@ -143,11 +152,11 @@ export const receive = (context: Context, message: Message.Message): void => {
     if (subject === undefined || relay.current()?.isUnanswered(subject.id)) return forward()
     return relay.queue.add(queueOf(subject), () => Effect.sync(forward))
   }
-  const tab = message.method === "session/cancel" ? tabOf(context, message) : undefined
-  if (tab?.live?.session.isRunning()) {
-    tab.live.run.forward(Message.about(message, tab.live.session.id()))
+  const editorSession = message.method === "session/cancel" ? editorSessionOf(context, message) : undefined
+  if (editorSession?.loaded?.session.isRunning()) {
+    editorSession.loaded.run.forward(Message.about(message, editorSession.loaded.session.id()))
     // It also follows a prompt that waits for this turn, which the editor means to end too.
-    if (tab.prompt() === undefined) return
+    if (editorSession.prompt() === undefined) return
   }
   relay.enqueue(queueOf(message), message, (letNextBegin) => handle(context, { message, letNextBegin }))
 }

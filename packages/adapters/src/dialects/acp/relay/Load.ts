@@ -43,28 +43,28 @@ const refuseOtherFolder = ({ name, cwd }: Thread, asked = cwd): Attempt<void> =>
 /** From the store if that shows all of it, or else through the agent. */
 export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
   Effect.fnUntraced(function* (context, known, request) {
-    const { host, editor, tabs } = context
+    const { host, editor, editorSessions } = context
     const { params, sessionId } = request
     yield* refuseOtherFolder(known, text(params.cwd))
-    const tab = tabs.get(known.id) ?? (yield* attach(context, known.id, request))
-    const wasClosed = tab.whenUnloaded !== undefined
-    Object.assign(tab, { editorId: sessionId, setup: setupOf(request), whenUnloaded: undefined })
+    const editorSession = editorSessions.get(known.id) ?? (yield* attach(context, known.id, request))
+    const wasClosed = editorSession.whenUnloaded !== undefined
+    Object.assign(editorSession, { editorId: sessionId, setup: setupOf(request), whenUnloaded: undefined })
 
-    yield* unloadIfBehind(context, tab)
+    yield* unloadIfBehind(context, editorSession)
     const thread = yield* settled(context, known)
     const controls = Mirror.canAnswer(request) ? yield* mirrored(context, thread) : undefined
     if (controls !== undefined && Controls.canRecord(controls, params)) {
-      tab.nativeId = thread.nativeSessionId ?? undefined
-      tab.controls = Controls.opening(controls, params)
-      const [before, now] = [Controls.settings(controls), Controls.settings(tab.controls)]
+      editorSession.nativeId = thread.nativeSessionId ?? undefined
+      editorSession.controls = Controls.opening(controls, params)
+      const [before, now] = [Controls.settings(controls), Controls.settings(editorSession.controls)]
       const changed = settingNames.filter((name) => now[name] !== before[name])
       if (changed.length > 0) yield* host.set({ thread: thread.id, settings: Struct.pick(now, changed) })
-      return yield* Mirror.answer(context, thread, request, tab.controls)
+      return yield* Mirror.answer(context, thread, request, editorSession.controls)
     }
 
-    tab.controls = {}
-    const { run, session } = yield* Effect.onError(wake(context, tab, request), () =>
-      tab.live === undefined ? detach(context, tab) : Effect.void,
+    editorSession.controls = {}
+    const { run, session } = yield* Effect.onError(wake(context, editorSession, request), () =>
+      editorSession.loaded === undefined ? detach(context, editorSession) : Effect.void,
     )
     // A session with no history is not one that an agent can load. If the agent has closed it, it says so itself.
     if (!wasClosed && !thread.prompted && params.configOptions === undefined && !session.isRunning()) {
@@ -73,5 +73,5 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     let shown: Controls.Controls = {}
     const reload = relayed(run, Message.about(request, session.id()), (result) => (shown = fields(result)))
     yield* Effect.mapError(session.reload(reload), (error) => explain(thread, error))
-    announce(editor, tab, shown, session.controls())
+    announce(editor, editorSession, shown, session.controls())
   })

@@ -3,7 +3,7 @@ import * as Equal from "effect/Equal"
 import { subagentOf } from "../Updates.ts"
 import { fields, textOf } from "../Wire.ts"
 import type { Update } from "@torpor/core/model/Event"
-import type { Client } from "@torpor/core/relay/Client"
+import type { Downstream } from "@torpor/core/relay/Downstream"
 import { sendUpdate } from "./EditorSession.ts"
 
 export interface Playback {
@@ -23,7 +23,7 @@ const continues = (held: Update, next: Update): boolean =>
   Equal.equals(withText(held, ""), withText(next, ""))
 
 /** Each message leaves in few chunks, however many it came in. */
-export const version1 = (editor: Client): Playback => {
+export const version1 = (editor: Downstream): Playback => {
   let held: { readonly sessionId: string; readonly update: Update } | undefined
   const flush = () => held && sendUpdate(editor, held.sessionId, held.update)
   return {
@@ -51,7 +51,7 @@ const GROWING = [
 ] as const
 
 /** An editor may still hold what is replayed, so all that grows is emptied first. A state counts only after the replay. */
-export const version2 = (editor: Client, root: string): Playback => {
+export const version2 = (editor: Downstream, root: string): Playback => {
   const out = version1(editor)
   const emptied = new Set<string>()
   const parents = new Map<string, string>()

@@ -1,6 +1,7 @@
 /** The one way to an ordinary unload, whether a timer, the budget, a user or a stale agent asks for it. */
 import * as Effect from "effect/Effect"
 import { type Blocker, type Finding, isUnfinished, type Kind } from "../model/Blocker.ts"
+import type { Receipt } from "../model/Receipt.ts"
 import type { CloseReason } from "../model/Thread.ts"
 import { isThread } from "../process/Machine.ts"
 import type { Actor } from "./Actor.ts"
@@ -27,7 +28,7 @@ export const groupOf = (actor: Actor): Group => {
   ]
 }
 
-/** What keeps a timer from unloading, and not a user who asks for it. A stale agent goes for the very message that waits. */
+/** Blockers that these reasons ignore. A stale agent is unloaded for a queued message, so that must not block it. */
 const overlooked: Partial<Record<CloseReason, ReadonlyArray<Kind>>> = {
   manual: ["not-allowlisted", "pile-up"],
   stale: ["not-allowlisted", "pile-up", "queued"],
@@ -51,12 +52,13 @@ export const attempt: (actor: Actor, reason: CloseReason, proceed?: () => boolea
     const { link, lastReceipt } = actor.snapshot()
     const mailCounts = group.map((member) => member.snapshot().mailCount)
 
-    const counts = (member: Actor) => (finding: Finding) =>
-      !(overlooked[reason]?.includes(finding.kind) && (member === actor || !isUnfinished(finding)))
+    /** Unfinished work in another thread of the group always blocks. */
+    const blocks = (member: Actor) => (finding: Finding) =>
+      !overlooked[reason]?.includes(finding.kind) || (member !== actor && isUnfinished(finding))
     const blockersBy = (find: (member: Actor, index: number) => ReadonlyArray<Blocker>) =>
       group.flatMap((member, index) =>
         find(member, index)
-          .filter(counts(member))
+          .filter(blocks(member))
           .map((blocker) => (member === actor ? blocker : ofOther(member, blocker))),
       )
 
@@ -68,7 +70,8 @@ export const attempt: (actor: Actor, reason: CloseReason, proceed?: () => boolea
     const isUndisturbed = (member: Actor, index: number) => {
       const { phase, mailCount } = member.snapshot()
       const isAtRest = reason === "stale" && member === actor ? isLoaded(phase) : phase._tag === "Loaded"
-      return isAtRest && mailCount === mailCounts[index] && !Verdict.known(member).some(counts(member))
+      // `mailCount` is NaN while mail waits, and so never equal.
+      return isAtRest && mailCount === mailCounts[index] && !Verdict.known(member).some(blocks(member))
     }
     if (!group.every(isUndisturbed) || groupOf(actor).length !== group.length) return { _tag: "Disturbed" }
     if (!proceed()) return { _tag: "Safe" }
@@ -85,29 +88,36 @@ export const attempt: (actor: Actor, reason: CloseReason, proceed?: () => boolea
     return refusals.length > 0 ? { _tag: "Blocked", blockers: refusals } : { _tag: "Disturbed" }
   })
 
+/** Whether the connection that the thread had, when that was its last receipt, is over. */
+export const hasClosedSince = (actor: Actor, receipt: Receipt | undefined): boolean =>
+  actor.snapshot().phase._tag === "Unloaded" || actor.snapshot().lastReceipt !== receipt
+
 const RETRY_MS = 50
 
 /**
- * Tries to unload, for `patienceMs` at most, while all that is in the way is of the `passing` kinds. Gives what blocks it in
+ * Tries to unload, for `patienceMs` at most, while all that is in the way is of the `transientKinds` kinds. Gives what blocks it in
  * the end, which is nothing once the connection is over.
  */
-export const persistently: (
+export const retryWhileTransient: (
   actor: Actor,
   reason: CloseReason,
-  options: { readonly patienceMs: number; readonly passing: ReadonlyArray<Kind> },
-) => Effect.Effect<ReadonlyArray<Blocker>> = Effect.fnUntraced(function* (actor, reason, { patienceMs, passing }) {
+  options: { readonly patienceMs: number; readonly transientKinds: ReadonlyArray<Kind> },
+) => Effect.Effect<ReadonlyArray<Blocker>> = Effect.fnUntraced(function* (
+  actor,
+  reason,
+  { patienceMs, transientKinds },
+) {
   const { clock } = actor.services
   const { lastReceipt } = actor.snapshot()
   const deadline = clock.elapsed() + patienceMs
-  const isOver = ({ phase, ...now } = actor.snapshot()) => phase._tag === "Unloaded" || now.lastReceipt !== lastReceipt
-  for (let tries = 0; !isOver(); tries++) {
+  for (let tries = 0; !hasClosedSince(actor, lastReceipt); tries++) {
     if (tries > 1) yield* Effect.sleep(RETRY_MS)
     // Mail that is still waiting would void the verdict.
     yield* Effect.exit(actor.until(() => true))
     const outcome = yield* attempt(actor, reason)
     if (outcome._tag === "Closed") break
     const blockers = outcome._tag === "Blocked" ? outcome.blockers : []
-    if (clock.elapsed() < deadline && blockers.every(({ kind }) => passing.includes(kind))) continue
+    if (clock.elapsed() < deadline && blockers.every(({ kind }) => transientKinds.includes(kind))) continue
     return blockers.length > 0 ? blockers : Verdict.dated(actor, [{ kind: "unknown", detail: "it never fell silent" }])
   }
   return []

@@ -11,7 +11,7 @@ export interface Failure {
   readonly reason?: unknown
 }
 
-export interface Client {
+export interface Downstream {
   readonly write: (line: string) => void
   readonly notify: (method: string, params: Fields) => void
   /** Notes a request that is to be answered. */
@@ -34,7 +34,7 @@ export interface Client {
 const BACKLOG = 1024 * 1024
 
 /** `errorCode` may give a failure one of the protocol's own codes. */
-export const make = (output: Writable, errorCode: (failure: Failure) => number | undefined): Client => {
+export const make = (output: Writable, errorCode: (failure: Failure) => number | undefined): Downstream => {
   const waiting = new Map<unknown, Message>()
   const listeners = new Set<(isBehind: boolean) => void>()
   const caughtUp = Latch.makeUnsafe(true)
@@ -80,7 +80,7 @@ export const make = (output: Writable, errorCode: (failure: Failure) => number |
       const { message, reason } = failure
       const error = {
         code: errorCode(failure) ?? Code.internal,
-        message: `Torpor: ${message.replace("Run `torpor send`", "Try").replace("run `torpor send`", "try")}`,
+        message: `Torpor: ${message}`,
         ...(reason !== undefined && { data: { torpor: reason } }),
       }
       pass(request, lineOf({ id: request.id, error }))
