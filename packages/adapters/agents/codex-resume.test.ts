@@ -224,7 +224,7 @@ describe("a resume is refused", () => {
       editConfig((text) => text.replace("http://", "http://user:SECRET@").replace("/v1", "/v2?key=SECRET"))
       writeFileSync(join(home, "auth.json"), JSON.stringify({ tokens: { account_id: "acme", access_token: "SECRET" } }))
       const { message } = yield* Effect.flip(chat.ask("third"))
-      expect(message).toMatch(/endpoint was .*\/v1" and is now .*\/v2", and account was unset and is now "acme"/)
+      expect(message).toMatch(/endpoint was .*\/v1" and is now .*\/v2", and account was "an API key" and is now "acme"/)
 
       const root = join(sandbox.home, "..")
       const stored = readdirSync(root).filter((name) => name.startsWith("torpor.db"))

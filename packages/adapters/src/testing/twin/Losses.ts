@@ -59,8 +59,17 @@ export const losses: ReadonlyArray<Loss> = [
     description:
       "A skill or a file may be shown again in full. Qwen Code changes a file only once it has been read again, and the model is told so.",
     excuses: [
-      { in: user, text: /^Base directory for this skill: \S+\s+Say good morning\.\s*$/g, as: "the skill" },
-      { in: user, text: /^Skill \S+ is already loaded above; instructions unchanged\.\s*$/g, as: "the skill" },
+      // The mock model repeats what it is shown.
+      {
+        in: request,
+        text: /(?<=^|You said: )Base directory for this skill: \S+\s+Say good morning\.\s*$/g,
+        as: "the skill",
+      },
+      {
+        in: request,
+        text: /(?<=^|You said: )Skill \S+ is already loaded above; instructions unchanged\.\s*$/g,
+        as: "the skill",
+      },
       { in: request, text: /^Wasted call — file notes.txt unchanged since it was last read.*/g, as: "first line" },
     ],
   },
