@@ -15,7 +15,6 @@ export class SimulatedClient {
   /** The agent's requests that it has yet to answer. */
   readonly questions: Array<Fields> = []
   readonly #onAnswer = new Map<unknown, (result: Fields | undefined) => void>()
-  readonly #withReplies = new Set<unknown>()
   readonly #judge: Judge
   #lastId = 0
 
@@ -28,10 +27,7 @@ export class SimulatedClient {
   }
 
   #receive(frame: Fields) {
-    if (frame.method === "session/update") {
-      this.#withReplies.add(fields(frame.params).sessionId)
-      return this.#judge.shown(fields(frame.params))
-    }
+    if (frame.method === "session/update") return this.#judge.shown(fields(frame.params))
     if (frame.method !== undefined) return void this.questions.push(frame)
     this.#judge.answered(frame)
     this.#onAnswer.get(frame.id)?.(frame.error === undefined ? fields(frame.result) : undefined)
@@ -57,10 +53,9 @@ export class SimulatedClient {
     this.request("session/prompt", { sessionId, prompt: [{ type: "text", text: promptText(sessionId, this.#lastId) }] })
   }
 
-  /** It will load the session again only if that has a history. */
   close(sessionId: string) {
     this.open.splice(this.open.indexOf(sessionId), 1)
-    this.request("session/close", { sessionId }, () => this.#withReplies.has(sessionId) && this.closed.push(sessionId))
+    this.request("session/close", { sessionId }, () => this.closed.push(sessionId))
   }
 
   loadClosed() {
