@@ -199,7 +199,7 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
     }),
   )
 
-  it.live("shows a subagent's transcript from the store, and keeps a copy of it to itself", () =>
+  it.live("shows a subagent's transcript from the store, and not again at a wake", () =>
     Effect.gen(function* () {
       const desk = yield* deskOf(agent)
       const hello = { clientCapabilities: { subagents: {} } }
@@ -219,13 +219,14 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       yield* Effect.all([desk.unload(id), next.quit])
       expect(errand(next)).toEqual(errand(editor))
 
-      const last = yield* fromStore(desk, id, {}, hello)
+      const last = desk.proxy()
+      yield* reopen(last, desk.cwd, id, hello)
       expect(errand(last)).toContain("You said: errand")
       expect(last.updates("user_message_chunk").at(-1)!.content.text).toBe("steered")
     }),
   )
 
-  it.live("resumes from the store in version 2, also what began in version 1", () =>
+  it.live("keeps an option of version 1 for an editor of version 2", () =>
     Effect.gen(function* () {
       const desk = yield* deskOf(agent)
       const { cwd } = desk
@@ -240,6 +241,16 @@ describe.each(["claude-acp", "codex-acp"] as const)("%s behind the proxy", (agen
       yield* editor.initialize(V2)
       const { configOptions } = yield* editor.request(RESUME[0], { sessionId, cwd, ...RESUME[1] })
       expect(configOptions).toContainEqual(expect.objectContaining({ configId, currentValue: true }))
+    }),
+  )
+
+  it.live("resumes from the store in version 2", () =>
+    Effect.gen(function* () {
+      const desk = yield* deskOf(agent)
+      const { cwd } = desk
+      const editor = desk.proxy()
+      yield* editor.initialize(V2)
+      const sessionId = yield* editor.open(cwd)
       for (const text of ["think: hard", "run: echo hi", delegation]) yield* askInV2(editor, sessionId, text)
       yield* Effect.all([desk.unload(sessionId), editor.quit])
 

@@ -146,7 +146,10 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     // A file that is gone, as into an archive, is compared again at the next load.
     if (!checkpoint.isMirror || checkpoint.saved === null || (Checkpoint.size(checkpoint) ?? markedSize) === markedSize)
       return
-    const isSame = isUnchanged(archive, { env, cwd, sessionId }, checkpoint)
+    // What an agent adds by itself between turns, such as a subagent's report, is in the thread's record too.
+    const isSame = archive?.hasPromptAfter
+      ? Effect.map(wentOnElsewhere, (wentOn) => !wentOn)
+      : isUnchanged(archive, { env, cwd, sessionId }, checkpoint)
     if (!(yield* Effect.orElseSucceed(isSame, () => false))) record({ isMirror: false })
   })
 
