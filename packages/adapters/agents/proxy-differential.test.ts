@@ -130,7 +130,10 @@ describe.each(names)("%s", (agent) => {
       expect(seen(proxied)).toEqual(seen(plain))
 
       const methods = (frames: ReadonlyArray<Frame>) => new Set(frames.flatMap(({ method }) => method ?? []))
-      expect([...methods(plain.all)]).toEqual(expect.arrayContaining([...methods(proxied.all)]))
+      // Qwen Code sends this hint, which has no content, whenever it has read a session from disk.
+      expect([...methods(plain.all), "qwen/notify/session/goal-changed"]).toEqual(
+        expect.arrayContaining([...methods(proxied.all)]),
+      )
       expect(methods(proxied.all)).toContain("session/request_permission")
       if (agent === "qwen-code") expect(methods(proxied.all)).toContain("fs/write_text_file")
 

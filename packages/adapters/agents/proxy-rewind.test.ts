@@ -145,7 +145,9 @@ it.live("shows no prompt that claude-acp refused", () =>
     expect(yield* editor.call("session/prompt", prompt(id, "/clear"))).toHaveProperty("error")
     yield* editor.quit
 
-    expect((yield* fromStore(desk, id)).updates("user_message_chunk")).toMatchObject([{ content: { text: "first" } }])
+    const next = desk.proxy()
+    yield* reopen(next, desk.cwd, id)
+    expect(next.updates("user_message_chunk")).toMatchObject([{ content: { text: "first" } }])
   }),
 )
 

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
+import type { Session } from "@torpor/core/adapter/Adapter"
 import { members } from "@torpor/core/process/Census"
 import { isAlive } from "@torpor/core/process/Outsider"
 import { archive, markOf } from "../../../agents/claude/Archive.ts"
@@ -14,6 +15,8 @@ import * as Resumption from "../../../agents/claude/Resumption.ts"
 import * as Transcript from "../../../agents/claude/Transcript.ts"
 import * as Work from "../../../agents/claude/Work.ts"
 import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
+import * as Checkpoint from "../Checkpoint.ts"
+import * as Controls from "../Controls.ts"
 import { unknown } from "../Probe.ts"
 import type { Profile } from "../Profile.ts"
 import { type Fields, fields, list, text, textOf } from "../Wire.ts"
@@ -223,6 +226,15 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
   }
 })
 
+/**
+ * Claude Code resumes on the model of its last reply. Setting a later one again would show in the conversation as a second
+ * change, so it starts on that one.
+ */
+const modelToResumeOn = ({ resume, settings: { model }, checkpoint }: Session): Fields => {
+  const last = Controls.settings(Checkpoint.from(checkpoint)?.controls ?? {}).model
+  return resume !== null && model === last && model !== undefined && model !== "default" ? { model } : {}
+}
+
 const PACKAGE = "@agentclientprotocol/claude-agent-acp"
 
 export const profile: Profile = {
@@ -236,7 +248,7 @@ export const profile: Profile = {
   directLaunch: DirectLaunch.cached(PACKAGE),
   // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
   startup: { package: PACKAGE, files: ({ env, cwd }) => settingsFiles(env, cwd) },
-  setup: (params, { tree, emit }) => {
+  setup: (params, { tree, emit, session }) => {
     const meta = fields(params._meta)
     const own = fields(meta.claudeCode)
     const options = fields(own.options)
@@ -246,7 +258,12 @@ export const profile: Profile = {
     const claudeCode = {
       ...own,
       emitRawSDKMessages: own.emitRawSDKMessages === true || [...list(own.emitRawSDKMessages), ...wanted],
-      options: { ...options, includeHookEvents: true, env: { ...fields(options.env), ...ownEnv, ...tree.env } },
+      options: {
+        ...options,
+        ...modelToResumeOn(session),
+        includeHookEvents: true,
+        env: { ...fields(options.env), ...ownEnv, ...tree.env },
+      },
     }
     return { ...params, _meta: { ...meta, claudeCode } }
   },
