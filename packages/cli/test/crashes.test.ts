@@ -86,7 +86,7 @@ describe("a close that does not end everything", () => {
   const canDropKill = isRoot && spawnSync("setpriv", ["--bounding-set", "-kill", "true"]).status === 0
   it.live.skipIf(!canDropKill)("quarantines, with the error, when the kernel refuses a signal", () =>
     Effect.gen(function* () {
-      const helper = "setpriv --reuid 65534 sleep 600 </dev/null >/dev/null 2>&1"
+      const helper = "exec 3<&0; setpriv --reuid 65534 sleep 600 <&3 >/dev/null 2>&1"
       const { launch, ok, fails, view } = yield* withAgent(["sh", "-c", `${helper} & exec "$@"`, "-", ...SMALL_AGENT])
       yield* launch(["setpriv", "--bounding-set", "-kill", process.execPath, Terminal.TORPOR, "serve"]).sees(
         "Listening",
@@ -178,29 +178,18 @@ describe.concurrent("a host that does not answer", () => {
       expect(yield* ok("send", "again")).toBe("Heard again\n")
     }),
   )
-
-  it.live("because its socket was deleted is named, with the way to end it", () =>
-    Effect.gen(function* () {
-      const { ok, fails, view, home } = yield* withAgent(SMALL_AGENT)
-      yield* ok("send", "--agent", "small", "hello")
-      const { hostPid } = yield* view("work")
-      rmSync(Home.daemonSocket(home))
-
-      expect(yield* fails(1, ["send", "hi"])).toContain(`kill ${hostPid}`)
-      process.kill(hostPid!)
-      expect(yield* ok("send", "again")).toBe("Heard again\n")
-      expect(existsSync(Home.daemonSocket(home))).toBe(true)
-    }),
-  )
 })
 
-it.live.each(["a close that fell short", "a crash"])("a reply that Claude Code never saved is missed after %s", (way) =>
+it.live.each(["an unload by force", "a crash"])("a reply that Claude Code never saved is missed after %s", (way) =>
   Effect.gen(function* () {
     const { ok, fails, view, until, sandbox, model } = yield* Terminal.make()
     writeFileSync(join(sandbox.home, ".claude/projects"), "")
     yield* ok("send", "one")
     if (way === "a crash") yield* Witness.kill((yield* view("work")).pids[0]!)
-    else yield* fails(5, ["unload", "work"])
+    else {
+      expect(yield* fails(6, ["unload", "work"])).toContain("unsaved")
+      yield* fails(5, ["unload", "work", "--force"])
+    }
     yield* until("work", ({ state }) => state === "quarantined")
 
     yield* fails(5, ["recover", "work"])

@@ -131,13 +131,13 @@ describe("a resume is refused before the message is sent, and the record kept", 
     {
       when: "another process holds it",
       mismatch: "held",
-      wayOut: "torpor send",
+      wayOut: "End that process, then try again",
       given: (_: Given) => (_.script.open = () => failure("pid 7 holds it", "held")),
     },
     {
       when: "the agent never answers",
       mismatch: "agent",
-      wayOut: "torpor send",
+      wayOut: "torpor doctor",
       given: (_: Given) => (_.script.open = () => Effect.never),
     },
   ])("when $when", ({ given, mismatch, wayOut }) =>

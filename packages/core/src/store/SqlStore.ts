@@ -113,6 +113,8 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     create: (thread) =>
       changed(sql`INSERT INTO threads ${sql.insert(encodeThread(thread))} ON CONFLICT DO NOTHING RETURNING 1`),
     find: Effect.fnUntraced(function* (ref) {
+      // The driver would cut the text there, and so find another name. No name or id holds one.
+      if (ref.includes("\0")) return []
       const exact = yield* threads(
         sql`
         SELECT * FROM threads WHERE id = ${ref} OR name = ${ref} OR editorId = ${ref} OR nativeSessionId = ${ref}
