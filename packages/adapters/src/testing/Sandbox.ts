@@ -177,6 +177,8 @@ const gemini: Recipe = ({ url, cwd, mcpServers, hooks }) => ({
       ...quiet,
       security: { auth: { selectedType: "gemini-api-key" } },
       model: { name: "gemini-2.5-pro" },
+      // It lists its own skills in another order at each start.
+      skills: { enabled: false },
       mcpServers,
       hooks: hookSettings(hooks, "BeforeTool"),
     },
