@@ -1,12 +1,11 @@
 /** Processes that die, freeze or stay, as the `torpor` command meets them. */
 import { spawnSync } from "node:child_process"
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Witness from "@torpor/adapters/testing/Witness"
-import * as Home from "@torpor/core/config/Home"
 import * as Terminal from "./Terminal.ts"
 import { appears, hasty, isRoot, SMALL_AGENT, sql, withAgent } from "./trouble.ts"
 

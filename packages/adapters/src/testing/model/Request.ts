@@ -54,6 +54,7 @@ export const codexReview = "The following is the Codex agent history"
 const errands = [
   "CRITICAL: Respond with TEXT ONLY", // Claude Code compacts the conversation
   codexReview,
+  "Your task is to generate a very short title", // codex-acp names the session
   "## Pending tool call to classify", // Qwen Code reviews a tool call
   "Managed memory has ", // Qwen Code extracts memories
   "[SUGGESTION MODE:", // Qwen Code guesses the next message
