@@ -31,6 +31,9 @@ trap 'rm -f "$1" "$2"' EXIT
 trap exit HUP INT PIPE TERM
 mkfifo -m 600 "$1" && exec 3<>"$1" && echo && read _ && echo >&3 && read _`
 
+/** Claude Code makes this folder just before it runs the hook, which may be after the spare has swept its other marks. */
+const REMOVE_ENV_FOLDER = 'rmdir "${CLAUDE_ENV_FILE%/*}" 2>/dev/null'
+
 const HOOK_TIMEOUT_S = 24 * 60 * 60
 
 const failure = (cause: unknown) =>
@@ -49,7 +52,8 @@ export const make: (
   yield* Effect.addFinalizer(() => remove)
   if (!(yield* shell.isReady)) return yield* failure("no FIFO could be made")
 
-  const hook = { type: "command", command: `read _ <'${fifo.replaceAll("'", `'\\''`)}'`, timeout: HOOK_TIMEOUT_S }
+  const wait = `read _ <'${fifo.replaceAll("'", `'\\''`)}'`
+  const hook = { type: "command", command: `${REMOVE_ENV_FOLDER}; ${wait}`, timeout: HOOK_TIMEOUT_S }
   return {
     flags: ["--init", `--settings=${JSON.stringify({ hooks: { Setup: [{ hooks: [hook] }] } })}`, `--resume=${slot}`],
     holds: shell.isListening,
