@@ -216,6 +216,7 @@ describe("a resume is refused", () => {
   it.live("when the endpoint or the account changes, and not when a key does; no secret is stored", () =>
     Effect.gen(function* () {
       const { start, sandbox, home, editConfig } = yield* codex()
+      writeFileSync(join(home, "auth.json"), JSON.stringify({ OPENAI_API_KEY: "SECRET-saved" }))
       const chat = yield* start()
       yield* chat.ask("first")
       yield* chat.unload
