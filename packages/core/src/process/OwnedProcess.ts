@@ -11,7 +11,7 @@ import type { ProcessTree } from "./ProcessTree.ts"
 
 /** What an adapter has started in a process that held no session yet. */
 export interface Program {
-  /** Asks it to exit, and may say how. If it has never had a turn and stays, the host ends it. */
+  /** Asks it to exit, and may say how. A spare that stays all the same is ended by the host. */
   readonly dismiss: Effect.Effect<string | void, AdapterError>
 }
 

@@ -18,7 +18,7 @@ export type Start<A> = (process: OwnedProcess.OwnedProcess) => Effect.Effect<A, 
 /** A program of which one process runs at a time, for as long as somebody needs it. */
 export interface SharedProgram<A extends Program> {
   readonly start: Start<A>
-  /** For how many milliseconds it stays once nobody does. */
+  /** For how many milliseconds it stays once nobody needs it. */
   readonly lingerMs: () => number
 }
 
@@ -89,12 +89,12 @@ export const make: (
     shared?: SharedProgram<A>,
   ) {
     let program: A | undefined
-    let rests = 0
+    let timersStarted = 0
     const process = yield* create({
       members,
       dismiss: Effect.suspend(() => program?.dismiss ?? Effect.void),
       // A spare waits half an hour for its first member. After that, the limit is the program's own.
-      lingerMs: () => (members.length === 0 && rests++ === 0 ? SPARE_MS : (shared?.lingerMs() ?? Infinity)),
+      lingerMs: () => (members.length === 0 && timersStarted++ === 0 ? SPARE_MS : (shared?.lingerMs() ?? Infinity)),
       isShared: shared !== undefined,
     })
     const { tree } = process

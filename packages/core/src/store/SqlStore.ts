@@ -105,6 +105,7 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
   const remove = Effect.fnUntraced(function* (id: ThreadId, fence: Commit["fence"]) {
     yield* passFence(yield* sql`DELETE FROM threads WHERE ${fenced(id, fence)} RETURNING 1`)
     yield* Erasure.request(sql, id)
+    // Only a host of format 1 writes to `replays`, and one may still be running.
     for (const table of ["turns", "batches", "replays", "receipts"])
       yield* sql`DELETE FROM ${sql(table)} WHERE thread = ${id}`
   })
