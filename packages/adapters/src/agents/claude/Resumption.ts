@@ -7,7 +7,7 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import { damaged, damageFrom, type Place, shorterHistory } from "../Archive.ts"
+import { damaged, damageFrom, type Place, shorterHistory } from "../HistoryFiles.ts"
 import type * as Messages from "./Messages.ts"
 import * as Transcript from "./Transcript.ts"
 

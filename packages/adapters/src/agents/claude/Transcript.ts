@@ -13,7 +13,7 @@ import { AdapterError } from "@torpor/core/adapter/Adapter"
 import { isAlive } from "@torpor/core/process/Outsider"
 import * as Files from "../../files/Files.ts"
 import { linesFromEnd } from "../../files/Tail.ts"
-import { damaged, type Place } from "../Archive.ts"
+import { damaged, type Place } from "../HistoryFiles.ts"
 
 /** A message, and the byte at which its row began. If it is later found any earlier, something before it was cut. */
 export const Mark = Schema.Struct({ uuid: Schema.String, offset: Schema.Int })

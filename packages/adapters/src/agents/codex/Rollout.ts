@@ -9,7 +9,7 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import * as Tail from "../../files/Tail.ts"
-import { damaged } from "../Archive.ts"
+import { damaged } from "../HistoryFiles.ts"
 
 /** Where a thread's rollout is, and the last turn that is known to have ended in it. */
 export const Mark = Schema.Struct({ path: Schema.String, turn: Schema.NullOr(Schema.String) })

@@ -11,7 +11,7 @@ import type { Env } from "@torpor/core/model/Thread"
 import { fields, list, text } from "@torpor/core/wire/Fields"
 import * as Files from "../../files/Files.ts"
 import * as Tail from "../../files/Tail.ts"
-import { type Archive, damaged, decode, type Marked } from "../Archive.ts"
+import { type HistoryFiles, damaged, decode, type Marked } from "../HistoryFiles.ts"
 
 /** The file's size at some time, and a digest of the bytes that it then ended in. */
 const Mark = Schema.Struct({ size: Schema.Int, digest: Schema.String })
@@ -38,7 +38,7 @@ const lastMessage = (file: string): string => {
 const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => damaged(`Qwen Code's history cannot be read (${String(error)})`) })
 
-const holds: Archive["check"] = Effect.fnUntraced(function* ({ file, mark: stored }) {
+const holds: HistoryFiles["check"] = Effect.fnUntraced(function* ({ file, mark: stored }) {
   const mark = yield* decode(Mark, stored)
   if (yield* reading(() => digest(Tail.of(file, mark.size)) !== mark.digest))
     return yield* damaged(`${file} has lost messages`)
@@ -62,7 +62,7 @@ const hasPromptAfter = ({ file, mark }: Marked) =>
     return false
   })
 
-export const archive: Archive = {
+export const historyFiles: HistoryFiles = {
   folder: chats,
   mark: ({ folder, sessionId }) =>
     reading(() => {

@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
-import { readCheckpoint } from "../../agents/Archive.ts"
+import { readCheckpoint } from "../../agents/HistoryFiles.ts"
 import { Controls } from "./Controls.ts"
 import { Timer } from "./Timers.ts"
 

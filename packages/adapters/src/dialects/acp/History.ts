@@ -7,17 +7,17 @@ import * as Schedule from "effect/Schedule"
 import * as Semaphore from "effect/Semaphore"
 import type { AdapterError, Evidence, Launch, Outcome } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import { type Archive, damaged } from "../../agents/Archive.ts"
+import { type HistoryFiles, damaged } from "../../agents/HistoryFiles.ts"
 import * as Tail from "../../files/Tail.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 
 export const unsaved = ({ file }: Checkpoint.Saved): AdapterError => damaged(`the last turn is missing from ${file}`)
 
 /** A turn that another program has only begun may show in nothing but the lines that it added. */
-const addsNothing = (archive: Archive, file: string, from: number): boolean => {
+const addsNothing = (files: HistoryFiles, file: string, from: number): boolean => {
   try {
     for (const { line } of Tail.linesFromEnd(file, from)) {
-      if (line.length > 0 && !archive.isBookkeeping(line.toString())) return false
+      if (line.length > 0 && !files.isBookkeeping(line.toString())) return false
     }
     return statSync(file).size >= from
   } catch {
@@ -27,15 +27,15 @@ const addsNothing = (archive: Archive, file: string, from: number): boolean => {
 
 /** Whether the agent's file shows that the conversation has not gone on since the checkpoint. It needs no agent. */
 export const isUnchanged = (
-  archive: Archive | undefined,
+  files: HistoryFiles | undefined,
   { env, cwd, sessionId }: { readonly env: Env; readonly cwd: string; readonly sessionId: string },
   known: Checkpoint.Checkpoint,
 ): Effect.Effect<boolean, AdapterError> => {
   const { saved, closedSize } = known
-  if (archive === undefined || saved === null) return Effect.succeed(closedSize === Checkpoint.size(known))
+  if (files === undefined || saved === null) return Effect.succeed(closedSize === Checkpoint.size(known))
   return Effect.map(
-    archive.mark({ folder: archive.folder(env, cwd), cwd, sessionId }),
-    (now) => now?.last === saved.last && (closedSize === null || addsNothing(archive, now.file, closedSize)),
+    files.mark({ folder: files.folder(env, cwd), cwd, sessionId }),
+    (now) => now?.last === saved.last && (closedSize === null || addsNothing(files, now.file, closedSize)),
   )
 }
 
@@ -88,7 +88,7 @@ export interface History {
   readonly confirm: Evidence
 }
 
-export const make = (archive: Archive | undefined, { session: { cwd }, env, emit }: Launch): History => {
+export const make = (files: HistoryFiles | undefined, { session: { cwd }, env, emit }: Launch): History => {
   const lock = Semaphore.makeUnsafe(1)
   let checkpoint = Checkpoint.empty
   let sessionId = ""
@@ -106,14 +106,14 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
   }
 
   const advance = Effect.gen(function* () {
-    if (archive === undefined || sessionId === "") return
-    const place = { folder: archive.folder(env, cwd), cwd, sessionId }
+    if (files === undefined || sessionId === "") return
+    const place = { folder: files.folder(env, cwd), cwd, sessionId }
     const old = rewritten || checkpoint.saved === null ? null : movedTo(place.folder, checkpoint.saved)
     rewritten = false
     // The mark moves only while the old one holds. Otherwise a file that was cut under a live agent would pass.
-    if (old !== null) yield* archive.holds({ ...place, ...old })
+    if (old !== null) yield* files.holds({ ...place, ...old })
     const size = Checkpoint.size(checkpoint)
-    const found = yield* archive.mark(place)
+    const found = yield* files.mark(place)
     if (found === undefined || place.sessionId !== sessionId) return
     markedSize = size
     const isBehind = checkpoint.isBehind && found.last === checkpoint.saved?.last
@@ -122,12 +122,12 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
 
   const hasForeignTurn = Effect.gen(function* () {
     const { saved, isBehind } = checkpoint
-    if (archive === undefined || saved === null) return false
+    if (files === undefined || saved === null) return false
     // What the file gains now is the agent's own turn, written late.
     if (isBehind) return yield* Effect.as(advance, false)
     const place = { ...saved, cwd, sessionId }
-    if (archive.hasPromptAfter !== undefined) return yield* archive.hasPromptAfter(place)
-    const now = yield* archive.mark(place)
+    if (files.hasPromptAfter !== undefined) return yield* files.hasPromptAfter(place)
+    const now = yield* files.mark(place)
     return now !== undefined && now.last !== saved.last
   }).pipe(Effect.orElseSucceed(() => false))
 
@@ -147,9 +147,9 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
     if (!checkpoint.isMirror || checkpoint.saved === null || (Checkpoint.size(checkpoint) ?? markedSize) === markedSize)
       return
     // What an agent adds by itself between turns, such as a subagent's report, is in the thread's record too.
-    const isSame = archive?.hasPromptAfter
+    const isSame = files?.hasPromptAfter
       ? Effect.map(wentOnElsewhere, (wentOn) => !wentOn)
-      : isUnchanged(archive, { env, cwd, sessionId }, checkpoint)
+      : isUnchanged(files, { env, cwd, sessionId }, checkpoint)
     if (!(yield* Effect.orElseSucceed(isSame, () => false))) record({ isMirror: false })
   })
 
@@ -197,7 +197,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       const isCommand = /^\/[\w:-]+(\s|$)/.test(prompt)
       const isKept = !isCommand && outcome.state === "completed" && checkpoint.saved === null
       // Where there are files to look at, they show whether a command began a history.
-      const counts = (spoke || outcome.state === "completed") && !(isCommand && archive !== undefined)
+      const counts = (spoke || outcome.state === "completed") && !(isCommand && files !== undefined)
       const isOwed = usedModel && !isCommand && outcome.state === "completed" && before !== undefined
       const isBehind = checkpoint.isBehind || (isOwed && before === checkpoint.saved?.last)
       // Only the agent knows whether it has kept a prompt that failed.
@@ -219,7 +219,7 @@ export const make = (archive: Archive | undefined, { session: { cwd }, env, emit
       yield* advance
       yield* requireSaved
       const size = Checkpoint.size(checkpoint)
-      if (archive !== undefined && size !== undefined) record({ closedSize: size })
+      if (files !== undefined && size !== undefined) record({ closedSize: size })
       if (checkpoint.saved !== null) return `the last turn is in ${checkpoint.saved.file}`
       if (checkpoint.answered) return "the agent let go of the session; its history is checked at the next resume"
       // A first message that got no output, or that was only a command, leaves nothing that the agent could resume.

@@ -15,7 +15,7 @@ import type { Turns } from "./Turns.ts"
 import type { Fields, Greeting } from "./Wire.ts"
 import type { Work } from "./Work.ts"
 import type { Start } from "../../agents/DirectLaunch.ts"
-import type { Archive } from "../../agents/Archive.ts"
+import type { HistoryFiles } from "../../agents/HistoryFiles.ts"
 import type { Startup } from "../../agents/Startup.ts"
 
 export type { Start }
@@ -51,8 +51,8 @@ export interface Profile {
   readonly modelChange?: (model: string) => string
   /** What an option of the kind `allow_always` does. Without this, the agent is taken to keep it until it exits. */
   readonly grant?: (ask: Ask, option: Option) => Grant
-  readonly archive?: Archive
-  /** Whatever else must hold before a resume, once the archive's check has passed. A crash receipt has no `env`. */
+  readonly historyFiles?: HistoryFiles
+  /** Whatever else must hold before a resume, once the check of its files has passed. A crash receipt has no `env`. */
   readonly check?: (session: Session, checkpoint: Checkpoint, env?: Env) => Effect.Effect<void, AdapterError>
   /** For `recover --accept`: gives up what `check` would refuse. A shorter history is accepted after this. */
   readonly accept?: (

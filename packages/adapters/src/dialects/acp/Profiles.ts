@@ -34,6 +34,6 @@ export const isPrivate = (method: string, params: Fields, asked: Fields): boolea
 /** The parts of an adapter that need no running agent. */
 export const checks = (profile: Profile): Pick<Adapter, "identify" | "checkHistory" | "accept"> => ({
   identify: profile.identify ?? Identity.of(),
-  checkHistory: profile.archive && Recovery.check(profile),
+  checkHistory: profile.historyFiles && Recovery.check(profile),
   accept: Recovery.accept(profile),
 })

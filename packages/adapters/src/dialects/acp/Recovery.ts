@@ -2,24 +2,24 @@
 import * as Effect from "effect/Effect"
 import type { Adapter, AdapterError, Session } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import { type Archive, damaged, damageFrom, shorterHistory, UNREADABLE } from "../../agents/Archive.ts"
+import { type HistoryFiles, damaged, damageFrom, shorterHistory, UNREADABLE } from "../../agents/HistoryFiles.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 import * as History from "./History.ts"
 import type { Accepted, Profile } from "./Profile.ts"
 
 /** A session whose file is unknown passes here, and is checked by its replay. */
 const checkFile = Effect.fnUntraced(function* (
-  archive: Archive | undefined,
+  files: HistoryFiles | undefined,
   { cwd, resume }: Session,
   { saved, isBehind }: Checkpoint.Checkpoint,
   env: Env | undefined,
 ) {
-  if (archive === undefined || saved === null || resume === null) return
+  if (files === undefined || saved === null || resume === null) return
   // The user may have moved the agent's folder, and said so with `recover --accept`.
-  const folder = env === undefined ? saved.folder : archive.folder(env, cwd)
+  const folder = env === undefined ? saved.folder : files.folder(env, cwd)
   const place = { ...History.movedTo(folder, saved), cwd, sessionId: resume }
-  yield* archive.check(place)
-  if (isBehind && (yield* archive.mark(place))?.last === place.last) return yield* History.unsaved(place)
+  yield* files.check(place)
+  if (isBehind && (yield* files.mark(place))?.last === place.last) return yield* History.unsaved(place)
 })
 
 export const check = (profile: Profile): Adapter["checkHistory"] =>
@@ -27,22 +27,22 @@ export const check = (profile: Profile): Adapter["checkHistory"] =>
     const known = yield* Checkpoint.read(session.checkpoint)
     if (known === undefined) return
     if (known.unwritten && session.resume !== null) return yield* damaged(known.unwritten)
-    yield* checkFile(profile.archive, session, known, env)
+    yield* checkFile(profile.historyFiles, session, known, env)
     yield* profile.check?.(session, known, env) ?? Effect.void
   })
 
 /** Marks the agent's file as it is now. A file that is gone leaves nothing to accept. */
 const acceptFile: (
-  archive: Archive | undefined,
+  files: HistoryFiles | undefined,
   session: Session,
   known: Checkpoint.Checkpoint,
   env: Env,
-) => Effect.Effect<Accepted | undefined, AdapterError> = Effect.fnUntraced(function* (archive, session, known, env) {
+) => Effect.Effect<Accepted | undefined, AdapterError> = Effect.fnUntraced(function* (files, session, known, env) {
   const { cwd, resume } = session
-  const damage = yield* damageFrom(checkFile(archive, session, known, env))
-  if (archive === undefined || resume === null || damage === undefined) return undefined
-  const folder = archive.folder(env, cwd)
-  const found = yield* archive.mark({ folder, cwd, sessionId: resume })
+  const damage = yield* damageFrom(checkFile(files, session, known, env))
+  if (files === undefined || resume === null || damage === undefined) return undefined
+  const folder = files.folder(env, cwd)
+  const found = yield* files.mark({ folder, cwd, sessionId: resume })
   if (found === undefined) return undefined
   const saved = { folder, ...found }
   return shortened({ ...known, saved, isBehind: false, closedSize: null }, damage)
@@ -71,7 +71,7 @@ export const accept = (profile: Profile): Adapter["accept"] =>
     }
     take(yield* profile.accept?.(session, checkpoint, env) ?? Effect.undefined)
     if (checkpoint.unwritten) take(shortened({ ...checkpoint, unwritten: null, isBehind: false }, checkpoint.unwritten))
-    take(yield* acceptFile(profile.archive, session, checkpoint, env))
+    take(yield* acceptFile(profile.historyFiles, session, checkpoint, env))
     if (checkpoint.reply.length > 0 && checkpoint.saved === null) {
       take({ checkpoint: { ...checkpoint, mayBeShorter: true }, note: ONLY_REPLAY })
     }

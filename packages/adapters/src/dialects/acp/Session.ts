@@ -22,7 +22,7 @@ import type { Agent } from "@torpor/core/config/Config"
 import type { Content, Update } from "@torpor/core/model/Event"
 import { isNotice } from "@torpor/core/thread/Reminder"
 import type { Incoming, Peer } from "@torpor/core/wire/JsonRpc"
-import { damaged } from "../../agents/Archive.ts"
+import { damaged } from "../../agents/HistoryFiles.ts"
 import * as Secrets from "../../agents/Secrets.ts"
 import * as RpcAgent from "../../wire/RpcAgent.ts"
 import * as Always from "./Always.ts"
@@ -94,7 +94,7 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
   const secrets = () => Wire.secrets(env, options.setup().mcpServers)
   const client = (call = peer.call) => RpcAgent.client({ ...peer, call }, secrets())
   const excerpts = Replay.excerpts()
-  const history = History.make(profile.archive, launch)
+  const history = History.make(profile.historyFiles, launch)
   const work = Work.make(
     () => emit({ _tag: "WorkChanged" }),
     () => turns.isRunning(),
@@ -242,9 +242,9 @@ export const make: (options: Options) => Effect.Effect<Session, never, Scope.Sco
     const compare =
       resume === null || known === undefined
         ? Effect.succeed(resume === null)
-        : History.isUnchanged(profile.archive, { env, cwd, sessionId: resume }, known)
+        : History.isUnchanged(profile.historyFiles, { env, cwd, sessionId: resume }, known)
     const wasUnchanged = yield* compare
-    const plan = yield* Opening.plan(greeting, resume, profile.archive !== undefined && kept.saved !== null)
+    const plan = yield* Opening.plan(greeting, resume, profile.historyFiles !== undefined && kept.saved !== null)
     if (plan.proof === "refusal") {
       const stranger = client().request(plan.method, { ...options.setup(), sessionId: randomUUID() }, Schema.Unknown)
       if (yield* Effect.isSuccess(stranger)) return yield* damaged("the agent opens any session id")

@@ -1,7 +1,7 @@
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { AdapterError, Session } from "@torpor/core/adapter/Adapter"
-import { readCheckpoint } from "../../agents/Archive.ts"
+import { readCheckpoint } from "../../agents/HistoryFiles.ts"
 import { Mark } from "../../agents/codex/Rollout.ts"
 import { Grant } from "./Settings.ts"
 

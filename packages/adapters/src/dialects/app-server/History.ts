@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Adapter } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
-import { damaged } from "../../agents/Archive.ts"
+import { damaged } from "../../agents/HistoryFiles.ts"
 import { home } from "../../agents/codex/Identity.ts"
 import * as Rollout from "../../agents/codex/Rollout.ts"
 import * as Checkpoint from "./Checkpoint.ts"

@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import type { Adapter, AdapterError, Session } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import * as Archive from "../../agents/Archive.ts"
+import * as HistoryFiles from "../../agents/HistoryFiles.ts"
 import { configFolder } from "../../agents/claude/Identity.ts"
 import * as Resumption from "../../agents/claude/Resumption.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
@@ -29,7 +29,7 @@ export const make = (folder: string, mark: Transcript.Mark | null): Checkpoint =
 })
 
 export const read = ({ checkpoint }: Session): Effect.Effect<Checkpoint | undefined, AdapterError> =>
-  Archive.readCheckpoint(Checkpoint, checkpoint)
+  HistoryFiles.readCheckpoint(Checkpoint, checkpoint)
 
 export const atLastTurn = ({ checkpoint }: Session): Pick<Checkpoint, "mode" | "model"> =>
   isCheckpoint(checkpoint) ? Struct.pick(checkpoint, ["mode", "model"]) : {}
@@ -42,7 +42,7 @@ export const check: (session: Session, env?: Env) => Effect.Effect<void, Adapter
     if (resume === null) return
     // `--resume` would take anything else for a title or a path.
     if (!/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(resume)) {
-      return yield* Archive.damaged(`"${resume}" is no Claude Code session id`)
+      return yield* HistoryFiles.damaged(`"${resume}" is no Claude Code session id`)
     }
     const folder = env === undefined ? known?.folder : configFolder(env, cwd)
     if (folder === undefined) return
@@ -61,15 +61,15 @@ export const accept: Adapter["accept"] = Effect.fnUntraced(function* ({ checkpoi
   const place = { folder: configFolder(env, cwd), cwd, sessionId: resume ?? "" }
   const last = resume === null ? null : yield* Transcript.lastMessage(place)
   // With no checkpoint, a session that has lost all its messages is still refused as it opens.
-  if (last === null) return isUnreadable ? { checkpoint: null, note: Archive.UNREADABLE } : undefined
+  if (last === null) return isUnreadable ? { checkpoint: null, note: HistoryFiles.UNREADABLE } : undefined
 
   const { expected, notes } = yield* Resumption.accept(place, known ?? Resumption.nothing)
   const mark = known?.mark ?? null
-  const damage = yield* Archive.damageFrom(
+  const damage = yield* HistoryFiles.damageFrom(
     mark === null ? Effect.void : Effect.andThen(Transcript.holds(place, mark), Transcript.hasNoFork(place, mark)),
   )
-  const all = new Set([...(isUnreadable ? [Archive.UNREADABLE] : []), ...notes])
-  if (damage !== undefined) all.add(Archive.shorterHistory(damage))
+  const all = new Set([...(isUnreadable ? [HistoryFiles.UNREADABLE] : []), ...notes])
+  if (damage !== undefined) all.add(HistoryFiles.shorterHistory(damage))
   if (all.size === 0) return undefined
   const kept = (damage === undefined && mark) || (yield* Transcript.lastMessage(place))
   return { checkpoint: { ...expected, version: 1, folder: place.folder, mark: kept }, note: [...all].join(" ") }

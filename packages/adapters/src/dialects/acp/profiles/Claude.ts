@@ -5,7 +5,7 @@ import * as Struct from "effect/Struct"
 import type { Session } from "@torpor/core/adapter/Adapter"
 import { members } from "@torpor/core/process/Census"
 import { isAlive } from "@torpor/core/process/Outsider"
-import { archive, markOf } from "../../../agents/claude/Archive.ts"
+import { historyFiles, markOf } from "../../../agents/claude/HistoryFiles.ts"
 import { ownEnv } from "../../../agents/claude/Environment.ts"
 import { configFolder, identify, settingsFiles } from "../../../agents/claude/Identity.ts"
 import * as Messages from "../../../agents/claude/Messages.ts"
@@ -175,7 +175,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({
   })
   const holds = Effect.suspend(() => {
     const { saved } = history.checkpoint()
-    return saved === null ? hasNoGap : archive.holds({ ...place(), ...saved })
+    return saved === null ? hasNoGap : historyFiles.holds({ ...place(), ...saved })
   })
 
   return {
@@ -283,7 +283,7 @@ export const profile: Profile = {
     },
   },
   grant: Grants.claude,
-  archive,
+  historyFiles,
   check,
   accept,
   timers: { create: "CronCreate", remove: "CronDelete", wake: "ScheduleWakeup", restored: true },

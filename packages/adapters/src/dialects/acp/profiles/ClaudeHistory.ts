@@ -1,7 +1,7 @@
 /** What claude-agent-acp's checkpoint holds besides the mark. */
 import * as Effect from "effect/Effect"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
-import { decode, UNREADABLE } from "../../../agents/Archive.ts"
+import { decode, UNREADABLE } from "../../../agents/HistoryFiles.ts"
 import { configFolder } from "../../../agents/claude/Identity.ts"
 import * as Resumption from "../../../agents/claude/Resumption.ts"
 import type { Checkpoint } from "../Checkpoint.ts"

@@ -7,8 +7,8 @@ import * as Schema from "effect/Schema"
 import type { Finding } from "@torpor/core/model/Blocker"
 import type { Process } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
-import { damaged } from "../../../agents/Archive.ts"
-import { archive } from "../../../agents/codex/Archive.ts"
+import { damaged } from "../../../agents/HistoryFiles.ts"
+import { historyFiles } from "../../../agents/codex/HistoryFiles.ts"
 import * as Helpers from "../../../agents/codex/Helpers.ts"
 import { home, identify } from "../../../agents/codex/Identity.ts"
 import * as Memory from "../../../agents/codex/Memory.ts"
@@ -150,7 +150,7 @@ export const profile: Profile = {
   startup: { package: PACKAGE, files: startupFiles },
   savesLogin: ({ methodId }) => methodId !== "gateway",
   grant: Grants.codex,
-  archive,
+  historyFiles,
   watch,
   // Once Codex has exited, the wrapper only waits for timers of its own, for 2 or 7 seconds.
   onlyLingers: ({ agents, helpers }) => agents.length <= 1 && helpers.length === 0,

@@ -180,7 +180,7 @@ export const profile: Profile = {
   joinsText: true,
   modelChange: (model) => `Model switched: ${model.replace(/\([^()]*\)$/, "")}`,
   grant: Grants.qwen,
-  archive: Chats.archive,
+  historyFiles: Chats.historyFiles,
   timers: { create: "cron_create", remove: "cron_delete", wake: "loop_wakeup", restored: false },
   watch,
 }

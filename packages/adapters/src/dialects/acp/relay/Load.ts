@@ -25,7 +25,7 @@ const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: T
   const known = Checkpoint.from(thread.checkpoint)
   if (thread.state !== "unloaded" || known?.dialect !== agent.greeting.dialect) return undefined
   const place = { env, cwd: thread.cwd, sessionId: thread.nativeSessionId ?? "" }
-  const isUnchanged = Effect.orElseSucceed(History.isUnchanged(agent.profile.archive, place, known), () => false)
+  const isUnchanged = Effect.orElseSucceed(History.isUnchanged(agent.profile.historyFiles, place, known), () => false)
   const isWhole = !thread.prompted || (known.isMirror && (yield* isUnchanged))
   return isWhole ? Controls.showing(known.controls, settingsOf(thread)) : undefined
 })

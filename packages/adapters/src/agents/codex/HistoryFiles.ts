@@ -2,18 +2,18 @@
 import { existsSync } from "node:fs"
 import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
-import { type Archive, decode } from "../Archive.ts"
+import { type HistoryFiles, decode } from "../HistoryFiles.ts"
 import { home } from "./Identity.ts"
 import * as Rollout from "./Rollout.ts"
 
 /** An archived session is whole. Codex itself refuses to resume it, and says how to get it back. */
-const holds: Archive["check"] = ({ folder, file, mark }) => {
+const holds: HistoryFiles["check"] = ({ folder, file, mark }) => {
   const archived = join(folder, "archived_sessions", basename(file))
   const path = existsSync(archived) || Rollout.isCompressed(archived) ? archived : file
   return Effect.flatMap(decode(Rollout.Mark, mark), ({ turn }) => Rollout.checkUnlessCompressed({ path, turn }))
 }
 
-export const archive: Archive = {
+export const historyFiles: HistoryFiles = {
   folder: home,
   mark: Effect.fnUntraced(function* ({ folder, sessionId }) {
     const file = yield* Rollout.find(folder, sessionId)

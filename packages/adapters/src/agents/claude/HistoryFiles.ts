@@ -3,13 +3,13 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import * as Files from "../../files/Files.ts"
-import { type Archive, decode, type Marked } from "../Archive.ts"
+import { type HistoryFiles, decode, type Marked } from "../HistoryFiles.ts"
 import { configFolder } from "./Identity.ts"
 import * as Transcript from "./Transcript.ts"
 
 export const markOf = ({ mark }: Marked): Effect.Effect<Transcript.Mark, AdapterError> => decode(Transcript.Mark, mark)
 
-export const archive: Archive = {
+export const historyFiles: HistoryFiles = {
   folder: configFolder,
   mark: (place) =>
     Effect.map(Transcript.lastMessage(place), (mark) => {

@@ -16,7 +16,7 @@ export interface Marked {
 }
 
 /** An agent's own files of its sessions. */
-export interface Archive {
+export interface HistoryFiles {
   readonly folder: (env: Env, cwd: string) => string
   /** Marks the end of the session's history, if there is any. `last` changes with each turn and each rewind. */
   readonly mark: (place: Place) => Effect.Effect<(Marked & { readonly last: string }) | undefined, AdapterError>
