@@ -1,5 +1,5 @@
 /** Reads and tidies an agent's own files. They are small and local, so a synchronous read is the cheapest. */
-import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, rmSync, type Stats, statSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -16,6 +16,9 @@ export const readText: (path: string) => Option.Option<string> = ifThere((path) 
 
 /** A file that cannot be read has no text. */
 export const textOf = (path: string): string => Option.getOrElse(readText(path), () => "")
+
+/** What is at the path, if anything is and can be seen. */
+export const stat = (path: string): Stats | undefined => Option.getOrUndefined(ifThere((file) => statSync(file))(path))
 
 const readNames = ifThere((folder) => readdirSync(folder))
 

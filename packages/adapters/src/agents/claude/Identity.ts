@@ -42,20 +42,18 @@ export const settingsFiles = (env: Env, cwd: string, managed: string = managedFo
   join(configFolder(env, cwd), "remote-settings.json"),
 ]
 
-/** Each cloud provider, with the variables that select it, override its endpoint, and name its account. */
+/** Each cloud provider, with the variables that override its endpoint and name its account. */
 const providers = [
-  ["bedrock", "CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_BEDROCK_BASE_URL", "AWS_PROFILE"],
-  ["vertex", "CLAUDE_CODE_USE_VERTEX", "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_VERTEX_PROJECT_ID"],
-  ["foundry", "CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE"],
-  ["mantle", "CLAUDE_CODE_USE_MANTLE", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "AWS_PROFILE"],
-  ["anthropic-aws", "CLAUDE_CODE_USE_ANTHROPIC_AWS", "ANTHROPIC_AWS_BASE_URL", "ANTHROPIC_AWS_WORKSPACE_ID"],
-  [
-    "anthropic-google-cloud",
-    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
-    "ANTHROPIC_GOOGLE_CLOUD_BASE_URL",
-    "ANTHROPIC_GOOGLE_CLOUD_PROJECT",
-  ],
+  ["bedrock", "ANTHROPIC_BEDROCK_BASE_URL", "AWS_PROFILE"],
+  ["vertex", "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_VERTEX_PROJECT_ID"],
+  ["foundry", "ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE"],
+  ["mantle", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "AWS_PROFILE"],
+  ["anthropic-aws", "ANTHROPIC_AWS_BASE_URL", "ANTHROPIC_AWS_WORKSPACE_ID"],
+  ["anthropic-google-cloud", "ANTHROPIC_GOOGLE_CLOUD_BASE_URL", "ANTHROPIC_GOOGLE_CLOUD_PROJECT"],
 ] as const
+
+const isSelected = (provider: string, env: Env): boolean =>
+  /^(1|true|yes|on)$/i.test(env[`CLAUDE_CODE_USE_${provider.toUpperCase().replaceAll("-", "_")}`] ?? "")
 
 const readSettings = Files.reader(
   Schema.Struct({ env: Schema.optionalKey(Fields), apiKeyHelper: Schema.optionalKey(Schema.Unknown) }),
@@ -84,8 +82,8 @@ export const configured = (given: Env, cwd: string): { readonly env: Env; readon
 const identityOf = (given: Env, cwd: string): Identity => {
   const { env, hasKeyHelper } = configured(given, cwd)
 
-  const cloud = providers.find(([, toggle]) => /^(1|true|yes|on)$/i.test(env[toggle] ?? ""))
-  const [provider = "anthropic", , baseUrl = "ANTHROPIC_BASE_URL", cloudAccount] = cloud ?? []
+  const cloud = providers.find(([name]) => isSelected(name, env))
+  const [provider = "anthropic", baseUrl = "ANTHROPIC_BASE_URL", cloudAccount] = cloud ?? []
   const endpoint = env[baseUrl] || (cloud ? undefined : "https://api.anthropic.com")
 
   // A key or token wins over the login. Only its kind is recorded, so that rotating it changes nothing.

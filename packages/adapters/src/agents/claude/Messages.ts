@@ -2,7 +2,7 @@
 import { isString } from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Array, Boolean, Literal, NullOr, optionalKey as optional, String, Struct, Unknown } from "effect/Schema"
-import { Fields } from "@torpor/core/wire/Fields"
+import { Fields, list } from "@torpor/core/wire/Fields"
 
 export const Block = Schema.Union([
   Struct({ type: Literal("text"), text: String }),
@@ -73,8 +73,4 @@ export type Any = typeof Any.Type
 const isBlock = Schema.is(Block)
 
 export const blocksOf = (content: unknown): ReadonlyArray<Block> =>
-  isString(content)
-    ? [{ type: "text", text: content }]
-    : globalThis.Array.isArray(content)
-      ? content.filter(isBlock)
-      : []
+  isString(content) ? [{ type: "text", text: content }] : list(content).filter(isBlock)

@@ -1,8 +1,6 @@
 /** Tells the host what the model has come to rely on and a resume would not bring back: servers, files and a folder. */
-import { statSync } from "node:fs"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import { isString } from "effect/Predicate"
 import type { Connection, Launch } from "@torpor/core/adapter/Adapter"
 import type { Fields } from "@torpor/core/wire/Fields"
@@ -50,8 +48,6 @@ const forgottenFilesOf = (tool: string, { file_path, notebook_path, command }: F
 /** `@file`, `@"a file"`, `@file#L1-5`, or `@server:uri` for a resource. */
 const MENTION = /(?:^|\s)@(?:"([^"]+)"|([^\s#]*[^\s#.,;:!?)]))/g
 
-const isFile = (path: string) => Option.exists(Option.liftThrowable(() => statSync(path))(), (found) => found.isFile())
-
 export interface Reliance {
   /** From now on, any turn may use a server and not show it. */
   readonly hasUnseenUse: () => void
@@ -76,7 +72,7 @@ export const make = ({ session, env, emit }: Launch, place: () => Place): Relian
   const shellFolder = () => orNothing(Transcript.lastFolder(place())) ?? session.cwd
   const saw = (name: string) => {
     const path = resolve(shellFolder(), name.replace(/^~(?=\/)/, env.HOME ?? "~"))
-    if (isFile(path)) emit({ _tag: "SawFile", path })
+    if (Files.stat(path)?.isFile()) emit({ _tag: "SawFile", path })
   }
 
   return {

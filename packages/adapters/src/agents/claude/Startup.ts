@@ -1,10 +1,8 @@
 /** What Claude Code reads as it starts. A spare stands for a cold start only while all of it is as it was. */
 import { hash } from "node:crypto"
-import { statSync } from "node:fs"
 import { join, resolve } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Rec from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Env } from "@torpor/core/model/Thread"
@@ -35,11 +33,9 @@ const macProfiles = "/Library/Managed Preferences"
 /** Deep enough for `skills/NAME/hooks/hooks.json`, and an end to a loop of links. */
 const DEPTH = 4
 
-const stat = Option.liftThrowable((path: string) => statSync(path, { throwIfNoEntry: false }))
-
 /** A line for each file at or under the path, which changes when the file does. */
 const stamps = (path: string, depth = DEPTH): ReadonlyArray<string> => {
-  const found = Option.getOrUndefined(stat(path))
+  const found = Files.stat(path)
   if (found === undefined) return []
   if (!found.isDirectory()) return [Stamp.of(path)]
   const children = depth === 0 ? [] : Files.list(path).filter((child) => !/\/(\.git|node_modules)$/.test(child))
@@ -48,7 +44,7 @@ const stamps = (path: string, depth = DEPTH): ReadonlyArray<string> => {
 
 /** A git worktree also takes settings from its main checkout. */
 const mainCheckout = (folder: string): ReadonlyArray<string> => {
-  const link = Option.getOrUndefined(stat(join(folder, ".git")))?.isFile() && Files.textOf(join(folder, ".git"))
+  const link = Files.stat(join(folder, ".git"))?.isFile() && Files.textOf(join(folder, ".git"))
   const main = link ? /^gitdir: (.+)\/\.git\/worktrees\//.exec(link)?.[1] : undefined
   return main === undefined ? [] : [resolve(folder, main)]
 }
@@ -86,8 +82,7 @@ const readFields = Files.reader(Fields)
 
 /** A wrapper or a version manager's shim could add flags, or start another version tomorrow. */
 const isClaudeItself = (program: string): boolean =>
-  /\/(claude(\.exe)?|claude\/versions\/[^/]+)$/.test(program) &&
-  Option.exists(stat(program), (found) => (found?.size ?? 0) > 2 ** 24)
+  /\/(claude(\.exe)?|claude\/versions\/[^/]+)$/.test(program) && (Files.stat(program)?.size ?? 0) > 2 ** 24
 
 /** A value that changes whenever a cold start would differ, or nothing where a spare can never stand for one. */
 export const stamp: (command: ReadonlyArray<string>, env: Env, cwd: string) => Effect.Effect<string | undefined> =

@@ -6,6 +6,7 @@
 import { appendFileSync, existsSync } from "node:fs"
 import { dirname, join } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Iterable from "effect/Iterable"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
@@ -46,10 +47,10 @@ export const locate = ({ folder, cwd, sessionId }: Place): string | undefined =>
   return existsSync(usual) ? usual : Files.list(join(folder, "projects")).map(within).find(existsSync)
 }
 
-/** The messages whose row holds the given text, last first. Most rows are bookkeeping, and are never parsed. */
-function* messagesFromEnd(file: string, text: string, floor = 0): Generator<typeof Row.Type & Mark> {
-  for (const { line, offset } of linesFromEnd(file, floor)) {
-    const row = line.includes(text) ? decodeRow(line.toString()) : Option.none()
+/** The rows that hold the given text and decode, last first. Most rows are bookkeeping, and are never parsed. */
+function* fromEnd<A>(decode: (row: string) => Option.Option<A>, file: string | undefined, text: string, floor = 0) {
+  for (const { line, offset } of file === undefined ? [] : linesFromEnd(file, floor)) {
+    const row = line.includes(text) ? decode(line.toString()) : Option.none()
     if (Option.isSome(row)) yield { ...row.value, offset }
   }
 }
@@ -58,7 +59,7 @@ const reading = <A>(read: () => A): Effect.Effect<A, AdapterError> =>
   Effect.try({ try: read, catch: (error) => damaged(`its transcript cannot be read (${String(error)})`) })
 
 const lastRow = (file: string | undefined, before = Infinity) => {
-  for (const row of file === undefined ? [] : messagesFromEnd(file, '"uuid"')) if (row.offset < before) return row
+  for (const row of fromEnd(decodeRow, file, '"uuid"')) if (row.offset < before) return row
   return undefined
 }
 
@@ -88,11 +89,8 @@ export const worktree = (place: Place): Effect.Effect<typeof Worktree.Type | und
     if (file === undefined) return undefined
     // Entering one moves both the transcript and the shell. If neither has moved, the whole file need not be searched.
     if (dirname(file) === projectOf(place.folder, place.cwd) && lastRow(file)?.cwd === place.cwd) return undefined
-    for (const { line } of linesFromEnd(file)) {
-      const row = line.includes('"worktree-state"') ? decodeWorktree(line.toString()) : Option.none()
-      if (Option.isSome(row)) return row.value.worktreeSession ?? undefined
-    }
-    return undefined
+    const [last] = fromEnd(decodeWorktree, file, '"worktree-state"')
+    return last?.worktreeSession ?? undefined
   })
 
 /** Fails unless the marked message is still there, with nothing cut before it. Gives the transcript's path. */
@@ -103,26 +101,21 @@ export const find: (place: Place, mark: Mark) => Effect.Effect<string, AdapterEr
   const file = locate(place)
   if (file === undefined)
     return yield* damaged(`the transcript of session ${place.sessionId} is gone from ${place.folder}`)
-  const found = yield* reading(() => {
-    for (const row of messagesFromEnd(file, uuid, offset)) if (row.uuid === uuid) return true
-    return false
-  })
-  if (found) return file
+  if (yield* reading(() => Iterable.some(fromEnd(decodeRow, file, uuid, offset), (row) => row.uuid === uuid)))
+    return file
   const time = yield* reading(() => lastRow(file)?.timestamp)
   return yield* damaged(`the transcript ${file} has lost messages${time ? `, and ends with one from ${time}` : ""}`)
 })
 
 /** Where the first row after the mark begins whose parent is not in the file. */
-const firstOrphan = (file: string, mark: Mark | null): number | undefined => {
+const firstOrphan = (file: string | undefined, mark: Mark | null): number | undefined => {
   const childOf = new Map<string, number>()
   let isNew = true
-  for (const { line, offset } of linesFromEnd(file)) {
-    const link = line.includes('"parentUuid"') ? Option.getOrUndefined(decodeLink(line.toString())) : undefined
-    if (link === undefined) continue
+  for (const link of fromEnd(decodeLink, file, '"parentUuid"')) {
     childOf.delete(link.uuid)
     // What precedes a compaction is not sent to the model again.
     isNew &&= link.uuid !== mark?.uuid && link.parentUuid !== null
-    if (isNew && link.parentUuid) childOf.set(link.parentUuid, offset)
+    if (isNew && link.parentUuid) childOf.set(link.parentUuid, link.offset)
     if (!isNew && childOf.size === 0) break
   }
   return childOf.size === 0 ? undefined : Math.min(...childOf.values())
@@ -135,7 +128,7 @@ const firstOrphan = (file: string, mark: Mark | null): number | undefined => {
 export const hasNoGap: (place: Place, mark: Mark | null) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
   function* (place, mark) {
     const file = locate(place)
-    const orphan = file === undefined ? undefined : yield* reading(() => firstOrphan(file, mark))
+    const orphan = yield* reading(() => firstOrphan(file, mark))
     if (orphan === undefined) return
     const time = yield* reading(() => lastRow(file, orphan)?.timestamp)
     return yield* damaged(`the transcript ${file} has lost messages${time ? ` after the one from ${time}` : ""}`)
@@ -179,9 +172,8 @@ const isPrompt = ({ type, message: { content }, isMeta, isCompactSummary }: type
 /** The uuids of the prompts that follow the marked message. */
 export const promptsAfter = (place: Place, mark: Mark): Effect.Effect<ReadonlyArray<string>, AdapterError> =>
   reading(() => {
-    const file = locate(place)
     const prompts: Array<string> = []
-    for (const row of file === undefined ? [] : messagesFromEnd(file, '"uuid"', mark.offset)) {
+    for (const row of fromEnd(decodeRow, locate(place), '"uuid"', mark.offset)) {
       if (row.uuid === mark.uuid) break
       if (isPrompt(row)) prompts.push(row.uuid)
     }
@@ -189,32 +181,24 @@ export const promptsAfter = (place: Place, mark: Mark): Effect.Effect<ReadonlyAr
   })
 
 /**
- * Fails if the latest message does not descend from the marked turn. That happens after a rewind, or when two processes
- * wrote at once, and a resume would silently drop the turn. Any row of the turn will do, since Claude Code leaves out a
- * tool call that has no result.
+ * Whether the latest message descends from the marked turn. It does not after a rewind, or when two processes wrote at
+ * once, and a resume would silently drop the turn. Any row of the turn will do, since Claude Code leaves out a tool call
+ * that has no result.
  */
-const descends = (place: Place, mark: Mark): Effect.Effect<void, AdapterError> => {
-  const file = locate(place)
-  const walk = (file: string): boolean => {
-    let ancestor: string | null | undefined
-    let inTurn = false
-    for (const { line } of linesFromEnd(file)) {
-      const text = line.includes('"uuid"') ? line.toString() : ""
-      const link = Option.getOrUndefined(decodeLink(text))
-      if (link?.parentUuid === undefined) continue
-      inTurn ||= link.uuid === mark.uuid
-      if (ancestor === undefined || link.uuid === ancestor) {
-        if (inTurn) return true
-        ancestor = link.parentUuid ?? link.logicalParentUuid ?? null
-      }
-      if (inTurn && Option.exists(decodeRow(text), isPrompt)) break
+const descends = (file: string | undefined, mark: Mark): boolean => {
+  const decode = (text: string) => Option.map(decodeLink(text), (link) => ({ ...link, text }))
+  let ancestor: string | null | undefined
+  let inTurn = false
+  for (const link of fromEnd(decode, file, '"parentUuid"')) {
+    if (link.parentUuid === undefined) continue
+    inTurn ||= link.uuid === mark.uuid
+    if (ancestor === undefined || link.uuid === ancestor) {
+      if (inTurn) return true
+      ancestor = link.parentUuid ?? link.logicalParentUuid ?? null
     }
-    return false
+    if (inTurn && Option.exists(decodeRow(link.text), isPrompt)) break
   }
-  return Effect.flatMap(
-    reading(() => file !== undefined && walk(file)),
-    (ok) => (ok ? Effect.void : damaged(`the transcript ${file} goes on from before the thread's last turn`)),
-  )
+  return false
 }
 
 const OURS = "746f7270"
@@ -230,8 +214,13 @@ export const countOutside = (place: Place, mark: Mark): Effect.Effect<number, Ad
   Effect.map(promptsAfter(place, mark), (uuids) => uuids.filter((uuid) => !uuid.endsWith(OURS)).length)
 
 /** Fails if others have forked the conversation before the mark. */
-export const hasNoFork = (place: Place, mark: Mark): Effect.Effect<void, AdapterError> =>
-  Effect.flatMap(countOutside(place, mark), (count) => (count > 0 ? descends(place, mark) : Effect.void))
+export const hasNoFork: (place: Place, mark: Mark) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
+  function* (place, mark) {
+    const file = locate(place)
+    if ((yield* countOutside(place, mark)) === 0 || (yield* reading(() => descends(file, mark)))) return
+    return yield* damaged(`the transcript ${file} goes on from before the thread's last turn`)
+  },
+)
 
 const Holder = Schema.Struct({
   pid: Schema.Int,
@@ -259,9 +248,7 @@ export const check: (place: Place, mark: Mark | null) => Effect.Effect<void, Ada
     // A holder may be halfway through a row.
     if (mark !== null) yield* (holder === undefined ? verify : find)(place, mark)
     if (holder === undefined) return
-    return yield* new AdapterError({
-      kind: "held",
-      message: `another Claude Code process (pid ${holder.pid}) holds its session`,
-    })
+    const message = `another Claude Code process (pid ${holder.pid}) holds its session`
+    return yield* new AdapterError({ kind: "held", message })
   },
 )

@@ -2,7 +2,7 @@
 import type { Adapter } from "@torpor/core/adapter/Adapter"
 import type { Options } from "../../agents/Builtins.ts"
 import { identify } from "../../agents/claude/Identity.ts"
-import * as Checkpoint from "./Checkpoint.ts"
+import * as Checkpoint from "../../agents/claude/Checkpoint.ts"
 import * as Connection from "./Connection.ts"
 import { spawn } from "./Launch.ts"
 import * as Spare from "./Spare.ts"

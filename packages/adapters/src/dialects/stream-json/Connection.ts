@@ -1,40 +1,32 @@
 /** One Claude Code session, driven over stream-json. The caller gives it its process. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter/Adapter"
 import type { AgentProcess } from "@torpor/core/process/AgentProcess"
 import { members } from "@torpor/core/process/Census"
+import { type Fields, fields, list, text } from "@torpor/core/wire/Fields"
 import * as Reliance from "../../agents/claude/Reliance.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
 import * as Work from "../../agents/claude/Work.ts"
 import * as Approvals from "./Approvals.ts"
 import * as Control from "./Control.ts"
-import * as Elicitation from "./Elicitation.ts"
-import * as History from "./History.ts"
+import * as History from "../../agents/claude/History.ts"
 import * as Inbox from "./Inbox.ts"
+import type { Listener, Started } from "./Launch.ts"
 import * as Probe from "./Probe.ts"
 import * as Settings from "./Settings.ts"
-import { toPrompt } from "./Updates.ts"
-import * as Wire from "./Wire.ts"
+import { toBlock } from "./Updates.ts"
 
 const failure = (message: string) => new AdapterError({ kind: "agent", message })
 
-const isStatus = Schema.is(Wire.Status)
-
-const statusRow = (status: Wire.Fields, label: string): string | undefined =>
-  (isStatus(status) ? status.sections : [])
-    .flatMap(({ rows }) => rows.filter((row) => row.label === label).map((row) => row.value))
-    .find(Predicate.isString)
-
-export interface Listener {
-  readonly onFrame: (frame: unknown) => void
-  readonly onEnd: (detail: string) => void
-}
-
-export type Started = Effect.Effect<AgentProcess, AdapterError, Scope.Scope>
+/** A value in the answer to `get_status`. */
+const statusRow = ({ sections }: Fields, label: string): string | undefined =>
+  text(
+    list(sections)
+      .flatMap(({ rows }) => list(rows))
+      .find((row) => row.label === label)?.value,
+  )
 
 /** Gives the process for a connection. `flag` is the one with which a new process would find its session. */
 export type Start = (flag: string, listener: Listener) => Started
@@ -72,6 +64,7 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
 
     const open = Effect.gen(function* () {
       const permissions = Approvals.toPermissions(session.rules)
+      const allowAgain = control.request("apply_flag_settings", { settings: { permissions } })
       for (const change of Settings.start(session).changes) yield* Settings.apply(control, change)
       // All are written at once, and wait in the pipe while the agent starts.
       const [initialized, status, settings] = yield* Effect.all(
@@ -79,30 +72,25 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
           initialize,
           Control.orNothing(control.request("get_status")),
           getSettings,
-          session.rules.length > 0
-            ? control.request("apply_flag_settings", { settings: { permissions } })
-            : Effect.void,
+          session.rules.length > 0 ? allowAgain : Effect.void,
         ],
         { concurrency: "unbounded" },
       )
       yield* Effect.ignore(ownAgent(initialized.pid), { log: "Debug" })
-      const nativeSessionId = statusRow(status, "Session ID") ?? (history.resumes ? undefined : history.sessionId())
+      const nativeSessionId =
+        statusRow(status, "Session ID") ?? (history.resumes ? undefined : history.place().sessionId)
       if (nativeSessionId === undefined) return yield* failure("this Claude Code does not say which session it resumed")
 
-      state.accepted = {
-        ...Settings.applied(
-          settings,
-          session.settings.model ?? env.ANTHROPIC_MODEL ?? Settings.configuredModel(settings),
-        ),
-        ...Settings.mode(initialized.current_permission_mode, session.settings),
-      }
+      const askedModel = session.settings.model ?? env.ANTHROPIC_MODEL ?? fields(settings.effective).model
+      const mode = Settings.mode(initialized.current_permission_mode, session.settings)
+      state.accepted = { ...Settings.applied(settings, askedModel), ...mode }
       // An agent that is back in the worktree that it had entered is where the thread left it.
       const cwd = statusRow(status, "cwd")
       const isInWorktree =
         cwd !== undefined && cwd !== session.cwd && cwd === (yield* Transcript.worktree(history.place()))?.worktreePath
       // Settings that came with the command are in no file that `Reliance` reads.
       if (Reliance.hasServerHook(JSON.stringify(settings))) reliance.hasUnseenUse()
-      for (const text of history.notes) emit({ _tag: "Note", text })
+      for (const note of history.notes) emit({ _tag: "Note", text: note })
       return {
         nativeSessionId,
         cwd: isInWorktree ? session.cwd : cwd,
@@ -124,23 +112,15 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
       open: () => open,
       submit: Effect.fnUntraced(function* ({ id, content }) {
         const uuid = Transcript.promptUuid()
-        const message = { role: "user", content: yield* toPrompt(content) }
+        const message = { role: "user", content: yield* Effect.forEach(content, toBlock) }
         if (!agent.write({ type: "user", uuid, parent_tool_use_id: null, message }))
           return yield* failure("the agent has gone")
         turns.onSubmit(id, uuid)
         state.earlierTasks = work.taskIds()
-        for (const { text } of content) if (Predicate.isString(text)) reliance.onPrompt(text)
+        for (const block of content) reliance.onPrompt(text(block.text) ?? "")
       }),
       cancel: Effect.asVoid(control.request("interrupt", { cancel_queued: true })),
-      answer: (requestId, answer) =>
-        Effect.sync(() => {
-          const ask = waiting.take(requestId)
-          if (ask === undefined) return
-          if (Elicitation.is(ask)) return control.respond(requestId, Elicitation.toResponse(ask, answer))
-          const rules = answer.decision === "always" ? Approvals.rulesOf(ask) : []
-          if (rules.length > 0) emit({ _tag: "Allowed", rules })
-          control.respond(requestId, Approvals.toResponse(ask, answer))
-        }),
+      answer: (requestId, answer) => Effect.sync(() => waiting.take(requestId)?.(answer)),
       configure: Effect.fnUntraced(function* (settings) {
         const applied = yield* Effect.exit(Settings.apply(control, settings))
         // Read back after a failure too: an earlier part of the change may have taken hold.
@@ -157,8 +137,8 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
         const answer = yield* initialize
         return [
           ...Probe.findings(answer, work),
-          ...Work.durableTimers(session.cwd, history.sessionId(), answer.pid ?? agent.pid),
-          ...(yield* Probe.unsaved(history.checkSaved)),
+          ...Work.durableTimers(session.cwd, history.place().sessionId, answer.pid ?? agent.pid),
+          ...(yield* history.unsaved),
         ]
       }),
       // The end of its input is the one close that lets Claude Code finish a turn that has just begun.

@@ -1,13 +1,12 @@
 /** Control requests, which both sides of the stream may make. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Predicate from "effect/Predicate"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
+import { type Fields, fields, text } from "@torpor/core/wire/Fields"
 import * as Pending from "@torpor/core/wire/Pending"
-import type { Fields } from "./Wire.ts"
 
 export interface Control {
-  readonly request: (subtype: string, fields?: Fields) => Effect.Effect<Fields, AdapterError>
+  readonly request: (subtype: string, params?: Fields) => Effect.Effect<Fields, AdapterError>
   /** Like `request`, but `settle` runs as the answer is read: before any frame that follows it. */
   readonly call: (subtype: string, settle: Pending.Settle<Fields, AdapterError>) => void
   readonly respond: (id: string, response: Fields) => void
@@ -31,18 +30,14 @@ export const make = (write: (frame: Fields) => void): Control => {
   const ask = (request: Fields) => (id: string) => write({ type: "control_request", request_id: id, request })
   const answer = (response: Fields) => write({ type: "control_response", response })
   return {
-    request: (subtype, fields) => pending.request(ask({ subtype, ...fields })),
+    request: (subtype, params) => pending.request(ask({ subtype, ...params })),
     call: (subtype, settle) => void pending.call(ask({ subtype }), settle),
     respond: (id, response) => answer({ subtype: "success", request_id: id, response }),
     reject: (id, error) => answer({ subtype: "error", request_id: id, error }),
     receive: ({ request_id, subtype, response, error }) => {
-      const reason = Predicate.isString(error) ? error : "no reason given"
-      pending.settle(
-        request_id,
-        subtype === "success"
-          ? Exit.succeed(Predicate.isObject(response) ? response : {})
-          : Exit.fail(new AdapterError({ kind: "invalid", message: `Claude Code refused: ${reason}` })),
-      )
+      const message = `Claude Code refused: ${text(error) ?? "no reason given"}`
+      const refusal = () => Exit.fail(new AdapterError({ kind: "invalid", message }))
+      pending.settle(request_id, subtype === "success" ? Exit.succeed(fields(response)) : refusal())
     },
     end: pending.end,
   }

@@ -1,13 +1,30 @@
 /** What an MCP server asks of the user. Each field of its form is a question, and a form with none is an approval. */
 import * as Schema from "effect/Schema"
+import { Array, Literal, optionalKey as optional, String, Struct } from "effect/Schema"
 import type { Answer, Request } from "@torpor/core/model/Event"
-import * as Wire from "./Wire.ts"
+import type { Fields } from "@torpor/core/wire/Fields"
 
-export const is: (request: unknown) => request is Wire.Elicitation = Schema.is(Wire.Elicitation)
+const FormField = Struct({
+  type: optional(String),
+  title: optional(String),
+  description: optional(String),
+  enum: optional(Array(String)),
+  oneOf: optional(Array(Struct({ const: String }))),
+})
 
-const fieldsOf = ({ requested_schema }: Wire.Elicitation) => Object.entries(requested_schema?.properties ?? {})
+const Elicitation = Struct({
+  subtype: Literal("elicitation"),
+  mcp_server_name: String,
+  message: String,
+  url: optional(String),
+  requested_schema: optional(Struct({ properties: optional(Schema.Record(String, FormField)) })),
+})
+export type Elicitation = typeof Elicitation.Type
+export const is: (request: unknown) => request is Elicitation = Schema.is(Elicitation)
 
-export const toRequest = (id: string, ask: Wire.Elicitation): Request => {
+const fieldsOf = ({ requested_schema }: Elicitation) => Object.entries(requested_schema?.properties ?? {})
+
+export const toRequest = (id: string, ask: Elicitation): Request => {
   const title = `${ask.mcp_server_name}: ${ask.message}`
   const fields = fieldsOf(ask).map(([name, field]) => ({
     text: field.title ?? field.description ?? name,
@@ -25,7 +42,7 @@ const typed = (type: string | undefined, text: string): unknown => {
   return type === "array" ? text.split(/\s*,\s*/) : text
 }
 
-export const toResponse = (ask: Wire.Elicitation, { decision, answers = [] }: Answer): Wire.Fields => {
+export const toResponse = (ask: Elicitation, { decision, answers = [] }: Answer): Fields => {
   if (decision === "deny") return { action: "decline" }
   const filled = fieldsOf(ask).flatMap(([name, { type }], index) => {
     const text = answers[index]?.trim()

@@ -2,11 +2,14 @@
 import * as Equal from "effect/Equal"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
 import type { Launch } from "@torpor/core/adapter/Adapter"
+import type { Answer } from "@torpor/core/model/Event"
 import { redact } from "@torpor/core/process/AgentProcess"
 import type { Settings as Accepted } from "@torpor/core/model/Thread"
+import { fields } from "@torpor/core/wire/Fields"
 import { configured } from "../../agents/claude/Identity.ts"
-import type * as Messages from "../../agents/claude/Messages.ts"
+import * as Messages from "../../agents/claude/Messages.ts"
 import type { Reliance } from "../../agents/claude/Reliance.ts"
 import * as Resumption from "../../agents/claude/Resumption.ts"
 import * as Work from "../../agents/claude/Work.ts"
@@ -14,13 +17,12 @@ import * as Waiting from "../../wire/Waiting.ts"
 import * as Approvals from "./Approvals.ts"
 import type { Control } from "./Control.ts"
 import * as Elicitation from "./Elicitation.ts"
-import type { History } from "./History.ts"
+import type { History } from "../../agents/claude/History.ts"
 import * as Settings from "./Settings.ts"
 import * as Turns from "./Turns.ts"
 import * as Updates from "./Updates.ts"
-import * as Wire from "./Wire.ts"
 
-type Ask = Wire.CanUseTool | Wire.Elicitation
+const isMessage = Schema.is(Messages.Any)
 
 /** What the stream has shown so far. */
 export interface State {
@@ -32,7 +34,8 @@ export interface State {
 
 export interface Inbox {
   readonly state: State
-  readonly waiting: Waiting.Waiting<Ask>
+  /** Each waiting request, with the way to answer it. */
+  readonly waiting: Waiting.Waiting<(answer: Answer) => void>
   readonly work: Work.Work
   readonly turns: Turns.Turns
   readonly onFrame: (frame: unknown) => void
@@ -45,7 +48,7 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
   const withoutSecrets = (text: string) => redact(text, configured(env, session.cwd).env)
   const turns = Turns.make(emit, withoutSecrets)
   const updates = Updates.make((update) => emit({ _tag: "Update", update }))
-  const waiting = Waiting.make<Ask>(emit)
+  const waiting = Waiting.make<(answer: Answer) => void>(emit)
   const work = Work.make(emit)
   const replies = Resumption.replies()
 
@@ -103,38 +106,35 @@ export const make = ({ session, env, emit }: Launch, control: Control, history: 
   }
 
   const onRequest = (id: string, ask: unknown): void => {
+    if (Elicitation.is(ask))
+      return waiting.add(Elicitation.toRequest(id, ask), (answer) =>
+        control.respond(id, Elicitation.toResponse(ask, answer)),
+      )
     // The agent would wait for ever on a request that got no answer.
-    if (!Approvals.isAsk(ask) && !Elicitation.is(ask)) return control.reject(id, "Torpor cannot answer this request.")
-    const request = ask.subtype === "elicitation" ? Elicitation.toRequest(id, ask) : Approvals.toRequest(id, ask)
-    const isEarlier = "agent_id" in ask && state.earlierTasks?.includes(ask.agent_id)
-    waiting.add(request, ask, isEarlier)
+    if (!Approvals.is(ask)) return control.reject(id, "Torpor cannot answer this request.")
+    const respond = (answer: Answer) => {
+      const rules = answer.decision === "always" ? Approvals.rulesOf(ask) : []
+      if (rules.length > 0) emit({ _tag: "Allowed", rules })
+      control.respond(id, Approvals.toResponse(ask, answer))
+    }
+    waiting.add(Approvals.toRequest(id, ask), respond, state.earlierTasks?.includes(ask.agent_id))
   }
 
   const onFrame = (frame: unknown): void => {
     if (!Predicate.isObject(frame)) return
     if (frame.type === "stream_event") return updates.onStream(frame)
+    if (frame.type === "command_lifecycle") return turns.onLifecycle(String(frame.command_uuid), String(frame.state))
+    if (frame.type === "control_response") return control.receive(fields(frame.response))
+    if (frame.type === "control_request") return onRequest(String(frame.request_id), frame.request)
+    if (frame.type === "control_cancel_request") return void waiting.withdraw(String(frame.request_id))
     work.receive(frame)
-    if (!Wire.isFrame(frame)) return
-    switch (frame.type) {
-      case "assistant":
-      case "user":
-        replies.onMessage(frame)
-        reliance.onMessage(frame)
-        if (frame.user_message_uuid) history.answered(frame.user_message_uuid)
-        return updates.onMessage(frame)
-      case "result":
-        return onResult(frame)
-      case "system":
-        return onSystem(frame)
-      case "command_lifecycle":
-        return turns.onLifecycle(frame.command_uuid, frame.state)
-      case "control_response":
-        return control.receive(frame.response)
-      case "control_request":
-        return onRequest(frame.request_id, frame.request)
-      case "control_cancel_request":
-        waiting.withdraw(frame.request_id)
-    }
+    if (!isMessage(frame)) return
+    if (frame.type === "result") return onResult(frame)
+    if (frame.type === "system") return onSystem(frame)
+    replies.onMessage(frame)
+    reliance.onMessage(frame)
+    if (frame.user_message_uuid) history.answered(frame.user_message_uuid)
+    updates.onMessage(frame)
   }
 
   return { state, waiting, work, turns, onFrame, follow }

@@ -1,27 +1,38 @@
 /** Starts a Claude Code process that speaks stream-json on stdio. */
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
-import type { Launch } from "@torpor/core/adapter/Adapter"
+import type * as Scope from "effect/Scope"
+import type { AdapterError, Launch } from "@torpor/core/adapter/Adapter"
+import { settingNames } from "@torpor/core/model/Thread"
 import * as AgentProcess from "@torpor/core/process/AgentProcess"
 import { toEnv } from "../../agents/claude/Environment.ts"
 import { configured } from "../../agents/claude/Identity.ts"
-import type { Listener, Started } from "./Connection.ts"
 import * as Settings from "./Settings.ts"
+
+export type Listener = Pick<AgentProcess.Options, "onFrame" | "onEnd">
+export type Started = Effect.Effect<AgentProcess.AgentProcess, AdapterError, Scope.Scope>
+
+const protocol = ["--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
+const reports = ["--include-partial-messages", "--include-hook-events", "--permission-prompt-tool=stdio"]
+const flagOf = { model: "--model", thinking: "--effort", permissionMode: "--permission-mode" }
 
 export const spawn = (
   command: ReadonlyArray<string>,
   { session, env, tree }: Omit<Launch, "emit">,
   flags: ReadonlyArray<string>,
   listener: Listener,
-): Started =>
-  Effect.flatMap(Settings.toArguments(Settings.start(session).settings), (common) =>
-    AgentProcess.spawn({
-      command: [...command, ...common, ...flags],
-      cwd: session.cwd,
-      env: toEnv(env),
-      tree,
-      secrets: () => ({ ...configured(env, session.cwd).env, ...AgentProcess.argumentsOf(command) }),
-      onBadLine: constVoid,
-      ...listener,
-    }),
-  )
+): Started => {
+  const { settings } = Settings.start(session)
+  // Each value is joined to its flag, so that none can be read as a flag itself.
+  const chosen = settingNames.flatMap((name) => (settings[name] ? `${flagOf[name]}=${settings[name]}` : []))
+  const start = AgentProcess.spawn({
+    command: [...command, ...protocol, ...reports, ...chosen, ...flags],
+    cwd: session.cwd,
+    env: toEnv(env),
+    tree,
+    secrets: () => ({ ...configured(env, session.cwd).env, ...AgentProcess.argumentsOf(command) }),
+    onBadLine: constVoid,
+    ...listener,
+  })
+  return Effect.andThen(Settings.validate(settings), start)
+}

@@ -1,21 +1,25 @@
 /** Reads what Claude Code is doing from the answer to a repeated `initialize`, which changes nothing. */
-import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
+import { Fields } from "@torpor/core/wire/Fields"
 import type { Work } from "../../agents/claude/Work.ts"
-import * as Wire from "./Wire.ts"
 
-const isWorkInFlight = Schema.is(Wire.WorkInFlight)
+const WorkInFlight = Schema.Struct({
+  busy: Schema.Boolean,
+  background_tasks: Schema.Number,
+  session_crons: Schema.Number,
+  session_cron_list: Schema.optionalKey(Schema.Array(Fields)),
+})
+const isWorkInFlight = Schema.is(WorkInFlight)
 
 const unknown = (detail: string): Finding => ({ kind: "unknown", detail })
 
-const ofTimer = ({ id, schedule, loop }: Wire.Fields): Finding => ({
+const ofTimer = ({ id, schedule, loop }: Fields): Finding => ({
   kind: "timer",
   detail: `${loop ? "wake-up" : "cron job"} ${String(id)} at "${String(schedule)}"`,
 })
 
-export const findings = (answer: Wire.Fields, seen: Work): ReadonlyArray<Finding> => {
+export const findings = (answer: Fields, seen: Work): ReadonlyArray<Finding> => {
   const { session_state: state, work_in_flight: work } = answer
   const found = [...seen.tasks()]
   if (typeof state !== "string") return [...found, unknown("Claude Code does not report session_state")]
@@ -32,10 +36,7 @@ export const findings = (answer: Wire.Fields, seen: Work): ReadonlyArray<Finding
 
   // A later version may count a new kind of work.
   const unfamiliar = Object.entries<unknown>(work)
-    .filter(([name, value]) => !(name in Wire.WorkInFlight.fields) && (Array.isArray(value) ? value.length > 0 : value))
+    .filter(([name, value]) => !(name in WorkInFlight.fields) && (Array.isArray(value) ? value.length > 0 : value))
     .map(([name]) => unknown(`Claude Code reports work of an unfamiliar kind: ${name}`))
   return [...found, ...timers, ...unfamiliar]
 }
-
-export const unsaved = (checkSaved: Effect.Effect<void, AdapterError>): Effect.Effect<ReadonlyArray<Finding>> =>
-  Effect.match(checkSaved, { onSuccess: () => [], onFailure: ({ message }) => [{ kind: "unsaved", detail: message }] })

@@ -2,15 +2,12 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
-import * as Schema from "effect/Schema"
 import { AdapterError, type Session } from "@torpor/core/adapter/Adapter"
-import { settingNames, type Settings } from "@torpor/core/model/Thread"
+import type { Settings } from "@torpor/core/model/Thread"
+import { type Fields, fields } from "@torpor/core/wire/Fields"
 import * as PlanMode from "../../agents/claude/PlanMode.ts"
-import { atLastTurn } from "./Checkpoint.ts"
+import { atLastTurn } from "../../agents/claude/Checkpoint.ts"
 import type { Control } from "./Control.ts"
-import * as Wire from "./Wire.ts"
-
-const flags = { model: "--model", thinking: "--effort", permissionMode: "--permission-mode" }
 
 const modes = ["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"]
 
@@ -20,7 +17,7 @@ const choices = [
   ["permissionMode", "permission mode", modes],
 ] as const
 
-const validate = (settings: Settings): Effect.Effect<void, AdapterError> => {
+export const validate = (settings: Settings): Effect.Effect<void, AdapterError> => {
   for (const [name, label, values] of choices) {
     const value = settings[name]
     if (value === undefined || values.some((known) => known === value)) continue
@@ -47,33 +44,15 @@ export const start = (session: Session): { readonly settings: Settings; readonly
   }
 }
 
-const protocol = [
-  "--print",
-  "--verbose",
-  "--input-format=stream-json",
-  "--output-format=stream-json",
-  "--include-partial-messages",
-  "--include-hook-events",
-  "--permission-prompt-tool=stdio",
-]
-
-/** Each value is joined to its flag, so that none can be read as a flag itself. */
-export const toArguments = (settings: Settings): Effect.Effect<ReadonlyArray<string>, AdapterError> =>
-  Effect.as(validate(settings), [
-    ...protocol,
-    ...settingNames.flatMap((name) => (settings[name] === undefined ? [] : `${flags[name]}=${settings[name]}`)),
-  ])
-
 /** The flag that allows a later bypass is never passed: no thread that did not ask for it should have it in reach. */
+const NO_LATER_BYPASS =
+  "Claude Code takes bypassPermissions only as it starts. Run `torpor unload`, then set the mode again"
+
 const setMode = (control: Control, mode: string) =>
-  Effect.mapError(control.request("set_permission_mode", { mode }), (error) =>
-    mode === "bypassPermissions" && error.kind === "invalid"
-      ? new AdapterError({
-          kind: "invalid",
-          message:
-            "Claude Code takes bypassPermissions only as it starts. Run `torpor unload`, then set the mode again",
-        })
-      : error,
+  Effect.catchIf(
+    control.request("set_permission_mode", { mode }),
+    ({ kind }) => mode === "bypassPermissions" && kind === "invalid",
+    () => new AdapterError({ kind: "invalid", message: NO_LATER_BYPASS }),
   )
 
 /** Changes the settings of a running agent. */
@@ -87,24 +66,17 @@ export const apply: (control: Control, settings: Settings) => Effect.Effect<void
   },
 )
 
-const isApplied = Schema.is(Wire.Applied)
 const isValue = (value: unknown): value is string => Predicate.isString(value) && value !== ""
 
 /**
  * The model and effort in an answer to `get_settings`. A model that takes no effort level reports none. `opusplan` stands
  * for two models and is reported as one of them, so it is kept if that is what was `asked` for.
  */
-export const applied = (answer: Wire.Fields, asked: string | undefined): Settings => {
-  if (!isApplied(answer)) return {}
-  const model = asked?.startsWith("opusplan") ? asked : answer.applied.model
-  return Rec.filter({ model, thinking: answer.applied.effort }, isValue)
+export const applied = (answer: Fields, asked: unknown): Settings => {
+  if (answer.applied === undefined) return {}
+  const { model, effort } = fields(answer.applied)
+  return Rec.filter({ model: String(asked).startsWith("opusplan") ? asked : model, thinking: effort }, isValue)
 }
-
-const hasModel = Schema.is(Wire.ConfiguredModel)
-
-/** The model that the settings files name, in an answer to `get_settings`. */
-export const configuredModel = (answer: Wire.Fields): string | undefined =>
-  hasModel(answer) ? answer.effective.model : undefined
 
 /** A reported permission mode. `manual` is another name for `default`, and is kept if that is what was asked for. */
 export const mode = (reported: unknown, asked: Settings): Settings => {

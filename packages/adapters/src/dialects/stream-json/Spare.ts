@@ -16,7 +16,7 @@ import * as Transcript from "../../agents/claude/Transcript.ts"
 import * as Files from "../../files/Files.ts"
 import * as Stamp from "../../files/Stamp.ts"
 import * as Connection from "./Connection.ts"
-import { spawn } from "./Launch.ts"
+import { type Listener, spawn } from "./Launch.ts"
 import * as Settings from "./Settings.ts"
 
 const isAtGate = Schema.is(
@@ -86,14 +86,14 @@ export const make: (
 
   const atGate = Deferred.makeUnsafe<string>()
   let alive = true
-  let listener: Connection.Listener = {
+  let listener: Listener = {
     onFrame: (frame) => {
       if (isAtGate(frame)) Deferred.doneUnsafe(atGate, Effect.succeed(frame.session_id))
     },
     onEnd: () => void (alive = false),
   }
   const agent = yield* spawn(command, like, gate.flags, {
-    onFrame: (frame) => listener.onFrame(frame),
+    onFrame: (frame, line) => listener.onFrame(frame, line),
     onEnd: (detail) => listener.onEnd(detail),
   })
 

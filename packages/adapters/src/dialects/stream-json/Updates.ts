@@ -4,28 +4,21 @@ import * as Effect from "effect/Effect"
 import { isObject, isString } from "effect/Predicate"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Content } from "@torpor/core/model/Event"
+import type { Fields } from "@torpor/core/wire/Fields"
 import * as Messages from "../../agents/claude/Messages.ts"
-import type * as Wire from "./Wire.ts"
 
-const kinds = new Map<string, ToolKind>([
-  ["Bash", "execute"],
-  ["Monitor", "execute"],
-  ["Read", "read"],
-  ["Edit", "edit"],
-  ["Write", "edit"],
-  ["NotebookEdit", "edit"],
-  ["Glob", "search"],
-  ["Grep", "search"],
-  ["WebFetch", "fetch"],
-  ["WebSearch", "fetch"],
-  ["Agent", "think"],
-  ["Task", "think"],
-  ["EnterPlanMode", "switch_mode"],
-  ["ExitPlanMode", "switch_mode"],
-])
+const kinds: ReadonlyArray<readonly [ToolKind, ReadonlyArray<string>]> = [
+  ["execute", ["Bash", "Monitor"]],
+  ["read", ["Read"]],
+  ["edit", ["Edit", "Write", "NotebookEdit"]],
+  ["search", ["Glob", "Grep"]],
+  ["fetch", ["WebFetch", "WebSearch"]],
+  ["think", ["Agent", "Task"]],
+  ["switch_mode", ["EnterPlanMode", "ExitPlanMode"]],
+]
 
 /** The tool and what it acts on, such as `Bash: npm test`. */
-export const titleOf = (tool: string, input: Wire.Fields): string => {
+export const titleOf = (tool: string, input: Fields): string => {
   const { command, file_path, notebook_path, pattern, url, query, description } = input
   const subject = [command, file_path, notebook_path, pattern, url, query, description].find(isString)
   return subject === undefined ? tool : `${tool}: ${subject}`
@@ -36,15 +29,6 @@ const contentOf = (block: Messages.Block): ReadonlyArray<ContentBlock> => {
   return block.type === "image" ? [{ type: "image", mimeType: block.source.media_type, data: block.source.data }] : []
 }
 
-const said = (text: string): SessionUpdate => ({
-  sessionUpdate: "agent_message_chunk",
-  content: { type: "text", text },
-})
-const thought = (text: string): SessionUpdate => ({
-  sessionUpdate: "agent_thought_chunk",
-  content: { type: "text", text },
-})
-
 const toolUpdate = (block: Messages.Block): SessionUpdate | undefined => {
   if (block.type === "tool_use") {
     const { id, name, input } = block
@@ -52,7 +36,7 @@ const toolUpdate = (block: Messages.Block): SessionUpdate | undefined => {
       sessionUpdate: "tool_call",
       toolCallId: id,
       title: titleOf(name, input),
-      kind: kinds.get(name) ?? "other",
+      kind: kinds.find(([, tools]) => tools.includes(name))?.[0] ?? "other",
       status: "in_progress",
       rawInput: input,
       ...(isString(input.file_path) && { locations: [{ path: input.file_path }] }),
@@ -71,21 +55,23 @@ const toolUpdate = (block: Messages.Block): SessionUpdate | undefined => {
 
 export interface Updates {
   /** Takes a `stream_event` frame. This is the path of every chunk, so it goes through no Schema. */
-  readonly onStream: (frame: Wire.Fields) => void
+  readonly onStream: (frame: Fields) => void
   readonly onMessage: (frame: Messages.Message) => void
 }
 
 /** A subagent's tool calls are shown. Its words are not: they are addressed to the agent. */
 export const make = (emit: (update: SessionUpdate) => void): Updates => {
   let streamed: unknown
+  const say = (text: string) => emit({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } })
+  const think = (text: string) => emit({ sessionUpdate: "agent_thought_chunk", content: { type: "text", text } })
   return {
     onStream: ({ event, parent_tool_use_id }) => {
       if (parent_tool_use_id || !isObject(event)) return
       const { delta, message } = event
       if (isObject(message)) streamed = message.id
       if (!isObject(delta)) return
-      if (isString(delta.text)) emit(said(delta.text))
-      else if (isString(delta.thinking)) emit(thought(delta.thinking))
+      if (isString(delta.text)) say(delta.text)
+      else if (isString(delta.thinking)) think(delta.thinking)
     },
     onMessage: ({ type, message, parent_tool_use_id, is_api_error_message }) => {
       // A slash command's output, and a reply that was fetched without streaming, come only whole.
@@ -93,14 +79,16 @@ export const make = (emit: (update: SessionUpdate) => void): Updates => {
       for (const block of Messages.blocksOf(message.content)) {
         const update = toolUpdate(block)
         if (update !== undefined) emit(update)
-        else if (isNew && block.type === "text") emit(said(block.text))
-        else if (isNew && block.type === "thinking") emit(thought(block.thinking))
+        else if (isNew && block.type === "text") say(block.text)
+        else if (isNew && block.type === "thinking") think(block.thinking)
       }
     },
   }
 }
 
-const toBlock = ({ type, text, mimeType, data, uri, resource }: Content): Effect.Effect<Wire.Fields, AdapterError> => {
+/** A block of a user's message, as the model's API spells it. */
+export const toBlock = (content: Content): Effect.Effect<Fields, AdapterError> => {
+  const { type, text, mimeType, data, uri, resource } = content
   if (type === "text" && isString(text)) return Effect.succeed({ type, text })
   if (type === "image" && isString(mimeType) && isString(data)) {
     return Effect.succeed({ type, source: { type: "base64", media_type: mimeType, data } })
@@ -112,7 +100,3 @@ const toBlock = ({ type, text, mimeType, data, uri, resource }: Content): Effect
   const message = `Claude Code takes text, images with mimeType and data, and text resources, but not this "${type}" block`
   return Effect.fail(new AdapterError({ kind: "invalid", message }))
 }
-
-/** A user's message, as the model's API spells it. */
-export const toPrompt = (content: ReadonlyArray<Content>): Effect.Effect<ReadonlyArray<Wire.Fields>, AdapterError> =>
-  Effect.forEach(content, toBlock)

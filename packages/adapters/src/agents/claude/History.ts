@@ -4,10 +4,11 @@ import { renameSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { AdapterError, Launch } from "@torpor/core/adapter/Adapter"
-import type { Place } from "../../agents/HistoryFiles.ts"
-import { configFolder } from "../../agents/claude/Identity.ts"
-import * as Resumption from "../../agents/claude/Resumption.ts"
-import * as Transcript from "../../agents/claude/Transcript.ts"
+import type { Finding } from "@torpor/core/model/Blocker"
+import type { Place } from "../HistoryFiles.ts"
+import { configFolder } from "./Identity.ts"
+import * as Resumption from "./Resumption.ts"
+import * as Transcript from "./Transcript.ts"
 import * as Files from "../../files/Files.ts"
 import * as Checkpoint from "./Checkpoint.ts"
 
@@ -24,7 +25,6 @@ export interface History {
   /** What a reader of the thread should know of the time that it was unloaded. */
   readonly notes: ReadonlyArray<string>
   readonly checkpoint: () => Checkpoint.Checkpoint
-  readonly sessionId: () => string
   readonly place: () => Place
   /** Follows `/clear`, which moves the agent to a new session. */
   readonly moveTo: (sessionId: string) => void
@@ -39,8 +39,8 @@ export interface History {
   readonly turnEndedWith: (model: string | undefined) => void
   /** Between turns: whether another program has added a turn, which this agent does not know of. */
   readonly isBehind: Effect.Effect<boolean>
-  /** Fails if part of the conversation is only in the agent's memory. */
-  readonly checkSaved: Effect.Effect<void, AdapterError>
+  /** A blocker if part of the conversation is only in the agent's memory. */
+  readonly unsaved: Effect.Effect<ReadonlyArray<Finding>>
   /** Once the agent has exited: confirms that the transcript is whole and holds the last reply. */
   readonly confirm: Effect.Effect<string, AdapterError>
 }
@@ -71,7 +71,13 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
   }
   const resumes = session.resume !== null && !neverSaved
 
-  let checkpoint: Checkpoint.Checkpoint = { ...Checkpoint.make(folder, mark), ...Checkpoint.atLastTurn(session) }
+  let checkpoint: Checkpoint.Checkpoint = {
+    version: 1,
+    folder,
+    mark,
+    ...Resumption.nothing,
+    ...Checkpoint.atLastTurn(session),
+  }
   let compacted = false
   const record = (change: Partial<Checkpoint.Checkpoint>, sessionId = place.sessionId) => {
     const next = { ...checkpoint, ...change }
@@ -99,10 +105,9 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
     resumes,
     notes,
     checkpoint: () => checkpoint,
-    sessionId: () => place.sessionId,
     place: () => place,
     moveTo: (sessionId) => {
-      if (sessionId !== place.sessionId) record(Checkpoint.make(folder, null), sessionId)
+      if (sessionId !== place.sessionId) record({ mark: null, ...Resumption.nothing }, sessionId)
     },
     writesLost: () => record({ writesLost: true }),
     compacted: () => {
@@ -120,7 +125,9 @@ export const open: (launch: Launch) => Effect.Effect<History, AdapterError> = Ef
     },
     turnEndedWith: (model) => record(model === undefined ? {} : { model }),
     isBehind: Effect.match(countOutside, { onSuccess: (count) => count > 0, onFailure: () => false }),
-    checkSaved: Effect.andThen(holds, () => Resumption.checkSaved(place, checkpoint)),
+    unsaved: Effect.andThen(holds, () => Resumption.checkSaved(place, checkpoint)).pipe(
+      Effect.match({ onSuccess: () => [], onFailure: ({ message }) => [{ kind: "unsaved", detail: message }] }),
+    ),
     confirm: Effect.gen(function* () {
       yield* Resumption.checkSaved(place, checkpoint)
       const added = yield* countOutside

@@ -4,10 +4,10 @@ import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import type { Adapter, AdapterError, Session } from "@torpor/core/adapter/Adapter"
 import type { Env } from "@torpor/core/model/Thread"
-import * as HistoryFiles from "../../agents/HistoryFiles.ts"
-import { configFolder } from "../../agents/claude/Identity.ts"
-import * as Resumption from "../../agents/claude/Resumption.ts"
-import * as Transcript from "../../agents/claude/Transcript.ts"
+import * as HistoryFiles from "../HistoryFiles.ts"
+import { configFolder } from "./Identity.ts"
+import * as Resumption from "./Resumption.ts"
+import * as Transcript from "./Transcript.ts"
 
 const Checkpoint = Schema.Struct({
   /** The first release wrote none. */
@@ -20,13 +20,6 @@ const Checkpoint = Schema.Struct({
 })
 export type Checkpoint = typeof Checkpoint.Type
 const isCheckpoint = Schema.is(Checkpoint)
-
-export const make = (folder: string, mark: Transcript.Mark | null): Checkpoint => ({
-  version: 1,
-  folder,
-  mark,
-  ...Resumption.nothing,
-})
 
 export const read = ({ checkpoint }: Session): Effect.Effect<Checkpoint | undefined, AdapterError> =>
   HistoryFiles.readCheckpoint(Checkpoint, checkpoint)
