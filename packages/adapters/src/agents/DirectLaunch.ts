@@ -1,7 +1,7 @@
 /** Starts an agent that is a Node program sooner: with the compile cache, and in one process where its launcher has more. */
 import { totalmem } from "node:os"
 import { getHeapStatistics } from "node:v8"
-import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type { Env } from "@torpor/core/model/Thread"
 import * as Program from "../files/Program.ts"
 import * as Tail from "../files/Tail.ts"
@@ -17,28 +17,24 @@ const COMPILE_CACHE = `--import=data:text/javascript,import m from "node:module"
 
 const SHEBANG = "#!/usr/bin/env node\n"
 
+const readShebang = Option.liftThrowable((program: string) => Tail.of(program, SHEBANG.length).toString())
+
 /** The command's file and the folder of the npm package `name`, if it is that package's launcher and runs the `node` on PATH. */
-export const launcherOf: (start: Start, name: string) => Effect.Effect<{ root: string; program: string } | undefined> =
-  Effect.fnUntraced(
-    function* ({ command: [file = ""], env, cwd }, name) {
-      const program = yield* Program.locate(file, env, cwd)
-      const root = program === undefined ? undefined : yield* Program.packageOf(program, name)
-      if (program === undefined || root === undefined) return undefined
-      const start = yield* Effect.try(() => Tail.of(program, SHEBANG.length).toString())
-      return start === SHEBANG ? { root, program } : undefined
-    },
-    Effect.orElseSucceed(() => undefined),
-  )
+export const launcherOf = (
+  { command, env, cwd }: Start,
+  name: string,
+): { root: string; program: string } | undefined => {
+  const program = Program.locate(command[0] ?? "", env, cwd)
+  if (program === undefined || !Option.contains(readShebang(program), SHEBANG)) return undefined
+  const root = Program.packageOf(program, name)
+  return root === undefined ? undefined : { root, program }
+}
 
 /** For a package whose command is the program itself. */
-export const cached =
-  (name: string) =>
-  (start: Start): Effect.Effect<Start> =>
-    Effect.map(launcherOf(start, name), (found) =>
-      found === undefined
-        ? start
-        : { ...start, command: ["node", COMPILE_CACHE, found.program, ...start.command.slice(1)] },
-    )
+export const cached = (start: Start, name: string): Start => {
+  const found = launcherOf(start, name)
+  return found ? { ...start, command: ["node", COMPILE_CACHE, found.program, ...start.command.slice(1)] } : start
+}
 
 /** Runs a script in place of the launcher. As the launchers do, it lets the heap grow to half of the machine's memory. */
 export const node = (start: Start, flags: ReadonlyArray<string>, script: string, env: Start["env"]): Start => {

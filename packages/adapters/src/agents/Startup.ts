@@ -18,10 +18,10 @@ export const watch = (
   { startup }: { readonly startup?: Startup },
   start: Start,
 ): Effect.Effect<Effect.Effect<boolean> | undefined> => {
-  if (startup === undefined) return Effect.undefined
-  const stamp = Effect.map(launcherOf(start, startup.package), (launcher) => {
+  const stamp = Effect.sync(() => {
+    const launcher = startup && launcherOf(start, startup.package)
     const files = launcher && startup.files(start)
-    return launcher && files && Stamp.of(join(launcher.root, "package.json"), ...files)
+    return files && Stamp.of(join(launcher.root, "package.json"), ...files)
   })
   return Stamp.watch(stamp)
 }

@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import * as Stamp from "./Stamp.ts"
 
 /** Most of the files that could be there are not, and asking is far cheaper than an exception. */
-const ifThere =
+export const ifThere =
   <A>(read: (path: string) => A) =>
   (path: string): Option.Option<A> =>
     existsSync(path) ? Option.liftThrowable(read)(path) : Option.none()

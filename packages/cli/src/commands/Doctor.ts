@@ -117,7 +117,7 @@ export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> =
     yield* report({ name: "platform", ...(yield* platform) })
     for (const name of names) {
       const [program = ""] = agents[name]?.command ?? []
-      const path = yield* Program.locate(program, { PATH: process.env.PATH ?? "" }, scratch)
+      const path = Program.locate(program, { PATH: process.env.PATH ?? "" }, scratch)
       if (path === undefined)
         yield* report({ name, ...finding("absent", `not found: ${program || "it has no command"}`) })
       else

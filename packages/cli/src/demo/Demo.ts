@@ -27,7 +27,7 @@ const findClaude = Effect.fnUntraced(function* ({ env, cwd }: Sandbox.Sandbox) {
     return [join(dirname(manifest), "../../.bin/claude")]
   }).pipe(Effect.orElseSucceed(() => []))
   for (const name of [...dependency, "claude"]) {
-    const path = yield* Program.locate(name, { PATH: process.env.PATH ?? "" }, cwd)
+    const path = Program.locate(name, { PATH: process.env.PATH ?? "" }, cwd)
     const version = path === undefined ? undefined : yield* versionOf(path, env)
     if (path !== undefined && version !== undefined) return { path, version }
   }

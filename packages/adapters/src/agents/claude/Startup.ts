@@ -87,7 +87,7 @@ const isClaudeItself = (program: string): boolean =>
 /** A value that changes whenever a cold start would differ, or nothing where a spare can never stand for one. */
 export const stamp: (command: ReadonlyArray<string>, env: Env, cwd: string) => Effect.Effect<string | undefined> =
   Effect.fnUntraced(function* ([name = "", ...flags], env, cwd) {
-    const program = yield* Program.locate(name, env, cwd)
+    const program = Program.locate(name, env, cwd)
     // Flags may name files, or a `--settings` that the gate's would replace.
     if (flags.length > 0 || program === undefined || !isClaudeItself(program)) return undefined
 

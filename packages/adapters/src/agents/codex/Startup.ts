@@ -27,17 +27,14 @@ export const startupFiles = ({ env, cwd }: { env: Env; cwd: string }): ReadonlyA
 }
 
 /** There is no stamp where a change could go unseen: behind a wrapper, or with arguments of the user's. */
-export const stamp: (command: ReadonlyArray<string>, like: Omit<Launch, "emit">) => Effect.Effect<string | undefined> =
-  Effect.fnUntraced(
-    function* (command: ReadonlyArray<string>, like: Omit<Launch, "emit">) {
-      const { env, session } = like
-      const [name = ""] = yield* CommandLine.command(command, like)
-      const program = yield* Program.locate(name, env, session.cwd)
-      if (program === undefined || !basename(program).startsWith("codex")) return undefined
-      if (command.slice(1).some((argument) => argument !== "app-server")) return undefined
-      if (yield* Effect.try(() => Tail.of(program, 2).toString() === "#!")) return undefined
-      const files = startupFiles({ env, cwd: session.cwd })
-      return files && Stamp.of(program, ...files)
-    },
-    Effect.orElseSucceed(() => undefined),
-  )
+export const stamp = (command: ReadonlyArray<string>, like: Omit<Launch, "emit">): Effect.Effect<string | undefined> =>
+  Effect.try(() => {
+    const { env, session } = like
+    const [name = ""] = CommandLine.command(command, like)
+    const program = Program.locate(name, env, session.cwd)
+    if (program === undefined || !basename(program).startsWith("codex")) return undefined
+    if (command.slice(1).some((argument) => argument !== "app-server")) return undefined
+    if (Tail.of(program, 2).toString() === "#!") return undefined
+    const files = startupFiles({ env, cwd: session.cwd })
+    return files && Stamp.of(program, ...files)
+  }).pipe(Effect.orElseSucceed(() => undefined))

@@ -1,7 +1,6 @@
 /** How Qwen Code is started, and what it reads then. */
 import { existsSync } from "node:fs"
 import { join } from "node:path"
-import * as Effect from "effect/Effect"
 import * as Files from "../../files/Files.ts"
 import { upwards } from "../../files/Stamp.ts"
 import * as DirectLaunch from "../DirectLaunch.ts"
@@ -35,16 +34,14 @@ const WAIT_FOR_SERVERS = { QWEN_CODE_LEGACY_MCP_BLOCKING: "1" }
 /** Optimising the WebAssembly of its shell parser takes Node 24 up to 800 MB and seconds, which an exit waits for. */
 const NODE_FLAGS = ["--expose-gc", "--liftoff-only"]
 
-export const direct: (start: DirectLaunch.Start) => Effect.Effect<DirectLaunch.Start> = Effect.fnUntraced(
-  function* (given) {
-    const start = { ...given, env: { ...WAIT_FOR_SERVERS, ...given.env } }
-    const root = (yield* DirectLaunch.launcherOf(start, PACKAGE))?.root
-    const folder = Chats.userFolder(start.env, start.cwd)
-    // The launcher picks a version that Qwen Code has installed for itself, and applies variables that Node reads at its start.
-    const files = [join(folder, ".env"), join(folder, "..", ".env"), join(folder, "settings.json")]
-    const setsNode = files.some((file) => /\bNODE_[A-Z]|QWEN_HOME/.test(Files.textOf(file)))
-    if (root === undefined || setsNode || existsSync(join(folder, "updates", "npm"))) return start
-    const env = { QWEN_CODE_NO_RELAUNCH: "true", QWEN_CODE_CLI: join(root, "cli-entry.js") }
-    return existsSync(join(root, "cli.js")) ? DirectLaunch.node(start, NODE_FLAGS, join(root, "cli.js"), env) : start
-  },
-)
+export const direct = (given: DirectLaunch.Start): DirectLaunch.Start => {
+  const start = { ...given, env: { ...WAIT_FOR_SERVERS, ...given.env } }
+  const root = DirectLaunch.launcherOf(start, PACKAGE)?.root
+  const folder = Chats.userFolder(start.env, start.cwd)
+  // The launcher picks a version that Qwen Code has installed for itself, and applies variables that Node reads at its start.
+  const files = [join(folder, ".env"), join(folder, "..", ".env"), join(folder, "settings.json")]
+  const setsNode = files.some((file) => /\bNODE_[A-Z]|QWEN_HOME/.test(Files.textOf(file)))
+  if (root === undefined || setsNode || existsSync(join(folder, "updates", "npm"))) return start
+  const env = { QWEN_CODE_NO_RELAUNCH: "true", QWEN_CODE_CLI: join(root, "cli-entry.js") }
+  return existsSync(join(root, "cli.js")) ? DirectLaunch.node(start, NODE_FLAGS, join(root, "cli.js"), env) : start
+}

@@ -37,7 +37,7 @@ const spawn = Effect.fnUntraced(function* (
   let onEnd: (detail: string) => void = () => {}
   let hasEnded = false
   const agent = yield* RpcAgent.spawn({
-    ...(yield* profile.directLaunch?.(start) ?? Effect.succeed(start)),
+    ...(profile.directLaunch?.(start) ?? start),
     tree,
     onIncoming: (incoming) => onIncoming(incoming),
     // Some agents log to stdout.

@@ -32,7 +32,7 @@ export interface Profile {
   readonly processes?: Connection["processes"]
   readonly identify?: Adapter["identify"]
   /** The same agent, started without its launcher. */
-  readonly directLaunch?: (start: Start) => Effect.Effect<Start>
+  readonly directLaunch?: (start: Start) => Start
   /** An agent without this gets no spare. */
   readonly startup?: Startup
   /** Whether the agent saves this login itself. It is then not sent again, which would undo a later one. */

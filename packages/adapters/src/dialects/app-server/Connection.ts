@@ -20,7 +20,7 @@ export const make: (
   // Codex says nothing of a thread before it is greeted.
   let receive: Session.Session["receive"] | undefined
   const agent = yield* RpcAgent.spawn({
-    command: yield* CommandLine.command(command, launch),
+    command: CommandLine.command(command, launch),
     cwd: launch.session.cwd,
     env,
     tree,

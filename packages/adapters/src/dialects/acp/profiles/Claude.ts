@@ -245,7 +245,7 @@ export const profile: Profile = {
   separate: true,
   processes: Reliance.processes,
   identify,
-  directLaunch: DirectLaunch.cached(PACKAGE),
+  directLaunch: (start) => DirectLaunch.cached(start, PACKAGE),
   // Each session gets a new Claude Code, which reads everything anew. The wrapper itself reads only settings.
   startup: { package: PACKAGE, files: ({ env, cwd }) => settingsFiles(env, cwd) },
   setup: (params, { tree, emit, session }) => {

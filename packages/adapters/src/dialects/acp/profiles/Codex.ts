@@ -146,7 +146,7 @@ export const profile: Profile = {
   signals: true,
   processes: Helpers.processes,
   identify,
-  directLaunch: (start) => DirectLaunch.cached(PACKAGE)(withConfig(start)),
+  directLaunch: (start) => DirectLaunch.cached(withConfig(start), PACKAGE),
   startup: { package: PACKAGE, files: startupFiles },
   savesLogin: ({ methodId }) => methodId !== "gateway",
   grant: Grants.codex,

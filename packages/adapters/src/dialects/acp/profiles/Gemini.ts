@@ -1,6 +1,5 @@
 /** Gemini CLI. It says nothing of a shell that it has moved to the background. */
 import { join } from "node:path"
-import * as Effect from "effect/Effect"
 import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
 import * as Identity from "../../../agents/Identity.ts"
 import type { Profile } from "../Profile.ts"
@@ -11,12 +10,11 @@ export const profile: Profile = {
   version: 1,
   processes: { commandsLeaveGroup: true },
   identify: Identity.of("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT"),
-  directLaunch: (start) =>
-    Effect.map(DirectLaunch.launcherOf(start, "@google/gemini-cli"), (found) =>
-      found === undefined
-        ? start
-        : DirectLaunch.node(start, [], join(found.root, "bundle/gemini.js"), { GEMINI_CLI_NO_RELAUNCH: "true" }),
-    ),
+  directLaunch: (start) => {
+    const root = DirectLaunch.launcherOf(start, "@google/gemini-cli")?.root
+    if (root === undefined) return start
+    return DirectLaunch.node(start, [], join(root, "bundle/gemini.js"), { GEMINI_CLI_NO_RELAUNCH: "true" })
+  },
   // It announces a new mode as if it were part of its reply.
   translate: (update) => {
     const currentModeId = /^\[MODE_UPDATE\] (\w+)$/.exec(textOf(update))?.[1]

@@ -117,10 +117,7 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
       dialect: {
         sessionParam: "sessionId",
         adopt,
-        spawn: (handlers) =>
-          Effect.flatMap(profile.directLaunch?.(start) ?? Effect.succeed(start), (direct) =>
-            spawn({ ...direct, ...handlers }),
-          ),
+        spawn: (handlers) => spawn({ ...(profile.directLaunch?.(start) ?? start), ...handlers }),
         repeat: (upstream, request) => Handshake.repeat(upstream, request, start.env),
         onMessage: (run, message) =>
           FromAgent.handle(
