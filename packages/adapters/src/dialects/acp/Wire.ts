@@ -1,5 +1,5 @@
 /** The little that Torpor reads of ACP. Everything else is carried along unread. */
-import * as Hash from "effect/Hash"
+import { hash } from "node:crypto"
 import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { Update } from "@torpor/core/model/Event"
@@ -37,19 +37,20 @@ export interface Greeting {
 /** Capabilities that only let the agent ask for something. */
 const SERVICES = ["fs", "terminal", "auth", "elicitation"]
 
+const inKeyOrder = (_: string, value: unknown): unknown =>
+  Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))) : value
+
+/** The digest is stored, so it depends neither on the order of keys nor on a library's version. */
+const dialectOf = (version: 1 | 2, client: Fields): string =>
+  `${version} ${hash("sha256", JSON.stringify(Struct.omit(client, SERVICES), inKeyOrder)).slice(0, 16)}`
+
 export const greeting = (answer: Fields, hello: Fields): Greeting => {
   const meta = fields(answer._meta)
   const name = text(fields(answer.info ?? answer.agentInfo).name)
   // Some agents that know only version 1 echo whatever number they were asked for.
   const version = answer.protocolVersion === 2 && "info" in answer ? 2 : 1
   const client = fields(version === 2 ? hello.capabilities : hello.clientCapabilities)
-  const said = {
-    version,
-    name,
-    meta,
-    client,
-    dialect: `${version} ${Hash.hash(Struct.omit(client, SERVICES))}`,
-  } as const
+  const said = { version, name, meta, client, dialect: dialectOf(version, client) } as const
   if (version === 2) return { ...said, replays: true, resumes: true, closes: true }
   const { loadSession, sessionCapabilities } = fields(answer.agentCapabilities)
   const { resume, close } = fields(sessionCapabilities)
