@@ -15,11 +15,16 @@ export interface Marked {
   readonly mark: unknown
 }
 
+/** The end of a session's history. `last` changes with each turn and each rewind. */
+export interface End extends Marked {
+  readonly last: string
+}
+
 /** An agent's own files of its sessions. */
 export interface HistoryFiles {
   readonly folder: (env: Env, cwd: string) => string
-  /** Marks the end of the session's history, if there is any. `last` changes with each turn and each rewind. */
-  readonly mark: (place: Place) => Effect.Effect<(Marked & { readonly last: string }) | undefined, AdapterError>
+  /** Marks the end of the history, if there is any. `previous` is the last mark, if the agent has held the session since. */
+  readonly mark: (place: Place, previous?: End) => Effect.Effect<End | undefined, AdapterError>
   /** Whether a line of the file is known to leave the conversation as it was, as a new title does. */
   readonly isBookkeeping: (row: string) => boolean
   /**

@@ -13,13 +13,17 @@ const holds: HistoryFiles["check"] = ({ folder, file, mark }) => {
   return Effect.flatMap(decode(Rollout.Mark, mark), ({ turn }) => Rollout.checkUnlessCompressed({ path, turn }))
 }
 
+const endOf = (file: string) =>
+  Effect.map(Rollout.mark(file), (mark) => ({ file, mark, last: mark.turn ?? basename(file) }))
+
 export const historyFiles: HistoryFiles = {
   folder: home,
-  mark: Effect.fnUntraced(function* ({ folder, sessionId }) {
+  mark: Effect.fnUntraced(function* ({ folder, sessionId }, previous) {
+    // A rollout that has gained a turn is still the current one, which spares a search of every day's folder.
+    const end = previous && existsSync(previous.file) ? yield* endOf(previous.file) : undefined
+    if (end !== undefined && end.last !== previous?.last) return end
     const file = yield* Rollout.find(folder, sessionId)
-    if (file === undefined || Rollout.isCompressed(file)) return undefined
-    const mark = yield* Rollout.mark(file)
-    return { file, mark, last: mark.turn ?? basename(file) }
+    return file === undefined || Rollout.isCompressed(file) ? undefined : yield* endOf(file)
   }),
   isBookkeeping: (row) => row.includes('"type":"thread_settings_applied"'),
   // Codex lets no other program write to a session that it holds.

@@ -94,6 +94,8 @@ export const make = (files: HistoryFiles | undefined, { session: { cwd }, env, e
   let sessionId = ""
   let rewritten = false
   let isCutOff = false
+  /** Whether the mark was taken since the session was opened. */
+  let isMarkOwn = false
   /** It stays set when the mark moves on, as for a load: the agent still lacks those turns. */
   let isOutrun = false
   /** The file's size when it was last marked, and its last message before the running turn. */
@@ -113,9 +115,10 @@ export const make = (files: HistoryFiles | undefined, { session: { cwd }, env, e
     // The mark moves only while the old one holds. Otherwise a file that was cut under a live agent would pass.
     if (old !== null) yield* files.holds({ ...place, ...old })
     const size = Checkpoint.size(checkpoint)
-    const found = yield* files.mark(place)
+    const found = yield* files.mark(place, isMarkOwn && old !== null ? old : undefined)
     if (found === undefined || place.sessionId !== sessionId) return
     markedSize = size
+    isMarkOwn = true
     const isBehind = checkpoint.isBehind && found.last === checkpoint.saved?.last
     record({ saved: { folder: place.folder, ...found }, isBehind })
   }).pipe(Semaphore.withPermit(lock))
@@ -159,6 +162,7 @@ export const make = (files: HistoryFiles | undefined, { session: { cwd }, env, e
     begin: (id, known) => {
       sessionId = id
       isOutrun = false
+      isMarkOwn = false
       checkpoint = { ...known, version: 1, closedSize: null, isBehind: false, mayBeShorter: false }
     },
     record,

@@ -1,4 +1,5 @@
 /** codex-acp: a wrapper around one Codex app-server, which holds all sessions. */
+import { existsSync } from "node:fs"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -70,8 +71,8 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
   const isSaved = Effect.gen(function* () {
     if (!hasWorked || turns.isRunning() || history.nativeId() === "") return
     // An archived or deleted session has no rollout in the usual place.
-    const file = yield* Rollout.find(folder, history.nativeId())
-    if (file === undefined || Rollout.isAtRest(file)) return
+    const file = yield* rollout
+    if (file === undefined || !existsSync(file) || Rollout.isAtRest(file)) return
     return yield* damaged(Rollout.UNSAVED)
   })
 
