@@ -1,5 +1,6 @@
 /** An agent streams a message as many small updates. These functions join them, and take the text apart again. */
 import * as Predicate from "effect/Predicate"
+import { type Fields, fields } from "../wire/Fields.ts"
 import type { Update } from "./Event.ts"
 
 /** An adapter may wrap a subagent's update in one of its own. */
@@ -18,12 +19,24 @@ export const textOf = ({ sessionUpdate, content, update, _meta }: Update): strin
 export const withText = (chunk: Update, text: string): Update =>
   isUpdate(chunk.update)
     ? { ...chunk, update: withText(chunk.update, text) }
-    : { ...chunk, content: Object.assign({}, chunk.content, { text }) }
+    : { ...chunk, content: { ...fields(chunk.content), text } }
+
+const isSameBut = (ignored: string, a: Fields, b: Fields): boolean => {
+  const isSame = (key: string) =>
+    key === ignored || a[key] === b[key] || JSON.stringify(a[key]) === JSON.stringify(b[key])
+  return Object.keys(a).every(isSame) && Object.keys(b).every(isSame)
+}
+
+const isSameMessage = (first: Update, second: Update): boolean => {
+  if (isUpdate(first.update) && isUpdate(second.update)) {
+    return isSameBut("update", first, second) && isSameMessage(first.update, second.update)
+  }
+  return isSameBut("content", first, second) && isSameBut("text", fields(first.content), fields(second.content))
+}
 
 /** Two consecutive chunks as one, if they differ in nothing but their text. */
 export const join = (first: Update, second: Update): Update | undefined => {
   const [start, end] = [textOf(first), textOf(second)]
   if (start === undefined || end === undefined) return undefined
-  const isSameMessage = JSON.stringify(withText(first, "")) === JSON.stringify(withText(second, ""))
-  return isSameMessage ? withText(first, start + end) : undefined
+  return isSameMessage(first, second) ? withText(first, start + end) : undefined
 }
