@@ -6,30 +6,26 @@ import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { AdapterError } from "../model/AdapterError.ts"
 import type { Member } from "./Machine.ts"
-import * as OwnedProcess from "./OwnedProcess.ts"
+import { OwnedProcess, type Program, type Sharing } from "./OwnedProcess.ts"
 import { ProcessTable } from "./ProcessTable.ts"
 import * as ProcessTree from "./ProcessTree.ts"
 
-export type Program = OwnedProcess.Program
+export type { Program }
 
 /** Starts a program in the tree of that process, without waiting for it. A shared one tells the process when it has `Exited`. */
-export type Start<A> = (process: OwnedProcess.OwnedProcess) => Effect.Effect<A, AdapterError, Scope.Scope>
+export type Start<A> = (process: OwnedProcess) => Effect.Effect<A, AdapterError, Scope.Scope>
 
 /** A program of which one process runs at a time, for as long as somebody needs it. */
-export interface SharedProgram<A extends Program> {
+export interface SharedProgram<A extends Program> extends Sharing {
   readonly start: Start<A>
-  /** For how many milliseconds it stays once nobody needs it. */
-  readonly lingerMs: () => number
 }
 
-export interface Running<A extends Program> extends OwnedProcess.OwnedProcess {
-  readonly program: A
-}
+export type Running<A extends Program> = OwnedProcess & { readonly program: A }
 
 export interface Owner {
   readonly table: ProcessTable["Service"]
   /** A process for one thread alone, which its adapter then launches. */
-  readonly open: (member: Member) => Effect.Effect<OwnedProcess.OwnedProcess>
+  readonly open: (member: Member) => Effect.Effect<OwnedProcess>
   /** Starts a process that waits for a member, for half an hour at most. `start` may decide against it. */
   readonly startSpare: <A extends Program>(
     start: Start<A | undefined>,
@@ -47,7 +43,6 @@ export interface Owner {
   readonly current: <A extends Program>(shared: SharedProgram<A>) => Running<A> | undefined
 }
 
-const SPARE_MS = 30 * 60_000
 const LAST_DISMISSAL_MS = 3000
 
 /**
@@ -58,56 +53,29 @@ export const make: (
   record: (tree: ProcessTree.ProcessTree) => Effect.Effect<void, { readonly message: string }>,
 ) => Effect.Effect<Owner, never, ProcessTable | Scope.Scope> = Effect.fnUntraced(function* (record) {
   const table = yield* ProcessTable
-  const fork = yield* FiberSet.makeRuntime()
-  const all = new Set<OwnedProcess.OwnedProcess>()
+  const host = { fork: yield* FiberSet.makeRuntime(), processes: new Set<OwnedProcess>() }
   const latest = new Map<SharedProgram<Program>, Running<Program>>()
   const lock = Semaphore.makeUnsafe(1)
-
-  const create = Effect.fnUntraced(function* (
-    options: Pick<OwnedProcess.Options, "members" | "dismiss" | "lingerMs" | "isShared">,
-  ) {
-    const tree = yield* ProcessTree.make(table)
-    const process: OwnedProcess.OwnedProcess = yield* OwnedProcess.make({
-      ...options,
-      tree,
-      fork,
-      onReleased: () => all.delete(process),
-    })
-    all.add(process)
-    return process
-  })
-
-  const close = (process: OwnedProcess.OwnedProcess) =>
-    Effect.andThen(
-      Effect.sync(() => all.delete(process)),
-      Scope.close(process.scope, Exit.void),
-    )
 
   const run = Effect.fnUntraced(function* <A extends Program>(
     start: Start<A | undefined>,
     members: ReadonlyArray<Member>,
-    shared?: SharedProgram<A>,
+    sharing?: Sharing,
   ) {
-    let program: A | undefined
-    let timersStarted = 0
-    const process = yield* create({
-      members,
-      dismiss: Effect.suspend(() => program?.dismiss ?? Effect.void),
-      // A spare waits half an hour for its first member. After that, the limit is the program's own.
-      lingerMs: () => (members.length === 0 && timersStarted++ === 0 ? SPARE_MS : (shared?.lingerMs() ?? Infinity)),
-      isShared: shared !== undefined,
-    })
-    const { tree } = process
+    const tree = yield* ProcessTree.make(table)
+    const process = new OwnedProcess(host, tree, members, sharing)
     // The marker is on disk before any process carries it.
-    program = yield* Effect.mapError(record(tree), ({ message }) => new AdapterError({ kind: "agent", message })).pipe(
+    const program = yield* record(tree).pipe(
+      Effect.mapError(({ message }) => new AdapterError({ kind: "agent", message })),
       Effect.andThen(() => start(process)),
       Scope.provide(process.scope),
-      Effect.onExit((exit) => (Exit.isSuccess(exit) && exit.value !== undefined ? Effect.void : close(process))),
+      Effect.onExit((exit) => (Exit.isSuccess(exit) && exit.value !== undefined ? Effect.void : process.release)),
     )
     if (program === undefined) return undefined
-    process.tell({ _tag: "Started" })
+    const running = Object.assign(process, { program })
+    running.tell({ _tag: "Started" })
     yield* Effect.ignore(record(tree), { log: "Warn" })
-    return { ...process, program }
+    return running
   })
 
   const current = <A extends Program>(shared: SharedProgram<A>) => {
@@ -122,22 +90,19 @@ export const make: (
         : Effect.sync(() => (latest.set(shared, process), process)),
     )
 
-  yield* Effect.addFinalizer(() =>
-    Effect.forEach(
-      [...all],
-      (process) =>
-        Effect.andThen(Effect.exit(Effect.timeoutOption(process.dismiss, LAST_DISMISSAL_MS)), close(process)),
-      { concurrency: "unbounded" },
-    ),
-  )
+  const letGo = ({ dismiss, release }: OwnedProcess) =>
+    Effect.andThen(Effect.exit(Effect.timeoutOption(dismiss, LAST_DISMISSAL_MS)), release)
+  yield* Effect.addFinalizer(() => Effect.forEach([...host.processes], letGo, { concurrency: "unbounded" }))
 
   return {
     table,
     current,
     open: (member) =>
-      Effect.tap(create({ members: [member], dismiss: Effect.void, lingerMs: () => Infinity }), (process) =>
-        Effect.sync(() => process.tell({ _tag: "Started" })),
-      ),
+      Effect.map(ProcessTree.make(table), (tree) => {
+        const process = new OwnedProcess(host, tree, [member])
+        process.tell({ _tag: "Started" })
+        return process
+      }),
     startSpare: (start) => run(start, []),
     startShared: (shared) =>
       lock.withPermit(Effect.suspend(() => (current(shared) === undefined ? runShared(shared, []) : Effect.undefined))),

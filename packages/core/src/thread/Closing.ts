@@ -30,29 +30,28 @@ export interface Plan {
 
 type Evidence = Effect.Effect<string, { readonly message: string }>
 
-export interface Resources {
-  readonly tree: ProcessTree
-  readonly transport: (plan: Plan) => Evidence
-  readonly output: (plan: Plan) => Evidence
-  /** Where the processes are, if they cannot be seen from here. */
-  readonly hiddenIn?: string | undefined
-  /** Whether the processes are shared, and live on for other threads. */
-  readonly staysForOthers?: (plan: Plan) => boolean
-  /** Runs once the processes are gone. */
-  readonly afterExit?: (plan: Plan) => Effect.Effect<void>
-}
-
+/** One close, with the way to release and confirm each resource. */
 export interface Request {
   readonly plan: Plan
   readonly generation: number
+  readonly tree: ProcessTree
+  readonly transport: Evidence
+  readonly output: Evidence
   readonly persistence: Evidence
+  /** Whether the processes are shared, and live on for other threads. */
+  readonly staysForOthers?: () => boolean
+  /** Runs once the processes are gone. */
+  readonly afterExit?: Effect.Effect<void>
   readonly timeoutMs: number
   /** Asked when the time is up: while it says yes, the time starts again. */
   readonly isWorking: () => boolean
 }
 
-/** Closes the Scope. Call it once. */
-export type Close = (request: Request) => Effect.Effect<Receipt>
+export interface Resources {
+  readonly scope: Scope.Closeable
+  /** What each finalizer runs. Only `close` sets it. */
+  confirm?: (part: Part) => Effect.Effect<unknown>
+}
 
 const FORCE_AFTER_MS = 1000
 const SECOND_LOOK_MS = 250
@@ -69,79 +68,83 @@ const unseen = (place: string, { force }: Plan): Evidence =>
     : fail(`they are in ${place} and cannot be seen from here, so recover it there, or declare them gone with --force`)
 
 /** If the surrounding Scope closes first, the resources are abandoned: nothing is asked of the agent, or signalled. */
-export const acquire: (resources: Resources) => Effect.Effect<Close, never, Scope.Scope> = Effect.fnUntraced(function* (
-  resources: Resources,
-) {
-  const { tree, hiddenIn, staysForOthers = () => false } = resources
-  const scope = yield* Scope.fork(yield* Effect.scope)
-  const timeIsUp = Deferred.makeUnsafe<never, typeof TOO_LATE>()
-  const notForcing = Latch.makeUnsafe(true)
-  const written = new Map<Part, Exit.Exit<string, { readonly message: string }>>()
-  const ended: Array<Process> = []
-  let request: Request | undefined
-  let remaining = nobody
-  let whyNotEnded: string | undefined
+export const acquire: Effect.Effect<Resources, never, Scope.Scope> = Effect.gen(function* () {
+  const resources: Resources = { scope: yield* Scope.fork(yield* Effect.scope) }
+  // The output ends before the processes: whoever still holds it is the agent, even if its launcher has exited.
+  for (const part of parts.toReversed()) {
+    yield* Scope.addFinalizerExit(resources.scope, () => resources.confirm?.(part) ?? Effect.void)
+  }
+  return resources
+})
 
-  const inTime = <A>(effect: Effect.Effect<A, { readonly message: string }>) =>
-    Deferred.isDoneUnsafe(timeIsUp) ? Effect.fail(TOO_LATE) : Effect.raceFirst(effect, Deferred.await(timeIsUp))
+/** Whether `close` may still be called. */
+export const isOpen = ({ confirm }: Resources): boolean => confirm === undefined
 
-  const end = (kind: "agents" | "helpers") =>
-    Effect.match(tree.end(kind), {
-      onSuccess: (processes) => void ended.push(...processes),
-      onFailure: ({ message }) => void (whyNotEnded ??= message),
+export const close: (resources: Resources, request: Request) => Effect.Effect<Receipt> = Effect.fnUntraced(
+  function* (resources, request) {
+    const {
+      plan,
+      generation,
+      tree,
+      timeoutMs,
+      isWorking,
+      staysForOthers = () => false,
+      afterExit = Effect.void,
+    } = request
+    const timeIsUp = Deferred.makeUnsafe<never, typeof TOO_LATE>()
+    const notForcing = Latch.makeUnsafe(true)
+    const written = new Map<Part, Exit.Exit<string, { readonly message: string }>>()
+    const ended: Array<Process> = []
+    let remaining = nobody
+    let whyNotEnded: string | undefined
+
+    const inTime = <A>(effect: Effect.Effect<A, { readonly message: string }>) =>
+      Deferred.isDoneUnsafe(timeIsUp) ? Effect.fail(TOO_LATE) : Effect.raceFirst(effect, Deferred.await(timeIsUp))
+
+    const end = (kind: "agents" | "helpers") =>
+      Effect.match(tree.end(kind), {
+        onSuccess: (processes) => void ended.push(...processes),
+        onFailure: ({ message }) => void (whyNotEnded ??= message),
+      })
+
+    const processes = Effect.gen(function* () {
+      if (tree.hiddenIn !== undefined) return yield* unseen(tree.hiddenIn, plan)
+      if (staysForOthers()) return "the shared agent never held the session, and stays for other threads"
+      yield* Effect.exit(inTime(Effect.all([tree.awaitAgents, end("helpers"), afterExit])))
+      yield* notForcing.await
+      // The last word is the process table's, even when the time is up.
+      remaining = yield* tree.census
+      const survivors = [...remaining.agents, ...remaining.helpers]
+      if (survivors.length > 0) return yield* fail(whyNotEnded ?? `still running: ${describe(survivors)}`)
+      return `the agent and its helpers are gone${ended.length > 0 ? `; ended ${describe(ended)}` : ""}`
     })
 
-  const processes = Effect.fnUntraced(function* (plan: Plan) {
-    if (hiddenIn !== undefined) return yield* unseen(hiddenIn, plan)
-    if (staysForOthers(plan)) return "the shared agent never held the session, and stays for other threads"
-    yield* Effect.exit(
-      inTime(Effect.all([tree.awaitAgents, end("helpers"), resources.afterExit?.(plan) ?? Effect.void])),
-    )
-    yield* notForcing.await
-    // The last word is the process table's, even when the time is up.
-    remaining = yield* tree.census
-    const survivors = [...remaining.agents, ...remaining.helpers]
-    if (survivors.length > 0) return yield* fail(whyNotEnded ?? `still running: ${describe(survivors)}`)
-    return `the agent and its helpers are gone${ended.length > 0 ? `; ended ${describe(ended)}` : ""}`
-  })
+    /** Returns when the Scope has closed, or the time is up. */
+    const wait = Effect.fnUntraced(function* (closed: Effect.Effect<unknown>) {
+      const closesWithin = (ms: number) => Effect.map(Effect.timeoutOption(closed, ms), Option.isSome)
+      const mayEnd = plan.force && tree.hiddenIn === undefined
+      if (mayEnd && !(yield* closesWithin(plan.reason === "recover" ? 0 : FORCE_AFTER_MS))) {
+        notForcing.closeUnsafe()
+        yield* Effect.ensuring(Effect.andThen(end("agents"), end("helpers")), notForcing.open)
+        if (whyNotEnded !== undefined) return
+      }
+      do {
+        if (yield* closesWithin(timeoutMs)) return
+      } while (isWorking())
+      // The time may have passed while the machine slept, before the agent had any.
+      yield* closesWithin(SECOND_LOOK_MS)
+    })
 
-  const resource = (part: Part, confirm: (request: Request) => Evidence) =>
-    Scope.addFinalizer(
-      scope,
-      Effect.suspend(() =>
-        request ? Effect.map(Effect.exit(confirm(request)), (exit) => written.set(part, exit)) : Effect.void,
-      ),
-    )
-  yield* resource("persistence", ({ persistence }) => inTime(persistence))
-  yield* resource("processes", ({ plan }) => processes(plan))
-  // Before the processes: whoever still holds the output is the agent, even if its launcher has exited.
-  yield* resource("output", ({ plan }) => inTime(resources.output(plan)))
-  yield* resource("transport", ({ plan }) => inTime(resources.transport(plan)))
-
-  /** Returns when the Scope has closed, or the time is up. */
-  const wait = Effect.fnUntraced(function* (closed: Effect.Effect<unknown>, { plan, timeoutMs, isWorking }: Request) {
-    const closesWithin = (ms: number) => Effect.map(Effect.timeoutOption(closed, ms), Option.isSome)
-    const mayEnd = plan.force && hiddenIn === undefined
-    if (mayEnd && !(yield* closesWithin(plan.reason === "recover" ? 0 : FORCE_AFTER_MS))) {
-      notForcing.closeUnsafe()
-      yield* Effect.ensuring(Effect.andThen(end("agents"), end("helpers")), notForcing.open)
-      if (whyNotEnded !== undefined) return
-    }
-    do {
-      if (yield* closesWithin(timeoutMs)) return
-    } while (isWorking())
-    // The time may have passed while the machine slept, before the agent had any.
-    yield* closesWithin(SECOND_LOOK_MS)
-  })
-
-  return Effect.fnUntraced(function* (asked: Request) {
-    const { plan, generation } = (request = asked)
+    resources.confirm = (part) =>
+      Effect.map(Effect.exit(part === "processes" ? processes : inTime(request[part])), (exit) =>
+        written.set(part, exit),
+      )
     const startedAt = yield* Clock.currentTimeMillis
-    if (!staysForOthers(plan)) yield* tree.beginClose
+    if (!staysForOthers()) yield* tree.beginClose
     // A timeout around `Scope.close` does not shorten it. So it is forked, and each finalizer minds the time itself.
-    const closed = Fiber.await(yield* Effect.forkDetach(Scope.close(scope, Exit.void), { startImmediately: true }))
-    yield* Effect.ensuring(wait(closed, asked), Deferred.fail(timeIsUp, TOO_LATE))
-    yield* closed
+    const closing = yield* Effect.forkDetach(Scope.close(resources.scope, Exit.void), { startImmediately: true })
+    yield* Effect.ensuring(wait(Fiber.await(closing)), Deferred.fail(timeIsUp, TOO_LATE))
+    yield* Fiber.await(closing)
 
     const at = yield* Clock.currentTimeMillis
     const isConfirmed = (part: Part) => Exit.isSuccess(written.get(part) ?? Exit.fail(TOO_LATE))
@@ -168,5 +171,5 @@ export const acquire: (resources: Resources) => Effect.Effect<Close, never, Scop
       at,
       durationMs: at - startedAt,
     }
-  })
-})
+  },
+)

@@ -29,11 +29,15 @@ export interface Link extends Start {
   readonly tree: ProcessTree
   /** When it was started, on the monotonic clock. */
   readonly startedAt: number
-  /** Gives the connection's close, the first time only. */
-  readonly takeClose: () => Closing.Close | undefined
-  /** Lets go of the pipes and the process. It signals nothing. */
-  readonly release: Effect.Effect<void>
+  /** The shared process that it has joined, if any: its own `process`, or else a wrapper. */
+  readonly shared: OwnedProcess | undefined
+  readonly resources: Closing.Resources
+  /** Holds the pipes, and the place in the process. */
+  readonly scope: Scope.Closeable
 }
+
+/** Lets go of the pipes and the process. It signals nothing. */
+export const dispose = (link: Link): Effect.Effect<void> => Scope.close(link.scope, Exit.void)
 
 /** A spare that has become out of date must go first, or the thread would join it all the same. */
 const enterShared = Effect.fnUntraced(function* (owner: Owner, { program }: Shared, thread: Thread, member: Member) {
@@ -46,82 +50,73 @@ const enterShared = Effect.fnUntraced(function* (owner: Owner, { program }: Shar
 })
 
 /** A process that is the thread's alone. If no connection is made in it, a spare that was taken for one is ended. */
-const ownProcess = (process: OwnedProcess, member: Member) =>
-  Effect.acquireRelease(Effect.succeed(process), (_, exit) => {
-    // A connection was made, so ending its agent is the business of its close. `retire` must not do that.
-    if (Exit.isSuccess(exit)) process.tell({ _tag: "Exited" })
-    process.tell({ _tag: "Leave", member })
-    return process.retire
-  })
+const leaveOwn = (process: OwnedProcess, member: Member) => (exit: Exit.Exit<unknown, unknown>) => {
+  // A connection was made, so ending its agent is the business of its close. `retire` must not do that.
+  if (Exit.isSuccess(exit)) process.tell({ _tag: "Exited" })
+  process.tell({ _tag: "Leave", member })
+  return process.retire
+}
+
+type Steps = Pick<Closing.Request, "transport" | "output" | "staysForOthers" | "afterExit">
 
 /** The close of one of a group's threads. The last one to close stops the process. A refused resume leaves it running. */
-const inGroup = (process: OwnedProcess, member: Member, { close }: Connection): Omit<Closing.Resources, "tree"> => {
-  const staysForOthers = ({ reason }: Closing.Plan) => reason === "refused" && process.state()._tag !== "Stopped"
+const inGroup = ({ process, member, connection: { close } }: Link, { reason }: Closing.Plan): Steps => {
+  const staysForOthers = () => reason === "refused" && process.state()._tag !== "Stopped"
   const gaveUp = "the session gave up its share of the agent's stdin"
   return {
     staysForOthers,
-    transport: Effect.fnUntraced(function* (plan) {
-      if (staysForOthers(plan)) return yield* Effect.as(Effect.ignore(close.transport, { log: "Debug" }), gaveUp)
+    transport: Effect.gen(function* () {
+      if (staysForOthers()) return yield* Effect.as(Effect.ignore(close.transport, { log: "Debug" }), gaveUp)
       process.tell({ _tag: "Close", member })
       return (process.state()._tag === "Stopped" ? yield* process.dismiss : undefined) ?? gaveUp
     }),
-    output: (plan) => (staysForOthers(plan) ? Effect.succeed("the session has no output") : close.output),
+    output: Effect.suspend(() => (staysForOthers() ? Effect.succeed("the session has no output") : close.output)),
   }
 }
 
 /** The close of a thread with processes of its own. A wrapper stops with its last thread. A refused resume leaves it running. */
-const alone = (
-  wrapper: OwnedProcess | undefined,
-  member: Member,
-  { close }: Connection,
-): Omit<Closing.Resources, "tree"> => ({
-  transport: () => close.transport,
-  output: () => close.output,
-  afterExit: ({ reason }) =>
-    Effect.suspend(() => {
-      wrapper?.tell({ _tag: "Leave", member })
-      return wrapper === undefined || reason === "refused" ? Effect.void : wrapper.retire
-    }),
+const alone = ({ shared: wrapper, member, connection: { close } }: Link, { reason }: Closing.Plan): Steps => ({
+  transport: Effect.suspend(() => close.transport),
+  output: Effect.suspend(() => close.output),
+  afterExit: Effect.suspend(() => {
+    wrapper?.tell({ _tag: "Leave", member })
+    return wrapper === undefined || reason === "refused" ? Effect.void : wrapper.retire
+  }),
 })
 
+export const stepsToClose = (link: Link, plan: Closing.Plan): Steps =>
+  link.process === link.shared ? inGroup(link, plan) : alone(link, plan)
+
 /** Starts the agent, or joins one that is running: a spare, or a shared process. */
-export const make: (actor: Actor, start: Start) => Effect.Effect<Link, TorporError> = Effect.fnUntraced(
-  function* (actor, start) {
-    const { owner, reclaimer, clock } = actor.services
-    const { adapter, env, identity } = start
-    const { thread } = actor.snapshot()
-    const member = { threadId: thread.id }
-    const startedAt = clock.elapsed()
-    const scope = yield* Scope.make()
+export const make: (actor: Actor, start: Start) => Effect.Effect<Link, TorporError> = Effect.fnUntraced(function* (
+  actor: Actor,
+  start: Start,
+) {
+  const { owner, reclaimer, clock } = actor.services
+  const { adapter, env, identity } = start
+  const { thread } = actor.snapshot()
+  const member = { threadId: thread.id }
+  const startedAt = clock.elapsed()
+  const scope = yield* Scope.make()
 
-    const connect = Effect.gen(function* () {
-      const spare = adapter.shared ? undefined : yield* reclaimer.takeSpare({ ...thread, identity }, env, member)
-      if (spare === undefined) yield* reclaimer.makeRoom(thread.agent)
-      const shared = adapter.shared && (yield* explained(actor, enterShared(owner, adapter.shared, thread, member)))
-      const group = adapter.shared?.isGroup ? shared : undefined
-      const process = group ?? (yield* ownProcess(spare ?? (yield* owner.open(member)), member))
-      const { tree } = process
+  return yield* Effect.gen(function* () {
+    const spare = adapter.shared ? undefined : yield* reclaimer.takeSpare({ ...thread, identity }, env, member)
+    if (spare === undefined) yield* reclaimer.makeRoom(thread.agent)
+    const shared = adapter.shared && (yield* explained(actor, enterShared(owner, adapter.shared, thread, member)))
+    const group = adapter.shared?.isGroup ? shared : undefined
+    const process = group ?? spare ?? (yield* owner.open(member))
+    if (group === undefined) yield* Scope.addFinalizerExit(scope, leaveOwn(process, member))
+    const { tree } = process
 
-      // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.
-      const generation = yield* actor.ask({ _tag: "BeginGeneration", identity, lineage: tree.lineage() })
-      const launch = (shared ?? spare)?.program.bind ?? adapter.launch
-      const session = Verify.sessionOf(thread)
-      const connection = yield* explained(actor, launch({ session, env, tree, emit: actor.emitter(generation) }))
-      if (connection.processes?.commandsLeaveGroup) tree.trustGroup()
-
-      const resources = group ? inGroup(group, member, connection) : alone(shared, member, connection)
-      let close: Closing.Close | undefined = yield* Closing.acquire({ tree, ...resources })
-      const takeClose = () => {
-        const taken = close
-        close = undefined
-        return taken
-      }
-      const release = Scope.close(scope, Exit.void)
-      return { ...start, connection, process, member, tree, startedAt, takeClose, release }
-    })
-    return yield* connect.pipe(
-      Scope.provide(scope),
-      Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
-    )
-  },
-)
+    // The marker is on disk before any process carries it, so that no crash leaves one that nobody can find.
+    const generation = yield* actor.ask({ _tag: "BeginGeneration", identity, lineage: tree.lineage() })
+    const launch = (shared ?? spare)?.program.bind ?? adapter.launch
+    const session = Verify.sessionOf(thread)
+    const connection = yield* explained(actor, launch({ session, env, tree, emit: actor.emitter(generation) }))
+    if (connection.processes?.commandsLeaveGroup) tree.trustGroup()
+    return { ...start, connection, process, member, tree, startedAt, shared, resources: yield* Closing.acquire, scope }
+  }).pipe(
+    Scope.provide(scope),
+    Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
+  )
+})

@@ -2,12 +2,11 @@
 import * as Effect from "effect/Effect"
 import type { Finding } from "../model/Blocker.ts"
 import type { TorporError } from "../model/TorporError.ts"
-import { hiddenIn } from "../process/Census.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import type { Actor } from "./Actor.ts"
 import { within } from "./Calls.ts"
 import * as Closing from "./Closing.ts"
-import type { Link } from "./Link.ts"
+import { type Link, stepsToClose } from "./Link.ts"
 import { openSession } from "./Load.ts"
 import * as Verify from "./Verify.ts"
 
@@ -58,13 +57,7 @@ const checkHistory = Effect.fnUntraced(function* ({ services, snapshot }: Actor)
 })
 
 /** The close of a connection that nobody holds: a dead host's, or one whose own close fell short. */
-const closeWithoutLink = (tree: ProcessTree.ProcessTree, { services }: Actor) =>
-  Closing.acquire({
-    tree,
-    hiddenIn: hiddenIn(tree.lineage(), services.owner.table),
-    transport: () => Effect.succeed("no host holds it open"),
-    output: () => Effect.succeed("no host reads it"),
-  })
+const unheld = { transport: Effect.succeed("no host holds it open"), output: Effect.succeed("no host reads it") }
 
 /** The work of the phase `Closing`. */
 export const gatherReceipt: (
@@ -77,13 +70,13 @@ export const gatherReceipt: (
   const { lineage } = thread
   const tree =
     link?.tree ?? (lineage ? ProcessTree.inherit(owner.table, lineage) : yield* ProcessTree.make(owner.table))
-  const ownClose = link?.takeClose()
+  const held = link !== undefined && Closing.isOpen(link.resources) ? link : undefined
 
   const savedByAgent = () => {
     if (plan.fresh) return Effect.succeed("the native session was given up")
     if (plan.reason === "refused") return Effect.succeed("no message was sent")
-    const leftCleanly = link !== undefined && ownClose !== undefined && !plan.force && plan.reason !== "crash"
-    return leftCleanly ? link.connection.close.persistence : checkHistory(actor)
+    const leftCleanly = held !== undefined && !plan.force && plan.reason !== "crash"
+    return leftCleanly ? held.connection.close.persistence : checkHistory(actor)
   }
   // A turn that the agent began as it was asked to leave is allowed to finish.
   let { turnsEnded } = actor.snapshot()
@@ -94,12 +87,14 @@ export const gatherReceipt: (
     return hasWorked && plan.isOrdinary === true
   }
 
-  const receipt = yield* (ownClose ?? (yield* closeWithoutLink(tree, actor)))({
+  const receipt = yield* Closing.close(held?.resources ?? (yield* Closing.acquire), {
+    ...(held ? stepsToClose(held, plan) : unheld),
     plan,
+    tree,
     generation: thread.generation,
     // Torpor's own store is part of it. That command is handled after every signal that the agent has emitted.
     persistence: Effect.tap(savedByAgent(), actor.ask({ _tag: "Save" })),
-    timeoutMs: ownClose ? settings().closeTimeoutMs : REMAINS_TIMEOUT_MS,
+    timeoutMs: held ? settings().closeTimeoutMs : REMAINS_TIMEOUT_MS,
     isWorking,
   })
   const earlier = yield* ProcessTree.stillRunning(owner.table, thread.leftovers)

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Ref from "effect/Ref"
 import { type Draft, submitted } from "../../model/Event.ts"
 import type { TorporError } from "../../model/TorporError.ts"
-import type { Link } from "../Link.ts"
+import { dispose, type Link } from "../Link.ts"
 import * as Load from "../Load.ts"
 import * as Machine from "../Machine.ts"
 import { prepare } from "../Prepare.ts"
@@ -104,7 +104,7 @@ const perform = (self: Self, action: Machine.Action): Effect.Effect<void> => {
       return Effect.andThen(Effect.exit(save(self)), fork(self, Unload.gatherReceipt(actor, action.link, action.plan)))
     case "Release":
       self.hasLostRequest = false
-      return Effect.andThen(Ref.set(self.generation, null), action.link.release)
+      return Effect.andThen(Ref.set(self.generation, null), dispose(action.link))
     case "Record": {
       const { _tag, id, ...outcome } = action
       journal.append({ type: "turn", turn: id, ...outcome })

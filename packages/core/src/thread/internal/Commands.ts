@@ -25,8 +25,6 @@ export const isDue = (command: Command, phase: Phase): boolean => {
   return !needsRest || isSettled(phase)
 }
 
-export const isQuiet = ({ _tag }: Command): boolean => _tag === "Wait" || _tag === "Save"
-
 /** Asked just before anything that would start an agent. */
 const refuseUnlessOpen = ({ actor, journal: { thread } }: Self) =>
   actor.services.isStopping() ? TorporError.stopping() : Verify.refuseIfQuarantined(thread)

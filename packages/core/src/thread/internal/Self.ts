@@ -4,15 +4,18 @@ import * as Ref from "effect/Ref"
 import type { Draft, Message, Request } from "../../model/Event.ts"
 import type { Receipt } from "../../model/Receipt.ts"
 import type { Env, Thread } from "../../model/Thread.ts"
-import type { Reason, TorporError } from "../../model/TorporError.ts"
+import type { Attempt, Reason, TorporError } from "../../model/TorporError.ts"
 import { messageOf } from "../../store/Lookup.ts"
 import type { Actor, Claim } from "../Actor.ts"
 import * as Machine from "../Machine.ts"
 import { linkOf, type Phase, type State } from "../State.ts"
 import { Journal } from "./Journal.ts"
+import type { Mailbox } from "./Mailbox.ts"
 
 export interface Self {
   readonly actor: Actor
+  readonly claim: Omit<Claim, "thread" | "isOrphaned">
+  readonly mailbox: Mailbox
   readonly journal: Journal
   /** The generation whose signals count, if any does. */
   readonly generation: Ref.Ref<number | null>
@@ -44,8 +47,8 @@ interface Sender {
 const SEQ_GAP = 2 ** 20
 
 /** Reads a claimed thread from the store. Gives its state, and the step to take first. */
-export const load: (actor: Actor, claim: Claim) => Effect.Effect<readonly [Self, Machine.Step], TorporError> =
-  Effect.fnUntraced(function* (actor, { thread, isOrphaned }) {
+export const load: (actor: Actor, claim: Claim, mailbox: Mailbox) => Attempt<readonly [Self, Machine.Step]> =
+  Effect.fnUntraced(function* (actor, { thread, isOrphaned, ...claim }, mailbox) {
     const { store, clock } = actor.services
     const seq = yield* store.cursor(thread.id, 0)
     const turns = yield* store.openTurns(thread.id)
@@ -62,6 +65,8 @@ export const load: (actor: Actor, claim: Claim) => Effect.Effect<readonly [Self,
 
     const self: Self = {
       actor,
+      claim,
+      mailbox,
       journal: new Journal(store, clock.now, thread, seq, isOrphaned ? seq + SEQ_GAP : seq),
       generation: Ref.makeUnsafe<number | null>(null),
       messages: new Map(messages.map((message) => [message.turn, message])),
