@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs"
+import { chmodSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import type { BuildOptions, Plugin } from "rolldown"
 
@@ -17,6 +17,8 @@ const licences: Plugin = {
   },
 }
 
+const dropInBins = ["torpor-claude.js", "torpor-codex.js"]
+
 const commonJsFolder: Plugin = {
   name: "commonjs-folder",
   generateBundle() {
@@ -24,13 +26,18 @@ const commonJsFolder: Plugin = {
   },
 }
 
-/** Tells the command's entry file which chunk to load. */
+/** Tells the command's entry file which chunk to load, and copies it for each drop-in's own command. */
 const mainChunk: Plugin = {
   name: "main-chunk",
   generateBundle(_, bundle) {
     const entry = bundle["torpor.js"]
     const main = Object.values(bundle).find(({ name }) => name === "Main")
-    if (entry?.type === "chunk") entry.code = entry.code.replace("MAIN_CHUNK", JSON.stringify(main?.fileName))
+    if (entry?.type !== "chunk") return
+    entry.code = entry.code.replace("MAIN_CHUNK", JSON.stringify(main?.fileName))
+    for (const fileName of dropInBins) this.emitFile({ type: "asset", fileName, source: entry.code })
+  },
+  writeBundle({ dir = "" }) {
+    for (const fileName of ["torpor.js", ...dropInBins]) chmodSync(join(dir, fileName), 0o755)
   },
 }
 

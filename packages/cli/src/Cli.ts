@@ -191,6 +191,23 @@ const acp = Command.make(
   }),
 )
 
+/** `Main.ts` puts `--` before the arguments, so that none is read as Torpor's own. */
+const dropIn = (name: "claude" | "codex") =>
+  Command.make(name, { args: words("argument", "The agent's own arguments, even --help") }, ({ args }) =>
+    Effect.flatMap(
+      Effect.promise(() => import("./dropin/Entry.ts")),
+      ({ run }) => run(name, args),
+    ),
+  )
+
+const claude = dropIn("claude").pipe(
+  help("Run Claude Code, and unload it while it is idle", { "alias claude='torpor claude'": "Always run it so" }),
+)
+
+const codex = dropIn("codex").pipe(
+  help("Run Codex, and unload its idle threads", { "alias codex='torpor codex'": "Always run it so" }),
+)
+
 const serve = Command.make(
   "serve",
   {
@@ -267,7 +284,7 @@ export const torpor = Command.make("torpor").pipe(
     { group: "Talk", commands: [send, read, approve, revoke, cancel] },
     { group: "Look", commands: [ps, top, why, receipts] },
     { group: "Manage", commands: [set, pin, unpin, unload, recover, rm] },
-    { group: "Hosts", commands: [acp, serve, stop] },
+    { group: "Hosts", commands: [claude, codex, acp, serve, stop] },
     { group: "Setup", commands: [demo, doctor, config, completions] },
   ]),
 )

@@ -38,10 +38,17 @@ const presenter: CliOutput.Presenter = {
 /** The parser's type asks for services that only prompts and file arguments use. Torpor has neither, and they load slowly. */
 const unused = Context.makeUnsafe<Command.Environment>(new Map())
 
+/** All arguments of a drop-in are the agent's. */
+const forParser = ([first, ...rest]: ReadonlyArray<string>): ReadonlyArray<string> => {
+  if (first === "help") return [...rest, "--help"]
+  if (first === "claude" || first === "codex") return [first, "--", ...rest]
+  return first === undefined ? [] : [first, ...rest]
+}
+
 export const main = (args: ReadonlyArray<string>): void =>
-  Command.runWith(torpor, { version: manifest.version })(args[0] === "help" ? [...args.slice(1), "--help"] : args).pipe(
+  Command.runWith(torpor, { version: manifest.version })(forParser(args)).pipe(
     Effect.scoped,
-    Effect.as(0),
+    Effect.map(() => process.exitCode ?? 0),
     Effect.catchTags({
       TorporError: ({ message, reason }) => Effect.as(Output.complain(message), exitCodes[reason._tag]),
       ShowHelp: ({ errors }) => Effect.succeed(errors.length > 0 ? exitCodes.Invalid : 0),

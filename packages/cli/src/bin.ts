@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 /** What must happen before any other code is loaded. */
 import { createRequire } from "node:module"
-import { join } from "node:path"
+import { basename, join } from "node:path"
 import * as CodeCache from "./CodeCache.ts"
 import * as Heap from "./Heap.ts"
 import type * as Main from "./Main.ts"
@@ -9,9 +9,12 @@ import type * as Main from "./Main.ts"
 /** The file name of `Main.ts` in the bundle, which the build fills in. */
 declare const MAIN_CHUNK: string
 
-const args = process.argv.slice(2)
+/** This file is also `torpor-claude` and `torpor-codex`, and a link to any of the three may be named after the agent. */
+const nameOf = (file = "") => /^(?:torpor-)?(claude|codex)(?:\.js)?$/.exec(basename(file))?.[1]
+const agent = nameOf(import.meta.filename) ?? nameOf(process.argv[1])
+const args = [...(agent === undefined ? [] : [agent]), ...process.argv.slice(2)]
 
-const isHost = args[0] === "serve" || args[0] === "acp"
+const isHost = ["serve", "acp", "claude", "codex"].includes(args[0] ?? "")
 if (isHost) Heap.keepSmall()
 
 // The demo leaves no file behind.

@@ -1,6 +1,6 @@
 /** Finds what a command would run, so that an adapter can skip an npm package's launcher. */
 import { accessSync, constants, realpathSync } from "node:fs"
-import { delimiter, dirname, join, resolve } from "node:path"
+import { basename, delimiter, dirname, join, resolve } from "node:path"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Env } from "@torpor/core/model/Thread"
@@ -13,13 +13,43 @@ const executable = Files.ifThere((file) => {
   return realpathSync.native(file)
 })
 
-/** The real path of the program that this name runs, with that `PATH` and in that folder. */
-export const locate = (name: string, env: Env, cwd: string): string | undefined => {
+/** No launcher or wrapper script is longer than this. */
+const SCRIPT_BYTES = 8192
+
+/** Torpor's own command, or a script that runs one of its drop-ins. Users put these in the place of `claude` and `codex`. */
+const isTorpor = (file: string): boolean => {
+  const script = (Files.stat(file)?.size ?? 0) <= SCRIPT_BYTES ? Files.textOf(file) : ""
+  return (
+    /^torpor(-claude|-codex)?(\.js)?$/.test(basename(file)) ||
+    /^[^#\n]*\btorpor(\.js)?["']?[- ](claude|codex)\b/m.test(script)
+  )
+}
+
+/** The programs by this name, with that `PATH` and in that folder. The first is the one that runs. */
+function* candidates(name: string, env: Env, cwd: string) {
   for (const folder of name.includes("/") ? [""] : (env.PATH?.split(delimiter) ?? [])) {
-    const found = executable(resolve(cwd, folder, name))
-    if (Option.isSome(found)) return found.value
+    const path = resolve(cwd, folder, name)
+    for (const real of Option.toArray(executable(path))) yield { path, real, isTorpor: isTorpor(real) }
   }
+}
+
+/** The program that this name runs or, where Torpor stands in for it, the next one on `PATH`. A shim needs to be run by `path`. */
+export const find = (
+  name: string,
+  env: Env,
+  cwd: string,
+): { readonly path: string; readonly real: string } | undefined => {
+  for (const found of candidates(name, env, cwd)) if (!found.isTorpor) return found
   return undefined
+}
+
+/** The real path of that program. */
+export const locate = (name: string, env: Env, cwd: string): string | undefined => find(name, env, cwd)?.real
+
+/** The same command, with the agent's path if its name would run Torpor. */
+export const pastTorpor = ([name = "", ...args]: ReadonlyArray<string>, env: Env, cwd: string): Array<string> => {
+  const [first] = candidates(name, env, cwd)
+  return [(first?.isTorpor && find(name, env, cwd)?.path) || name, ...args]
 }
 
 const readManifest = Files.reader(

@@ -24,7 +24,7 @@ const native = (name: string, { env, session }: Omit<Launch, "emit">): string | 
 }
 
 export const command = ([name = "", ...args]: ReadonlyArray<string>, launch: Omit<Launch, "emit">): Array<string> => [
-  native(name, launch) ?? name,
+  ...Program.pastTorpor([native(name, launch) ?? name], launch.env, launch.session.cwd),
   ...args,
   ...(args.includes("app-server") ? [] : ["app-server"]),
   // The user's config may keep the environment from commands. A job that left its parent is found by the marker alone.

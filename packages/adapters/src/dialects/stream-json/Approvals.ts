@@ -5,7 +5,7 @@ import { Array, Boolean, Literal, NullOr, optionalKey as optional, String, Struc
 import type { Answer, Request } from "@torpor/core/model/Event"
 import type { Rule } from "@torpor/core/model/Thread"
 import { Fields } from "@torpor/core/wire/Fields"
-import { titleOf } from "./Updates.ts"
+import { titleOf } from "../../agents/claude/Updates.ts"
 
 const CanUseTool = Struct({
   subtype: Literal("can_use_tool"),

@@ -16,7 +16,7 @@ import * as Inbox from "./Inbox.ts"
 import type { Listener, Started } from "./Launch.ts"
 import * as Probe from "./Probe.ts"
 import * as Settings from "./Settings.ts"
-import { toBlock } from "./Updates.ts"
+import { toBlock } from "../../agents/claude/Updates.ts"
 
 const failure = (message: string) => new AdapterError({ kind: "agent", message })
 

@@ -20,7 +20,7 @@ import * as Elicitation from "./Elicitation.ts"
 import type { History } from "../../agents/claude/History.ts"
 import * as Settings from "./Settings.ts"
 import * as Turns from "./Turns.ts"
-import * as Updates from "./Updates.ts"
+import * as Updates from "../../agents/claude/Updates.ts"
 
 const isMessage = Schema.is(Messages.Any)
 

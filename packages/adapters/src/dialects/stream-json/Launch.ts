@@ -7,6 +7,7 @@ import { settingNames } from "@torpor/core/model/Thread"
 import * as AgentProcess from "@torpor/core/process/AgentProcess"
 import { toEnv } from "../../agents/claude/Environment.ts"
 import { configured } from "../../agents/claude/Identity.ts"
+import * as Program from "../../files/Program.ts"
 import * as Settings from "./Settings.ts"
 
 export type Listener = Pick<AgentProcess.Options, "onFrame" | "onEnd">
@@ -26,7 +27,7 @@ export const spawn = (
   // Each value is joined to its flag, so that none can be read as a flag itself.
   const chosen = settingNames.flatMap((name) => (settings[name] ? `${flagOf[name]}=${settings[name]}` : []))
   const start = AgentProcess.spawn({
-    command: [...command, ...protocol, ...reports, ...chosen, ...flags],
+    command: [...Program.pastTorpor(command, env, session.cwd), ...protocol, ...reports, ...chosen, ...flags],
     cwd: session.cwd,
     env: toEnv(env),
     tree,

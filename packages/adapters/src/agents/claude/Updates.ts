@@ -5,7 +5,7 @@ import { isObject, isString } from "effect/Predicate"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Content } from "@torpor/core/model/Event"
 import type { Fields } from "@torpor/core/wire/Fields"
-import * as Messages from "../../agents/claude/Messages.ts"
+import * as Messages from "./Messages.ts"
 
 const kinds: ReadonlyArray<readonly [ToolKind, ReadonlyArray<string>]> = [
   ["execute", ["Bash", "Monitor"]],
