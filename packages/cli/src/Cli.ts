@@ -179,7 +179,8 @@ const acp = Command.make(
   "acp",
   {
     command: words("command", "After --, the command of any ACP agent"),
-    agent: text("agent", "NAME", "A known agent, in place of a command"),
+    agent: text("agent", "NAME", "A known agent, in place of a command. Arguments that are not Torpor's may follow"),
+    agentArgs: Flag.withHidden(repeated("agent-arg", "WORD", "Filled in by `markAgentArgs`")),
     mode: optional(Flag.Literals("mode", ["off", "observe", "enforce"]), "off|observe|enforce", "Overrides the config"),
     idleTimeoutMs: optional(duration("idle-timeout"), "DURATION", "Overrides the config"),
   },
@@ -190,6 +191,20 @@ const acp = Command.make(
     "torpor acp --idle-timeout 5m -- qwen --acp": "Wrap a command",
   }),
 )
+
+/**
+ * An editor appends the agent's own arguments to `acp --agent NAME`, as for a login. They begin at the first word after that
+ * which is no flag of Torpor's, and are marked here so that the parser takes none of them for its own.
+ */
+export const markAgentArgs = (args: ReadonlyArray<string>): ReadonlyArray<string> => {
+  let isNamed = false
+  let at = 0
+  for (let flag; (flag = /^--(agent|mode|idle-timeout)(=|$)/.exec(args[at] ?? "")); at += flag[2] === "=" ? 1 : 2) {
+    isNamed ||= flag[1] === "agent"
+  }
+  if (!isNamed || args[at] === "--") return args
+  return [...args.slice(0, at), ...args.slice(at).map((word) => `--agent-arg=${word}`)]
+}
 
 /** `Main.ts` puts `--` before the arguments, so that none is read as Torpor's own. */
 const dropIn = (name: "claude" | "codex") =>

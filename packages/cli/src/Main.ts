@@ -8,7 +8,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Reason } from "@torpor/core/model/TorporError"
 import manifest from "../../../package.json" with { type: "json" }
-import { torpor } from "./Cli.ts"
+import { markAgentArgs, torpor } from "./Cli.ts"
 import * as Output from "./terminal/Output.ts"
 
 const exitCodes: Record<Reason["_tag"], number> = {
@@ -41,6 +41,7 @@ const unused = Context.makeUnsafe<Command.Environment>(new Map())
 /** All arguments of a drop-in are the agent's. */
 const forParser = ([first, ...rest]: ReadonlyArray<string>): ReadonlyArray<string> => {
   if (first === "help") return [...rest, "--help"]
+  if (first === "acp") return [first, ...markAgentArgs(rest)]
   if (first === "claude" || first === "codex") return [first, "--", ...rest]
   return first === undefined ? [] : [first, ...rest]
 }

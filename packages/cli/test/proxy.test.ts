@@ -406,9 +406,9 @@ describe("the editor proxy", () => {
   )
 
   it.live.each([
-    ["the mode is off", ["--mode", "off"], "processes"],
-    ["the agent gives no idle signal", EAGER, "agent"],
-  ] as const)("only passes lines on when %s, and ends with the agent", ([, flags, idleEvidence]) =>
+    ["the mode is off", ["--mode", "off"], "processes", 3],
+    ["the agent gives no idle signal", EAGER, "agent", 1],
+  ] as const)("only passes lines on when %s, and ends with the agent", ([, flags, idleEvidence, code]) =>
     Effect.gen(function* () {
       const { opened, json, methods } = yield* small([], idleEvidence)
       const { editor, id } = yield* opened(flags)
@@ -416,7 +416,7 @@ describe("the editor proxy", () => {
       expect(yield* json("ps")).toEqual([])
       editor.send({ id: "last", method: "session/prompt", params: prompt(id, "die") })
 
-      expect((yield* editor.ended).code).toBe(1)
+      expect((yield* editor.ended).code).toBe(code)
       expect(methods()).toEqual(["initialize", "session/new", "session/prompt", "session/prompt"])
     }),
   )

@@ -9,6 +9,7 @@ interface Input {
   readonly mode: Mode | undefined
   readonly idleTimeoutMs: number | undefined
   readonly agent: string | undefined
+  readonly agentArgs: ReadonlyArray<string>
   readonly command: ReadonlyArray<string>
 }
 

@@ -1,4 +1,5 @@
 /** `torpor acp`: a host that an editor starts in place of its agent. */
+import { isatty } from "node:tty"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -14,12 +15,15 @@ import type { Api } from "@torpor/core/protocol/Protocol"
 import { Store } from "@torpor/core/store/Store"
 import * as TorporError from "@torpor/core/model/TorporError"
 import * as PassThrough from "@torpor/core/process/PassThrough"
+import * as JsonRpc from "@torpor/core/wire/JsonRpc"
 import * as Recognition from "@torpor/adapters/dialects/acp/relay/Recognition"
 import * as Dialect from "@torpor/adapters/dialects/acp/relay/Dialect"
 import type { EditorSessions } from "@torpor/adapters/dialects/acp/relay/EditorSession"
 import * as Threads from "@torpor/adapters/dialects/acp/relay/Threads"
 
 export interface Options extends Recognition.Choice {
+  /** Added to the command of a named agent. */
+  readonly agentArgs: ReadonlyArray<string>
   readonly mode?: Mode | undefined
   readonly idleTimeoutMs?: number | undefined
 }
@@ -85,14 +89,16 @@ export const run: (options: Options) => Effect.Effect<void, TorporError.TorporEr
     executionConnections: { idleUnload: { ...(mode && { mode }), ...(idleTimeoutMs && { idleTimeoutMs }) } },
   }
   const { values, problem } = yield* ConfigFile.read(home.configFile, config)
-  const command = yield* Recognition.commandOf(options, values.agents)
+  const command = [...(yield* Recognition.commandOf(options, values.agents)), ...options.agentArgs]
   const plainly = (why: string) => Effect.andThen(Effect.logWarning(why), PassThrough.run(command))
 
-  if (values.executionConnections.idleUnload.mode === "off") {
+  if (values.executionConnections.idleUnload.mode === "off" && !isatty(0)) {
     return yield* plainly(
       problem?.message ?? "Unloading is off, so the agent runs as it is. Add `--mode enforce` to turn it on.",
     )
   }
+  // An editor also runs this command for a login in a terminal.
+  yield* PassThrough.runUnless(command, JsonRpc.isLine)
   const start = { command, env: Environment.ofProcess(), cwd: process.cwd() }
   const setup = { choice: options, start, home, config }
   // A store that cannot be opened must not cost the editor its agent.

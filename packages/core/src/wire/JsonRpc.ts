@@ -1,6 +1,7 @@
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { Fields } from "./Fields.ts"
@@ -43,6 +44,12 @@ const isFailure = Schema.is(
 )
 
 export const isId = (id: unknown): id is Id => Predicate.isString(id) || Predicate.isNumber(id)
+
+const Frame = Schema.Struct({ jsonrpc: Schema.String })
+const decodeLine = Schema.decodeOption(Schema.fromJsonString(Schema.Union([Frame, Schema.NonEmptyArray(Frame)])))
+
+/** Whether a line is a JSON-RPC frame, or a batch of them. */
+export const isLine = (line: string): boolean => Option.isSome(decodeLine(line))
 
 /** What a response says. */
 export const outcomeOf = ({ result, error }: Fields): Exit.Exit<unknown, RpcError> => {
