@@ -1,7 +1,8 @@
 // A small ACP agent, for what no real one does on request. It keeps its sessions, and a log of all it reads, in its home.
 //   --forgetful  opens any session id      --no-replay  has `resume` and no `load`
 //   --no-resume  has neither               --login      wants `authenticate` in each process
-// It refuses to change its mode while its home has a file named `stubborn`, and a login with `expired-METHOD`.
+//   --commands   names its slash commands once a session is open
+// While its home has a file named `stubborn` it refuses a mode, with `logged-out` a session, and with `expired-METHOD` a login.
 import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
@@ -38,7 +39,13 @@ const controls = ({ mode, fast }) => ({
 
 const start = (sessionId) => {
   if (!isLoggedIn) return fail(-32000, "Authentication required")
+  if (existsSync(file("logged-out"))) return fail(-32000, "Sign in first")
   open.set(sessionId, { mode: "bold", fast: false })
+  const update = {
+    sessionUpdate: "available_commands_update",
+    availableCommands: [{ name: "compact", description: "" }],
+  }
+  if (has("--commands")) setImmediate(send, { method: "session/update", params: { sessionId, update } })
   return { sessionId, ...controls(open.get(sessionId)) }
 }
 

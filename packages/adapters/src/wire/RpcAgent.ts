@@ -52,7 +52,11 @@ export const client = (peer: Pick<JsonRpc.Peer, "request" | "call">, env: Env): 
   const failure = (method: string, error: JsonRpc.RpcError, classify?: Classify) =>
     error.code === null
       ? new AdapterError({ kind: "agent", message: error.message })
-      : new AdapterError({ kind: classify?.(error) ?? "agent", message: `${method} failed: ${describe(error, env)}` })
+      : new AdapterError({
+          kind: classify?.(error) ?? "agent",
+          message: `${method} failed: ${describe(error, env)}`,
+          code: error.code,
+        })
 
   const decode = <A>(method: string, result: Schema.Decoder<A>, value: unknown): Exit.Exit<A, AdapterError> =>
     Exit.mapError(Schema.decodeUnknownExit(result)(value), (error) => {

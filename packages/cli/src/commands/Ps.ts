@@ -23,5 +23,7 @@ export const ps: Handler<{ all: boolean; json: boolean }> = Effect.fnUntraced(fu
     "",
     ...Overview.summary(list),
   )
-  if (idleUnload.mode === "off" && list.hosts.every(({ mode }) => mode === "off")) yield* Output.remark(OFF_NOTICE)
+  // An editor's host has a mode of its own, which nobody knows once it has gone or sleeps.
+  const modes = list.threads.length === 0 && list.hosts.length === 0 ? [idleUnload] : list.hosts
+  if (modes.length > 0 && modes.every(({ mode }) => mode === "off")) yield* Output.remark(OFF_NOTICE)
 })

@@ -56,6 +56,8 @@ export type Signal =
   /** `isEarlier` marks a request from the background work of an earlier turn, which this turn's `approve` does not cover. */
   | { readonly _tag: "Requested"; readonly request: Request; readonly isEarlier?: boolean | undefined }
   | { readonly _tag: "Withdrawn"; readonly requestId: string }
+  /** The agent's own client, such as an editor, has answered the request. */
+  | { readonly _tag: "Answered"; readonly requestId: string; readonly answer: Answer }
   /** Background work began or ended. It counts as activity, so a probe or a keepalive must not cause it. */
   | { readonly _tag: "WorkChanged" }
   /** The record must follow the agent. `prompted: false` goes with a new native session that has no history yet. */

@@ -9,6 +9,8 @@ import type { Mismatch } from "./TorporError.ts"
 export class AdapterError extends Data.TaggedError("AdapterError")<{
   readonly kind: Mismatch | "missing" | "invalid"
   readonly message: string
+  /** The agent's own error code, if it answered with one. */
+  readonly code?: number | undefined
 }> {}
 
 /** Succeeds with what was seen, or fails with why it cannot be confirmed. It may wait: the host keeps the deadline. */

@@ -15,7 +15,8 @@ export const Reason = Schema.TaggedUnion({
   /** Bad input or configuration, or an agent that is not installed. */
   Invalid: { detail },
   NoSuchThread: { thread },
-  Refused: { thread, mismatch: Mismatch, detail },
+  /** `code` is the agent's own, if it answered with an error. */
+  Refused: { thread, mismatch: Mismatch, detail, code: Schema.optionalKey(Schema.Number) },
   Quarantined: { thread, detail },
   Blocked: { thread, blockers: Schema.Array(Blocker) },
   TurnFailed: { thread, detail },

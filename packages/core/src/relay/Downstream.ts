@@ -2,13 +2,16 @@
 import type { Writable } from "node:stream"
 import type * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import type { Reason } from "../model/TorporError.ts"
 import type { Fields } from "../wire/Fields.ts"
 import { Code } from "../wire/JsonRpc.ts"
 import type { Message } from "./Message.ts"
 
 export interface Failure {
   readonly message: string
-  readonly reason?: unknown
+  /** The agent's own error code, if the failure is its answer. */
+  readonly code?: number | undefined
+  readonly reason?: Reason
 }
 
 export interface Downstream {
@@ -33,8 +36,8 @@ export interface Downstream {
 /** How many characters may wait for a slow client before the agent is no longer read. */
 const BACKLOG = 1024 * 1024
 
-/** `errorCode` may give a failure one of the protocol's own codes. */
-export const make = (output: Writable, errorCode: (failure: Failure) => number | undefined): Downstream => {
+/** `actionable` lists those of the agent's error codes that the client acts on. They are kept when Torpor words the error. */
+export const make = (output: Writable, actionable: ReadonlyArray<number>): Downstream => {
   const waiting = new Map<unknown, Message>()
   const listeners = new Set<(isBehind: boolean) => void>()
   const caughtUp = Latch.makeUnsafe(true)
@@ -62,6 +65,11 @@ export const make = (output: Writable, errorCode: (failure: Failure) => number |
     batch += `${line}\n`
     if (batch.length > BACKLOG) flush()
   }
+  const codeOf = ({ code, reason }: Failure) => {
+    if (reason?._tag === "Invalid") return Code.params
+    const agents = reason?._tag === "Refused" ? reason.code : code
+    return actionable.find((_) => _ === agents) ?? Code.internal
+  }
   const lineOf = (frame: Fields) => JSON.stringify({ jsonrpc: "2.0", ...frame })
   const pass = ({ id }: Message, line: string) => {
     if (waiting.delete(id)) write(line)
@@ -77,12 +85,8 @@ export const make = (output: Writable, errorCode: (failure: Failure) => number |
     waiting: (id) => waiting.get(id),
     respond: (request, result) => pass(request, lineOf({ id: request.id, result })),
     refuse: (request, failure) => {
-      const { message, reason } = failure
-      const error = {
-        code: errorCode(failure) ?? Code.internal,
-        message: `Torpor: ${message}`,
-        ...(reason !== undefined && { data: { torpor: reason } }),
-      }
+      // It has no `data`, which editors print as it is.
+      const error = { code: codeOf(failure), message: `Torpor: ${failure.message}` }
       pass(request, lineOf({ id: request.id, error }))
     },
     complain: (message) => write(lineOf({ id: null, error: { code: Code.parse, message } })),

@@ -17,20 +17,20 @@ export const sessionOf = (thread: Thread): Session => ({
   rules: thread.rules,
 })
 
-export const refuse = (thread: Thread, mismatch: Mismatch, detail: string): TorporError =>
-  make({ _tag: "Refused", thread: thread.name, mismatch, detail })
+export const refuse = (thread: Thread, mismatch: Mismatch, detail: string, code?: number): TorporError =>
+  make({ _tag: "Refused", thread: thread.name, mismatch, detail, ...(code !== undefined && { code }) })
 
 export const refuseIfQuarantined = ({ name, quarantine }: Thread): Effect.Effect<void, TorporError> =>
   quarantine === null ? Effect.void : make({ _tag: "Quarantined", thread: name, detail: quarantine.detail })
 
 /** An adapter's failure, as the user is to see it. */
-export const explain = (thread: Thread, { kind, message }: AdapterError): TorporError => {
+export const explain = (thread: Thread, { kind, message, code }: AdapterError): TorporError => {
   if (kind === "invalid") {
     // What an agent rejects while it starts is a stored setting, which would fail every later message too.
     const fix = ` Change it with ${command("set", thread.name)} and its flag, such as --model or --permission-mode.`
     return invalid(`Thread "${thread.name}": ${message}.${thread.state === "loading" ? fix : ""}`)
   }
-  if (kind !== "missing") return refuse(thread, kind, message)
+  if (kind !== "missing") return refuse(thread, kind, message, code)
   const fix = `Install it, or set agents.${thread.agent}.command in the config.`
   return invalid(`The agent "${thread.agent}" cannot start: ${message}. ${fix}`)
 }

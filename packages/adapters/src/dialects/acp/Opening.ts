@@ -64,7 +64,7 @@ const UNKNOWN_SESSION =
 
 export const classify = (failure: AdapterError, error: RpcError | undefined, resumes: boolean): AdapterError => {
   const message = Secrets.without(failure.message, {})
-  const of = (kind: AdapterError["kind"]) => new AdapterError({ kind, message })
+  const of = (kind: AdapterError["kind"]) => new AdapterError({ kind, message, code: failure.code })
   if (!resumes || error === undefined || error.code === null || error.code === AUTH_REQUIRED) return of(failure.kind)
   if (/active.writer/i.test(message)) return of("held")
   return of(error.code === NOT_FOUND || UNKNOWN_SESSION.test(message) ? "history" : failure.kind)

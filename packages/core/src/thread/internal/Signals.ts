@@ -49,6 +49,8 @@ export const handle: (self: Self, signal: Signal) => Effect.Effect<void> = Effec
     case "Withdrawn":
       self.hasLostRequest ||= phase._tag === "Closing"
       return Requests.resolve(self, signal.requestId, null)
+    case "Answered":
+      return Requests.resolve(self, signal.requestId, signal.answer)
     case "WorkChanged":
       return touch(self)
     case "Allowed":

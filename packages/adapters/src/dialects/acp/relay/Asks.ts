@@ -1,6 +1,6 @@
 /** What the agent's requests to the editor mean for a thread: approvals, questions, files and terminals. */
 import type { Finding } from "@torpor/core/model/Blocker"
-import type { Request } from "@torpor/core/model/Event"
+import type { Answer, Request } from "@torpor/core/model/Event"
 import * as AgentRequests from "@torpor/core/relay/AgentRequests"
 import * as Message from "@torpor/core/relay/Message"
 import type { AgentRun } from "@torpor/core/relay/Relay"
@@ -29,6 +29,20 @@ const forPerson = (id: string, { method, params }: Message.Message, permission?:
   if (method !== "elicitation/create") return undefined
   return { id, kind: "question", title: text(params.message) ?? "a question" }
 }
+
+/** By the kind of the option that was picked or, for a question, by the action. */
+const decisions = new Map<unknown, Answer["decision"]>([
+  ["allow_once", "allow"],
+  ["allow_always", "always"],
+  ["reject_once", "deny"],
+  ["reject_always", "deny"],
+  ["accept", "allow"],
+  ["decline", "deny"],
+])
+
+/** What the user decided, unless the editor cancelled the request. The answers to a question are not kept: they may be secret. */
+const decisionOf = (permission: Permission | undefined, { outcome, action }: Fields) =>
+  decisions.get(permission ? permission.options.find(({ id }) => id === fields(outcome).optionId)?.kind : action)
 
 export const make = (): Asks => {
   const waiting = AgentRequests.make<Note>()
@@ -62,7 +76,10 @@ export const make = (): Asks => {
       const { loaded, shown, permission } = answered.note
       const result = fields(frame.result)
       if (permission !== undefined) loaded.session.always.picked(permission, fields(result.outcome).optionId)
-      if (shown !== undefined) loaded.emit({ _tag: "Withdrawn", requestId: shown.id })
+      if (shown !== undefined) {
+        const [requestId, decision] = [shown.id, decisionOf(permission, result)]
+        loaded.emit(decision ? { _tag: "Answered", requestId, answer: { decision } } : { _tag: "Withdrawn", requestId })
+      }
       if (answered.request.method === "terminal/create" && frame.result) loaded.terminals.add(result.terminalId)
     },
     findings: (loaded) => [

@@ -41,10 +41,6 @@ export interface Options {
   readonly spawn?: typeof AgentProcess.spawn
 }
 
-/** The editor offers a login only for this code. */
-const errorCode = ({ message }: Downstream.Failure) =>
-  /Authentication required/.test(message) ? Wire.AUTH_REQUIRED : undefined
-
 /** The agent runs in the editor's environment, whichever terminal a command came from. */
 const adapterOf = ({ agent: { name, proven, profile }, relay }: Context, start: Start): Adapter => {
   const { identify, checkHistory, accept } = Profiles.checks(profile)
@@ -79,7 +75,7 @@ export const run: (options: Options) => TorporError.Attempt<void, Host | Store |
     const configRef = yield* Config
     const scope = yield* Effect.scope
     const config = () => SubscriptionRef.getUnsafe(configRef)
-    const editor = Downstream.make(output, errorCode)
+    const editor = Downstream.make(output, [Wire.AUTH_REQUIRED])
     const asks = Asks.make()
     const over = Deferred.makeUnsafe<void, TorporError.TorporError>()
     /** Unset while the agent is unknown, and for good if it gives no idle signal: every line then passes as it is. */

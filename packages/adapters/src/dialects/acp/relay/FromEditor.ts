@@ -1,10 +1,13 @@
 /** What becomes of each message of the editor's, once its agent is known. */
+import { isAbsolute } from "node:path"
 import * as Effect from "effect/Effect"
 import type { Content } from "@torpor/core/model/Event"
 import type { Settings } from "@torpor/core/model/Thread"
+import { invalid } from "@torpor/core/model/TorporError"
 import * as Message from "@torpor/core/relay/Message"
 import type { Handling } from "@torpor/core/relay/Relay"
 import * as Controls from "../Controls.ts"
+import { text } from "../Wire.ts"
 import { relayPrompt } from "./Connection.ts"
 import type { Context } from "./Context.ts"
 import { announce, type EditorSession, find } from "./EditorSession.ts"
@@ -117,9 +120,11 @@ const editorSessionOf = ({ editorSessions }: Context, { sessionId }: Message.Mes
 export const handle: (context: Context, queued: Forward.Queued) => Handling = Effect.fnUntraced(
   function* (context, queued) {
     const { message } = queued
-    const { id, method, sessionId } = message
+    const { id, method, params, sessionId } = message
     const editorSession = editorSessionOf(context, message)
     const opens = id !== undefined && /^session\/(new|load|resume|fork)$/.test(method)
+    if (opens && !isAbsolute(text(params.cwd) ?? ""))
+      return yield* invalid(`${method} needs \`cwd\`, an absolute path.`)
 
     if (opens && sessionId !== undefined && method !== "session/fork") {
       const known = yield* Threads.recorded(context, sessionId)

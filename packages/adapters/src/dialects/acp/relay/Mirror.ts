@@ -20,6 +20,9 @@ import { sendUpdate } from "./EditorSession.ts"
 
 const COMMANDS = "available_commands_update"
 
+/** Zed drops the commands that arrive before it has drawn the thread, so they are sent a second time. */
+const REPEAT_COMMANDS_MS = 500
+
 /** Updates that describe the session now. Only the last of each kind is sent, after the answer. */
 const STATES = new Set([COMMANDS, "usage_update"])
 
@@ -101,7 +104,7 @@ export const answer: (
   request: Message,
   controls: Controls,
 ) => Effect.Effect<void, TorporError> = Effect.fnUntraced(function* (context, { id, checkpoint }, request, controls) {
-  const { editor, agent } = context
+  const { editor, agent, editorSessions, scope } = context
   const { sessionId = "" } = request
   const current = yield* states(context, id)
   // Only an empty session is answered here when its events are not the conversation, as after a rewind and then `/clear`.
@@ -110,4 +113,10 @@ export const answer: (
     sendUpdate(editor, sessionId, { sessionUpdate: "state_update", state: "idle", background: [] })
   editor.respond(request, controls)
   for (const update of current) sendUpdate(editor, sessionId, update)
+
+  const commands = current.find(({ sessionUpdate }) => sessionUpdate === COMMANDS)
+  if (commands === undefined) return
+  // An agent that has been woken meanwhile names its own.
+  const repeat = Effect.sync(() => editorSessions.get(id)?.loaded ?? sendUpdate(editor, sessionId, commands))
+  yield* Effect.forkIn(Effect.delay(repeat, REPEAT_COMMANDS_MS), scope)
 })

@@ -1,0 +1,94 @@
+/** What real editors send, in their order, to a small agent. `npm run test:editors` runs Zed itself. */
+import { rmSync, writeFileSync } from "node:fs"
+import { join, resolve } from "node:path"
+import { describe, expect, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import { eventually } from "@torpor/adapters/testing/LiveHost"
+import { type Client, prompt, type Serve } from "./proxyClient.ts"
+import { desk } from "./proxyDesk.ts"
+
+const command = [process.execPath, resolve("packages/adapters/test/acpAgent.mjs"), "--commands"] as const
+
+const site = desk(command, { config: { agents: { small: { command, idleEvidence: "processes" } } } })
+
+const fs = { readTextFile: true, writeTextFile: true }
+
+/** From the log of Zed 0.226.4. It starts a process for each thread, and lists the sessions once that thread is open. */
+const zed = Effect.fnUntraced(function* (editor: Client, cwd: string, known?: string) {
+  yield* editor.initialize({
+    clientCapabilities: { fs, terminal: true, _meta: { terminal_output: true, "terminal-auth": true } },
+    clientInfo: { name: "zed", title: "Zed", version: "0.226.4" },
+  })
+  const id = known ?? (yield* editor.open(cwd))
+  if (known !== undefined) yield* editor.request("session/load", { mcpServers: [], cwd, sessionId: id })
+  yield* editor.request("session/list")
+  return id
+})
+
+describe("Zed", () => {
+  it.live("has its user's answers recorded as they were given", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, ok } = yield* site
+      const picks = ["allow_once", "reject_once", "allow_always", undefined]
+      const pick: Serve = () => {
+        const optionId = picks.shift()
+        return { outcome: optionId ? { outcome: "selected", optionId } : { outcome: "cancelled" } }
+      }
+      const editor = proxy(undefined, { "session/request_permission": pick })
+      const id = yield* zed(editor, cwd)
+
+      for (const text of ["approval", "approval"]) yield* editor.ask(id, text)
+      yield* editor.ask(id, "always or never")
+      yield* editor.ask(yield* editor.open(cwd), "approval")
+      yield* editor.quit
+
+      expect((yield* ok("read", id)).match(/^· (allowed|denied|withdrawn).*/gm)).toEqual([
+        "· allowed",
+        "· denied",
+        "· allowed from now on",
+      ])
+      expect(yield* ok("read", "work-2")).toContain("· withdrawn")
+    }),
+  )
+
+  it.live("is told the commands of a thread from the store again, once it has drawn that thread", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, view } = yield* site
+      const editor = proxy()
+      const sessionId = yield* zed(editor, cwd)
+      yield* unload(sessionId)
+      const from = editor.frames.length
+
+      yield* editor.request("session/load", { mcpServers: [], cwd, sessionId })
+
+      const told = Effect.sync(() => editor.updates("available_commands_update", from))
+      const commands = { availableCommands: [{ name: "compact" }] }
+      expect(yield* eventually(told, ({ length }) => length > 1)).toMatchObject([commands, commands])
+      expect((yield* view(sessionId)).state).toBe("unloaded")
+    }),
+  )
+
+  it.live("gets a refusal in words alone, with the code that fits", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, unload, sandbox } = yield* site
+      const editor = proxy()
+      const sessionId = yield* zed(editor, cwd)
+      yield* editor.ask(sessionId, "first")
+      yield* unload(sessionId)
+      const refusal = (method: string, params: object) => Effect.map(editor.call(method, params), ({ error }) => error)
+      const worded = (code: number, words: string) => ({ code, message: expect.stringContaining(words) })
+
+      expect(yield* refusal("session/new", { cwd: 3, mcpServers: [] })).toEqual(worded(-32602, "`cwd`"))
+      expect(yield* refusal("session/new", { cwd: join(cwd, "no"), mcpServers: [] })).toEqual(worded(-32602, "exist"))
+      expect(yield* refusal("session/load", { sessionId, mcpServers: [] })).toEqual(worded(-32602, "`cwd`"))
+
+      // An editor offers its login for this code, whatever the agent's words are.
+      writeFileSync(join(sandbox.home, "logged-out"), "")
+      expect(yield* refusal("session/prompt", prompt(sessionId, "second"))).toEqual(worded(-32000, "Sign in first"))
+      rmSync(join(sandbox.home, "logged-out"))
+
+      rmSync(join(sandbox.home, sessionId))
+      expect(yield* refusal("session/prompt", prompt(sessionId, "third"))).toEqual(worded(-32603, "torpor recover"))
+    }),
+  )
+})
