@@ -58,6 +58,7 @@ const restore = ({ sessionId }, replays) => {
 
 const commands = {
   settings: (sessionId) => JSON.stringify(open.get(sessionId)),
+  environment: () => JSON.stringify(process.env),
   wait: () => new Promise((resolve) => (onCancel = resolve)),
   die: () => process.exit(3),
   job: () => String(spawn("sleep", ["600"], { stdio: "ignore" }).pid),

@@ -22,6 +22,7 @@ export interface Options extends Partial<Omit<Sandbox.Options, "modelUrl">> {
   readonly script?: MockModel.Script
   /** `TORPOR_HOME`, as the user would write it in the workspace. */
   readonly home?: string
+  readonly env?: Record<string, string>
 }
 
 export interface RunOptions {
@@ -44,7 +45,7 @@ export const make = Effect.fnUntraced(
     const model = yield* MockModel.make(options.script)
     const sandbox = yield* Sandbox.make({ agent, modelUrl: model.url, bins, mcp, furnish })
     yield* Effect.addFinalizer(() => Witness.clear(sandbox))
-    const env = { ...sandbox.env, TORPOR_HOME: options.home ?? join(sandbox.home, "torpor") }
+    const env = { ...sandbox.env, ...options.env, TORPOR_HOME: options.home ?? join(sandbox.home, "torpor") }
     const home = Home.make(resolve(sandbox.cwd, env.TORPOR_HOME))
 
     const writeConfig = (config: Config.Input | string) => {

@@ -1,32 +1,11 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs"
-import { join, resolve } from "node:path"
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Witness from "@torpor/adapters/testing/Witness"
 import { prompt } from "./proxyClient.ts"
-import { desk, EAGER } from "./proxyDesk.ts"
-
-const AGENT = [process.execPath, resolve("packages/adapters/test/acpAgent.mjs")] as const
-
-/** A small agent whose sessions share its one process. */
-const small = Effect.fnUntraced(function* (
-  flags: Array<string> = [],
-  idleEvidence: "agent" | "processes" = "processes",
-) {
-  const command = [...AGENT, ...flags] as const
-  const made = yield* desk(command, { config: { agents: { small: { command, idleEvidence } } } })
-  const inHome = (name: string) => join(made.sandbox.home, name)
-  const heard = () => readFileSync(inHome("heard"), "utf8").trim().split("\n")
-  const opened = Effect.fnUntraced(function* (...args: Parameters<typeof made.proxy>) {
-    const editor = made.proxy(...args)
-    yield* editor.initialize()
-    const id = yield* editor.open(made.cwd)
-    yield* editor.ask(id, "first")
-    return { editor, id }
-  })
-  return { ...made, inHome, heard, opened, methods: () => heard().map((line) => JSON.parse(line).method) }
-})
+import { EAGER } from "./proxyDesk.ts"
+import { small } from "./smallAgent.ts"
 
 const silently = () => undefined
 
@@ -82,7 +61,7 @@ describe("the editor proxy", () => {
 
   it.live("tells each new process of the login, the MCP servers and every option, and stores no secret", () =>
     Effect.gen(function* () {
-      const { proxy, cwd, unload, heard, home } = yield* small(["--login"])
+      const { proxy, cwd, unload, heard, storedText } = yield* small(["--login"])
       const editor = proxy()
       yield* editor.initialize()
       expect((yield* editor.call("session/new", { cwd, mcpServers: [] })).error.code).toBe(-32000)
@@ -103,11 +82,8 @@ describe("the editor proxy", () => {
 
       expect(heard().slice(before).join()).toMatch(/initialize.*hunter2-login.*session\/load.*hunter2-mcp/)
       yield* editor.quit
-      const folder = join(home.storeFile, "..")
-      const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).map((name) => join(folder, name))
-      const stored = files.filter((file) => statSync(file).isFile()).map((file) => readFileSync(file, "latin1"))
-      expect(stored.join()).toContain("Heard first")
-      expect(stored.join()).not.toContain("hunter2")
+      expect(storedText()).toContain("Heard first")
+      expect(storedText()).not.toContain("hunter2")
     }),
   )
 
@@ -323,19 +299,6 @@ describe("the editor proxy", () => {
     }),
   )
 
-  it.live("refuses a load in another folder, and takes it in a link to the same", () =>
-    Effect.gen(function* () {
-      const { opened, cwd, inHome, unload } = yield* small()
-      const { editor, id: sessionId } = yield* opened()
-      yield* unload(sessionId)
-      symlinkSync(cwd, inHome("link"))
-      const load = (cwd: string) => editor.call("session/load", { sessionId, cwd, mcpServers: [] })
-
-      expect((yield* load(inHome(""))).error.message).toContain("`torpor rm work`")
-      expect(yield* load(inHome("link"))).toHaveProperty("result")
-    }),
-  )
-
   it.live("sweeps up the unused sessions that a killed proxy left", () =>
     Effect.gen(function* () {
       const { opened, cwd, json, noAgentRuns } = yield* small()
@@ -354,38 +317,19 @@ describe("the editor proxy", () => {
     }),
   )
 
-  it.live("lets a terminal pin an editor's thread, and send to it only once the editor has gone", () =>
+  it.live("lets a terminal pin an editor's thread, which also keeps it from other hosts", () =>
     Effect.gen(function* () {
       const { opened, ok, fails, json, agentPids } = yield* small()
       const { editor, id } = yield* opened()
       yield* ok("pin", id)
       expect(yield* fails(6, ["unload", id])).toContain("pinned")
-      expect(yield* fails(2, ["send", "-t", id, "hello"])).toContain("is open in an editor")
+      expect(yield* fails(6, ["send", "-t", id, "hello"])).toContain("pinned")
 
       expect((yield* editor.quit).code).toBe(0)
 
       expect(yield* agentPids).toEqual([])
       expect(yield* json("receipts", id)).toMatchObject([{ reason: "shutdown", complete: true }])
       expect(yield* ok("send", "-t", id, "hello")).toContain("Heard hello")
-    }),
-  )
-
-  it.live("runs two windows side by side, and hands a thread over once its window has closed it", () =>
-    Effect.gen(function* () {
-      const { opened, cwd, json, unload } = yield* small()
-      const [left, right] = [yield* opened(), yield* opened()]
-      const owners = (yield* json("ps")).map(({ hostPid }: any) => hostPid)
-      expect(new Set(owners)).toEqual(new Set([left.editor.child.pid, right.editor.child.pid]))
-      const load = { sessionId: left.id, cwd, mcpServers: [] }
-      expect((yield* right.editor.call("session/load", load)).error.message).toContain(`pid ${left.editor.child.pid}`)
-
-      yield* left.editor.request("session/close", { sessionId: left.id })
-      yield* unload(left.id)
-      const from = right.editor.frames.length
-      yield* right.editor.request("session/load", load)
-
-      expect(right.editor.said(from)).toBe("Heard first")
-      expect(yield* right.editor.ask(left.id, "second")).toBe("Heard second")
     }),
   )
 

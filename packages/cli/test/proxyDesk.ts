@@ -1,4 +1,5 @@
 /** An editor and a terminal in one sandbox. */
+import { readFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Witness from "@torpor/adapters/testing/Witness"
@@ -14,7 +15,10 @@ export const desk = Effect.fnUntraced(function* (command: ReadonlyArray<string>,
     const client = connect(child, { "session/request_permission": allowOnce, ...services })
     return { ...client, child, ended, quit: Effect.suspend(() => (child.stdin.end(), ended)) }
   }
-  const agentPids = Effect.map(Witness.pids(terminal.sandbox), (pids) => pids.filter((pid) => !hosts.includes(pid)))
+  const agentPids = Effect.map(
+    Effect.zip(Witness.pids(terminal.sandbox), Witness.sleepers(terminal.sandbox)),
+    ([pids, sleepers]) => pids.filter((pid) => !hosts.includes(pid) && !sleepers.includes(pid)),
+  )
 
   return {
     ...terminal,
@@ -36,3 +40,14 @@ export const desk = Effect.fnUntraced(function* (command: ReadonlyArray<string>,
 })
 
 export const EAGER = ["--mode", "enforce", "--idle-timeout", "100ms"]
+
+type Window = { readonly child: { readonly pid?: number } }
+
+export const isAsleep = ({ child }: Window) =>
+  readFileSync(`/proc/${child.pid}/cmdline`, "utf8").includes("torpor-asleep")
+
+export const asleep = (window: Window) =>
+  eventually(
+    Effect.sync(() => isAsleep(window)),
+    Boolean,
+  )

@@ -30,6 +30,13 @@ export const state = (pid: number): Effect.Effect<"running" | "stopped" | "gone"
 /** Every live process that has the sandbox's home, which no other process can have. */
 export const pids = ({ home }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("environ", `HOME=${home}`)
 
+/** Those of them that are a sleeping drop-in's: its shell, and what that waits in. */
+export const sleepers = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<number>> => {
+  const isSleeper = (pid: number) =>
+    Effect.map(entries(pid, "environ"), (all) => all.some((entry) => entry.startsWith("TORPOR_SLEEP_STATE_")))
+  return Effect.flatMap(pids(sandbox), (all) => Effect.filter(all, isSleeper))
+}
+
 /** The running copies of the sandbox's MCP server. */
 export const mcpServers = ({ mcpServer }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("cmdline", mcpServer)
 

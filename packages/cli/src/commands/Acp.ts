@@ -17,6 +17,6 @@ export const acp: Handler<Input> = Effect.fnUntraced(function* (input) {
   if ((input.agent === undefined) === (input.command.length === 0)) {
     return yield* invalid("Give either --agent NAME, or the agent's command after --.")
   }
-  const { run } = yield* Effect.promise(() => import("../proxy/Proxy.ts"))
+  const { run } = yield* Effect.promise(() => import("../dropin/Acp.ts"))
   yield* Effect.provide(run(input), Operations.layer({ home: Home.fromEnv(), kind: "editor", echo: true }))
 })

@@ -55,8 +55,7 @@ export interface Options {
 /** Longer than a daemon takes to close its connections and leave. */
 const PATIENCE_MS = 15_000
 
-const { unavailable } = TorporError
-const isGone = ({ reason }: TorporError.TorporError) => reason._tag === "Unavailable" && reason.gone === true
+const { isGone, unavailable } = TorporError
 
 /** A relative folder is the client's, and would mean another to the host. */
 const withAbsoluteFolders = ({ cwd, defaults, ...params }: Params<"start">): Attempt<Params<"start">> =>

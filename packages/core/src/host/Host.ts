@@ -30,6 +30,7 @@ import * as Enrolment from "./Enrolment.ts"
 import * as Followers from "./Followers.ts"
 import * as Inspect from "./Inspect.ts"
 import { liveHosts } from "./Liveness.ts"
+import { move } from "./Folder.ts"
 import * as Reader from "./Reader.ts"
 import { recover } from "./Recovery.ts"
 import * as Registry from "./Registry.ts"
@@ -42,10 +43,15 @@ import * as Unloading from "./Unloading.ts"
 export class Host extends Context.Service<
   Host,
   Api & {
-    /** Keeps the thread this host's own, loaded or not, until the Scope closes. It waits out a load or a close. */
+    /**
+     * Keeps the thread this host's own, loaded or not, until the Scope closes. It waits out a load or a close, and
+     * until the store is up to date.
+     */
     readonly attach: (thread: string) => Attempt<void, Scope.Scope>
     /** Records the session id under which an editor knows the thread. The thread is found by it from then on. */
-    readonly alias: (request: { thread: string; editorId: string }) => Attempt<void>
+    readonly alias: (request: { thread: string; editorId: string; prompted?: false }) => Attempt<void>
+    /** Has the thread work in another folder from now on. It is unloaded for that, so a blocker refuses. */
+    readonly move: (request: { thread: string; cwd: string }) => Attempt<void>
     /** Loads the thread for a user's request that is no message, and keeps it loaded until the Scope closes. */
     readonly wake: (request: { thread: string; cause: string; env?: Env }) => Attempt<void, Scope.Scope>
     readonly switchEnvironment: Environment.Environment["switch"]
@@ -53,6 +59,10 @@ export class Host extends Context.Service<
     readonly owner: Owner.Owner
     /** For how many milliseconds the host has held no thread. */
     readonly vacantFor: Effect.Effect<number>
+    /** Waits until the host holds no thread. */
+    readonly untilNoThread: Effect.Effect<void>
+    /** Whether it holds no thread and runs no process. */
+    readonly isEmpty: () => boolean
     /** Completes when `stop` has closed everything. */
     readonly stopped: Effect.Effect<void>
   }
@@ -180,8 +190,9 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
 
     return Host.of({
       ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
-      attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.until(isSettled)),
-      alias: command((actor, { editorId }) => actor.ask({ _tag: "Amend", change: { editorId } })),
+      attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.ask({ _tag: "Wait", until: isSettled })),
+      alias: command((actor, { thread: _, ...change }) => actor.ask({ _tag: "Amend", change })),
+      move: command((actor, { cwd }) => move(actor, fs, cwd)),
       wake: Effect.fnUntraced(function* ({ thread, cause, env }) {
         const actor = yield* lease(thread)
         yield* actor.hold("request", cause)
@@ -190,6 +201,8 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       switchEnvironment: services.environment.switch,
       owner,
       vacantFor: reclaimer.vacantFor,
+      untilNoThread: reclaimer.untilNoThread,
+      isEmpty: () => actors.size === 0 && owner.isEmpty(),
       stopped: Deferred.await(stopped),
     })
   },

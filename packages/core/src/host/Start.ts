@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto"
-import { basename, isAbsolute } from "node:path"
+import { basename } from "node:path"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { Params, Result } from "../protocol/Protocol.ts"
@@ -7,6 +7,7 @@ import * as Reminder from "../thread/Reminder.ts"
 import { type Thread, ThreadId } from "../model/Thread.ts"
 import { invalid, type TorporError } from "../model/TorporError.ts"
 import type { Services } from "../thread/Services.ts"
+import { realFolder } from "./Folder.ts"
 
 /** A shorter prefix of an id is too likely to be somebody's idea of a new name. */
 const SURE_PREFIX = 6
@@ -42,25 +43,18 @@ const folderName = (cwd: string): string =>
     .replace(/^[\s-]+/, "")
     .slice(0, 100) || "root"
 
-/** Finds or creates a thread. A folder is recorded by its real path, as agents record it. */
+/** Finds or creates a thread. */
 export const start: (
   services: Services,
   fs: FileSystem,
   params: Params<"start">,
-) => Effect.Effect<Result<"start">, TorporError> = Effect.fnUntraced(function* (
-  { store, adapters, clock, isDirectory },
-  fs,
-  params,
-) {
+) => Effect.Effect<Result<"start">, TorporError> = Effect.fnUntraced(function* (services, fs, params) {
+  const { store, adapters, clock } = services
   const { name, settings = {}, another = false, nativeSessionId = null } = params
   const agent = params.agent ?? params.defaults?.agent
-  const folder = Effect.gen(function* () {
-    const cwd = params.cwd ?? params.defaults?.cwd
-    if (cwd === undefined) return yield* invalid("A new thread needs a folder: give `cwd`.")
-    if (!isAbsolute(cwd)) return yield* invalid(`The folder ${cwd} must be an absolute path: the host has its own.`)
-    if (!(yield* isDirectory(cwd))) return yield* invalid(`The folder ${cwd} does not exist.`)
-    return yield* Effect.mapError(fs.realPath(cwd), ({ message }) => invalid(`The folder ${cwd}: ${message}`))
-  })
+  const wanted = params.cwd ?? params.defaults?.cwd
+  const folder =
+    wanted === undefined ? invalid("A new thread needs a folder: give `cwd`.") : realFolder(services, fs, wanted)
 
   const named = Effect.fnUntraced(function* (name: string) {
     const [thread, other] = yield* store.find(name)

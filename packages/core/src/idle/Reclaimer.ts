@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
@@ -19,6 +20,7 @@ export interface Reclaimer extends Services.Reclaimer {
   readonly budget: Effect.Effect<HostView["budget"]>
   /** For how many milliseconds the host has held no thread and no spare. */
   readonly vacantFor: Effect.Effect<number>
+  readonly untilNoThread: Effect.Effect<void>
 }
 
 /** Starts all that gives memory back by itself: the idle policy, the budget, and the ending of spares. */
@@ -30,11 +32,13 @@ export const make: (
   const policyAlarm = Alarm.make(clock.elapsed)
   const budgetAlarm = Alarm.make(clock.elapsed)
   const checkBudgetIn = (ms: number) => config().memory.budget !== null && budgetAlarm.ringIn(ms)
+  const holdsNoThread = Latch.makeUnsafe()
   let changedAt = clock.elapsed()
 
   // Nothing that has just changed can be unloaded before it has been quiet, so one pass then serves all changes.
   const onChange = () => {
     changedAt = clock.elapsed()
+    if (actors.size === 0) holdsNoThread.openUnsafe()
     if (host.settings().mode !== "off") policyAlarm.ringIn(quietMs(context))
     checkBudgetIn(quietMs(context))
   }
@@ -67,6 +71,9 @@ export const make: (
     makeRoom: budget.makeRoom,
     budget: budget.status,
     checkMemory: monitor.scheduleCheck,
+    untilNoThread: Effect.suspend(() =>
+      actors.size === 0 ? Effect.void : Effect.andThen(holdsNoThread.close, holdsNoThread.await),
+    ),
     vacantFor: Effect.sync(() => (actors.size + spares.all().length > 0 ? 0 : clock.elapsed() - changedAt)),
   }
 })

@@ -72,7 +72,7 @@ const describe: (reason: Reason) => string = Reason.match({
     `The message stays queued in thread "${_.thread}": ${_.detail}. It runs after ${command("recover", _.thread)}.`,
   Cancelled: (_) => `The turn in thread "${_.thread}" was cancelled.`,
   Elsewhere: (_) =>
-    `Thread "${_.thread}" belongs to the host with pid ${_.hostPid}. An editor lets go when it closes the thread, and another host after ${command("unload", _.thread)}. A client, such as the \`torpor\` command, goes to that host by itself.`,
+    `Thread "${_.thread}" belongs to the host with pid ${_.hostPid}. It lets go when the thread is unloaded, as by ${command("unload", _.thread)}. A client, such as the \`torpor\` command, goes to that host by itself.`,
   StoreFailed: (_) => `The store failed: ${_.detail}`,
   Unavailable: (_) => _.detail,
 })
@@ -91,6 +91,8 @@ export const invalid = (detail: string): TorporError => make({ _tag: "Invalid", 
 export const unavailable = (detail: string): TorporError => make({ _tag: "Unavailable", detail })
 
 export const gone = (detail: string): TorporError => make({ _tag: "Unavailable", detail, gone: true })
+
+export const isGone = ({ reason }: TorporError): boolean => reason._tag === "Unavailable" && reason.gone === true
 
 export const stopping = (): TorporError => gone("The host is stopping.")
 

@@ -24,6 +24,8 @@ export type Running<A extends Program> = OwnedProcess & { readonly program: A }
 
 export interface Owner {
   readonly table: ProcessTable["Service"]
+  /** Whether every process has been released. */
+  readonly isEmpty: () => boolean
   /** A process for one thread alone, which its adapter then launches. */
   readonly open: (member: Member) => Effect.Effect<OwnedProcess>
   /** Starts a process that waits for a member, for half an hour at most. `start` may decide against it. */
@@ -97,6 +99,7 @@ export const make: (
   return {
     table,
     current,
+    isEmpty: () => host.processes.size === 0,
     open: (member) =>
       Effect.map(ProcessTree.make(table), (tree) => {
         const process = new OwnedProcess(host, tree, [member])

@@ -17,6 +17,7 @@ export interface AgentRequests<A> {
   /** Takes an answer of the client's to the process that asked. */
   readonly answer: (frame: Fields, line: string) => Waiting<A> | undefined
   readonly of: (upstream: Upstream) => ReadonlyArray<Waiting<A>>
+  readonly isEmpty: () => boolean
 }
 
 export const make = <A>(): AgentRequests<A> => {
@@ -37,6 +38,7 @@ export const make = <A>(): AgentRequests<A> => {
       found.upstream.agent.writeLine(id === frame.id ? line : JSON.stringify({ ...frame, id }))
       return found
     },
+    isEmpty: () => waiting.size === 0,
     of: (upstream) => [...waiting.values()].filter((_) => _.upstream === upstream),
   }
 }

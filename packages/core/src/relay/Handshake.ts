@@ -3,7 +3,15 @@
  * It holds credentials, and stays in memory.
  */
 import * as Effect from "effect/Effect"
-import type { Message } from "./Message.ts"
+import * as Schema from "effect/Schema"
+import { Message } from "./Message.ts"
+
+/** What a handshake keeps while its drop-in sleeps: the requests by subject, and the subject that was last refused. */
+export const Memory = Schema.Struct({
+  told: Schema.Array(Schema.Tuple([Schema.String, Message])),
+  refused: Schema.optional(Schema.String),
+})
+export type Memory = typeof Memory.Type
 
 export interface Handshake {
   /** Keeps a request that the agent has granted, in place of an earlier one on the same subject. */
@@ -12,12 +20,14 @@ export interface Handshake {
   /** Forgets what a new process has refused, such as an expired key, when the client is about to replace it. */
   readonly forgetIfRefused: (subject: string) => void
   readonly repeat: <E>(send: (request: Message) => Effect.Effect<unknown, E>) => Effect.Effect<void, E>
+  readonly memory: () => Memory
 }
 
-export const make = (): Handshake => {
-  const told = new Map<string, Message>()
-  let refused: string | undefined
+export const make = (memory?: Memory): Handshake => {
+  const told = new Map(memory?.told)
+  let refused = memory?.refused
   return {
+    memory: () => ({ told: [...told], refused }),
     remember: (subject, request) => void told.set(subject, request),
     forget: (subject) => void told.delete(subject),
     forgetIfRefused: (subject) => {

@@ -1,18 +1,20 @@
 /** A JSON-RPC request or notification on its way through the relay. It is passed on as the text that it came in. */
-import { type Fields, fields, text } from "../wire/Fields.ts"
-import { type Id, isId } from "../wire/JsonRpc.ts"
+import * as Schema from "effect/Schema"
+import { Fields, fields, text } from "../wire/Fields.ts"
+import { isId } from "../wire/JsonRpc.ts"
 
-export interface Message {
+export const Message = Schema.Struct({
   /** Absent in a notification. */
-  readonly id?: Id
-  readonly method: string
-  readonly params: Fields
+  id: Schema.optional(Schema.Union([Schema.String, Schema.Number])),
+  method: Schema.String,
+  params: Fields,
   /** The session that it is about, and the parameter that names it. */
-  readonly sessionId: string | undefined
-  readonly sessionParam: string
-  readonly frame: Fields
-  readonly line: string
-}
+  sessionId: Schema.optional(Schema.String),
+  sessionParam: Schema.String,
+  frame: Fields,
+  line: Schema.String,
+})
+export type Message = typeof Message.Type
 
 export interface Handlers {
   readonly onMessage: (message: Message) => void

@@ -51,6 +51,8 @@ export interface Relay<A extends Spare> {
   readonly enqueue: (session: unknown, message: Message.Message, handle: (letNextBegin: () => void) => Handling) => void
   /** Reads the client's lines. `onLeave` runs when it has no more to say. */
   readonly listen: (input: Readable, handlers: Message.Handlers & { readonly onLeave: () => void }) => void
+  /** Whether all that has been read of the client has been handled, and no process runs. */
+  readonly isAtRest: () => boolean
 }
 
 export interface Options<A extends Spare> {
@@ -58,16 +60,20 @@ export interface Options<A extends Spare> {
   readonly client: Downstream
   readonly settings: () => IdleUnload
   readonly dialect: Dialect<A>
+  /** The handshake from before a sleep. */
+  readonly handshake?: Handshake.Memory | undefined
 }
 
 /** How long a process that holds no session waits for the next request, unless the idle timeout is shorter. */
 const LINGER_MS = 30_000
 
 export const make: <A extends Spare>(options: Options<A>) => Effect.Effect<Relay<A>, never, Scope.Scope> =
-  Effect.fnUntraced(function* <A extends Spare>({ owner, client, settings, dialect }: Options<A>) {
+  Effect.fnUntraced(function* <A extends Spare>(options: Options<A>) {
+    const { owner, client, settings, dialect } = options
     const { sessionParam, spawn } = dialect
-    const handshake = Handshake.make()
+    const handshake = Handshake.make(options.handshake)
     const queue = yield* SessionQueue.make
+    let reading: Lines.Reading | undefined
 
     const program: SharedProgram<AgentRun & A> = {
       lingerMs: () => (settings().mode === "enforce" ? Math.min(settings().idleTimeoutMs, LINGER_MS) : Infinity),
@@ -100,6 +106,7 @@ export const make: <A extends Spare>(options: Options<A>) => Effect.Effect<Relay
       handshake,
       queue,
       use,
+      isAtRest: () => queue.isEmpty() && !reading?.isMidLine() && owner.current(program) === undefined,
       current: () => owner.current(program)?.program,
       enqueue: (session, message, handle) =>
         queue.add(session, (letNextBegin) =>
@@ -116,7 +123,7 @@ export const make: <A extends Spare>(options: Options<A>) => Effect.Effect<Relay
           client.expect(message)
           handlers.onMessage(message)
         }
-        Lines.read(input, {
+        reading = Lines.read(input, {
           onFrame: Message.reader(sessionParam, { ...handlers, onMessage }),
           onBadLine: client.complain,
         })

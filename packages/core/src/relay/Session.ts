@@ -1,32 +1,44 @@
-/** A session that a client has open, and its thread, which may be asleep. None of it is stored. */
+/** A session that a client has open, and its thread, which may be unloaded, or loaded in another host. None of it is stored. */
 import { randomUUID } from "node:crypto"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Schedule from "effect/Schedule"
-import * as Scope from "effect/Scope"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Host } from "../host/Host.ts"
 import type { Content } from "../model/Event.ts"
-import type { ThreadId } from "../model/Thread.ts"
-import type { Attempt } from "../model/TorporError.ts"
+import { Thread, ThreadId } from "../model/Thread.ts"
+import { type Attempt, invalid } from "../model/TorporError.ts"
 import * as Follow from "../protocol/Follow.ts"
-import type { Message } from "./Message.ts"
+import type { Store } from "../store/Store.ts"
+import { Message } from "./Message.ts"
+import * as Takeover from "./Takeover.ts"
+import { isUnused } from "./Unused.ts"
+
+/** What a session keeps while its drop-in sleeps. */
+export const Memory = Schema.Struct({
+  thread: ThreadId,
+  held: Schema.optionalKey(Schema.Array(Message)),
+  /** The thread's record, for as long as it has had no message. Another drop-in may remove such a thread as unused. */
+  unused: Schema.optional(Thread),
+})
+export type Memory = typeof Memory.Type
 
 export interface Session {
   readonly thread: ThreadId
-  /** Lets the thread go, so that any host may claim it. */
-  readonly detach: Effect.Effect<void>
+  /** Makes the thread this host's own until the Scope closes, and after that for as long as it is loaded. */
+  readonly take: Attempt<void, Scope.Scope>
   /** Keeps a notification for the next wake. It wakes nothing. */
   readonly hold: (notification: Message) => void
   readonly takeHeld: () => ReadonlyArray<Message>
   /**
-   * Has the host store a prompt, wake the thread and hand the prompt over. It returns once the agent has it. If it fails, the
-   * prompt has not run and never will.
+   * Has the host store a prompt, wake the thread and hand the prompt over. The thread must have been taken. It returns once the
+   * agent has the prompt. If it fails, the prompt has not run and never will.
    */
   readonly send: (request: Message, content: ReadonlyArray<Content>) => Attempt<void>
   /** The prompt that is on its way through the host. The connection that is handed `messageId` forwards `request`. */
   readonly prompt: () => Prompt | undefined
+  readonly remember: () => Memory
 }
 
 export interface Prompt {
@@ -37,44 +49,60 @@ export interface Prompt {
 
 const MAX_HELD = 100
 
-/** A client that restarts its agent does not wait for the old one to go. */
-const UNTIL_RELEASED = Schedule.spaced(100).pipe(Schedule.upTo({ duration: 5000 }))
+const REMOVED = "This conversation's thread was removed. Open the conversation again: the agent still has it."
 
-/** Keeps the thread this host's own, until it is detached or the Scope closes. */
-export const attach: (host: Host["Service"], thread: ThreadId) => Attempt<Session, Scope.Scope> = Effect.fnUntraced(
-  function* (host, thread) {
-    const scope = yield* Scope.fork(yield* Effect.scope)
-    const detach = Scope.close(scope, Exit.void)
-    yield* host.attach(thread).pipe(
-      Effect.retry({ while: ({ reason }) => reason._tag === "Elsewhere", schedule: UNTIL_RELEASED }),
-      Scope.provide(scope),
-      Effect.onError(() => detach),
-    )
-    const held: Array<Message> = []
-    let prompt: Prompt | undefined
+/** Stores a removed thread again, under another name if its own has been given away. */
+const recreate = Effect.fnUntraced(function* (store: Store["Service"], record: Thread) {
+  const thread: Thread = { ...record, state: "unloaded", owner: null, lineage: null }
+  if (!(yield* store.create(thread)))
+    yield* store.create({ ...thread, name: `${thread.name}-${thread.id.slice(0, 6)}` })
+})
 
-    const send = Effect.fnUntraced(
-      function* (request: Message, content: ReadonlyArray<Content>) {
-        const messageId = randomUUID()
-        const forwarded = Deferred.makeUnsafe<void>()
-        prompt = { messageId, request, onForwarded: () => Deferred.doneUnsafe(forwarded, Effect.void) }
-        const sent = yield* host.send({ thread, content, messageId })
-        yield* Effect.raceFirst(Deferred.await(forwarded), Stream.runDrain(Follow.turn(host, sent))).pipe(
-          Effect.tapError(() => Effect.ignore(host.cancel({ thread, messageId }), { log: "Debug" })),
-        )
-      },
-      Effect.ensuring(Effect.sync(() => (prompt = undefined))),
-    )
+export const make = (host: Host["Service"], store: Store["Service"], memory: Memory): Session => {
+  const { thread } = memory
+  const held = [...(memory.held ?? [])]
+  let { unused } = memory
+  let hasHadMessage = false
+  let prompt: Prompt | undefined
 
-    return {
-      thread,
-      detach,
-      send,
-      prompt: () => prompt,
-      hold: (notification) => {
-        if (held.push(notification) > MAX_HELD) held.shift()
-      },
-      takeHeld: () => held.splice(0),
-    } satisfies Session
-  },
-)
+  const noteIfUnused = Effect.gen(function* () {
+    if (hasHadMessage) return
+    const [record] = yield* Effect.andThen(Effect.scoped(host.attach(thread)), store.find(thread))
+    if (record === undefined) return
+    hasHadMessage = !(yield* isUnused(store, record))
+    unused = hasHadMessage ? undefined : record
+  })
+
+  const take = Takeover.take(host, thread).pipe(
+    Effect.catchIf(
+      ({ reason }) => reason._tag === "NoSuchThread",
+      () => (unused ? Effect.andThen(recreate(store, unused), Takeover.take(host, thread)) : invalid(REMOVED)),
+    ),
+    Effect.andThen(Effect.addFinalizer(() => Effect.ignore(noteIfUnused, { log: "Debug" }))),
+  )
+
+  const send = Effect.fnUntraced(
+    function* (request: Message, content: ReadonlyArray<Content>) {
+      const messageId = randomUUID()
+      const forwarded = Deferred.makeUnsafe<void>()
+      prompt = { messageId, request, onForwarded: () => Deferred.doneUnsafe(forwarded, Effect.void) }
+      const sent = yield* host.send({ thread, content, messageId })
+      yield* Effect.raceFirst(Deferred.await(forwarded), Stream.runDrain(Follow.turn(host, sent))).pipe(
+        Effect.tapError(() => Effect.ignore(host.cancel({ thread, messageId }), { log: "Debug" })),
+      )
+    },
+    Effect.ensuring(Effect.sync(() => (prompt = undefined))),
+  )
+
+  return {
+    thread,
+    take,
+    send,
+    prompt: () => prompt,
+    hold: (notification) => {
+      if (held.push(notification) > MAX_HELD) held.shift()
+    },
+    takeHeld: () => held.splice(0),
+    remember: () => ({ thread, held, unused }),
+  }
+}

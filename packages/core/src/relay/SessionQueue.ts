@@ -11,6 +11,7 @@ export interface SessionQueue {
   readonly add: (session: unknown, task: Task) => void
   /** Adds a task that every later one waits for, in whichever session. */
   readonly addForAll: (task: Task) => void
+  readonly isEmpty: () => boolean
 }
 
 const ALL = Symbol()
@@ -18,6 +19,7 @@ const ALL = Symbol()
 export const make: Effect.Effect<SessionQueue, never, Scope.Scope> = Effect.map(FiberSet.makeRuntime(), (fork) => {
   const lastOf = new Map<unknown, Deferred.Deferred<void>>()
 
+  let unfinished = 0
   const add: SessionQueue["add"] = (session, task) => {
     const ahead = [lastOf.get(ALL), lastOf.get(session)].filter((last) => last !== undefined)
     const done = Deferred.makeUnsafe<void>()
@@ -26,12 +28,13 @@ export const make: Effect.Effect<SessionQueue, never, Scope.Scope> = Effect.map(
       Deferred.doneUnsafe(done, Effect.void)
     }
     lastOf.set(session, done)
+    unfinished++
     fork(
       Effect.forEach(ahead, Deferred.await).pipe(
         Effect.andThen(() => task(letNextBegin)),
-        Effect.ensuring(Effect.sync(letNextBegin)),
+        Effect.ensuring(Effect.sync(() => (unfinished--, letNextBegin()))),
       ),
     )
   }
-  return { add, addForAll: (task) => add(ALL, task) }
+  return { add, addForAll: (task) => add(ALL, task), isEmpty: () => unfinished === 0 }
 })

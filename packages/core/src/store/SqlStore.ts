@@ -140,7 +140,8 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
         sql`SELECT * FROM threads INDEXED BY threads_moved WHERE editorId <> nativeSessionId AND agent = ${agent}`,
       ),
     unused: threads(sql`
-      SELECT * FROM threads INDEXED BY threads_unused WHERE editorId IS NOT NULL AND NOT prompted AND owner IS NULL`),
+      SELECT * FROM threads INDEXED BY threads_unused
+      WHERE editorId IS NOT NULL AND NOT prompted AND (owner IS NULL OR owner NOT IN (SELECT id FROM hosts))`),
     count: stored(Effect.map(sql<{ n: number }>`SELECT count(*) AS n FROM threads`, ([row]) => row?.n ?? 0)),
     claim: (id, from, to) =>
       threads(

@@ -18,11 +18,15 @@ export interface Handlers {
   readonly onBadLine: (problem: string) => void
 }
 
+export interface Reading {
+  readonly isMidLine: () => boolean
+}
+
 /**
  * Reads newline-delimited JSON. The handlers run synchronously and in order, since this is the path of every chunk.
  * Effect's own parsers do not give a line's text, which a proxy must pass on unchanged.
  */
-export const read = (input: Readable, { onFrame, onBadLine }: Handlers, maxDepth: number = MAX_DEPTH): void => {
+export const read = (input: Readable, { onFrame, onBadLine }: Handlers, maxDepth: number = MAX_DEPTH): Reading => {
   let partial: string | undefined = ""
 
   const extend = (text: string): void => {
@@ -58,4 +62,5 @@ export const read = (input: Readable, { onFrame, onBadLine }: Handlers, maxDepth
     }
     extend(chunk.slice(from))
   })
+  return { isMidLine: () => partial !== "" }
 }

@@ -26,7 +26,6 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
   const judge = new Judge()
   const agent = new SimulatedAgent(world.machine, judge, fork)
   const client = new SimulatedClient(judge)
-  const editorSessions: Dialect.Options["editorSessions"] = new Map()
   let host: Host.Host["Service"] | undefined
 
   /** As in `torpor acp`, the relay's Scope closes when the client has gone, and then the host's. */
@@ -34,13 +33,16 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
     let installed: Adapter.Adapter | undefined
     const findAdapter = (name: string) => (installed ? Effect.succeed(installed) : Adapter.unknownAgent(name, []))
     host = (yield* TestHost.make({ world, config, findAdapter })).host
-    yield* Dialect.run({
-      choice: { command },
-      start: { command, env: {}, cwd: TestHost.FOLDER },
+    const editor = {
       input: client.toRelay,
       output: client.fromRelay,
-      editorSessions,
-      install: (adapter) => (installed = adapter),
+      install: (adapter: Adapter.Adapter) => (installed = adapter),
+      memory: undefined,
+      allowSleep: () => Effect.void,
+    }
+    yield* Dialect.run(editor, {
+      choice: { command },
+      start: { command, env: {}, cwd: TestHost.FOLDER },
       spawn: agent.spawn,
     }).pipe(
       Effect.scoped,
@@ -68,10 +70,7 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
       close: inSession((sessionId) => client.close(sessionId)),
       load: () => client.loadClosed(),
       answer: () => client.answerOldest(),
-      unload: () => {
-        const thread = [...editorSessions.keys()][n % editorSessions.size]
-        if (host && thread) fork(Effect.ignore(host.unload({ thread })))
-      },
+      unload: inSession((thread) => host && fork(Effect.ignore(host.unload({ thread })))),
       finishTurn: () => [...agent.turns][n % agent.turns.size]?.finish("end_turn"),
       agentDies: () => agent.crashes.forEach((crash) => crash()),
       // An exit takes less time than a close allows it.

@@ -15,6 +15,7 @@ export interface Asks {
   readonly answer: (frame: Fields, line: string) => void
   /** What keeps a connection loaded, besides the requests that its thread knows of. */
   readonly findings: (loaded: LoadedSession) => ReadonlyArray<Finding>
+  readonly isEmpty: () => boolean
 }
 
 interface Note {
@@ -82,6 +83,7 @@ export const make = (): Asks => {
       }
       if (answered.request.method === "terminal/create" && frame.result) loaded.terminals.add(result.terminalId)
     },
+    isEmpty: waiting.isEmpty,
     findings: (loaded) => [
       ...waiting
         .of(loaded.run)

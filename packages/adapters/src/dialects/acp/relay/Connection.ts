@@ -83,7 +83,6 @@ export const make: (
       if (editorSession.loaded !== loaded) return
       editorSession.loaded = undefined
       if (wasOpened) editorSession.controls = session.controls()
-      editorSession.nativeId = session.nativeId() || editorSession.nativeId
       relay.queue.add(
         editorSession.editorId,
         () => (editorSession.loaded === undefined && editorSession.whenUnloaded) || Effect.void,

@@ -1,5 +1,4 @@
 /** What the handlers of the editor's messages share, once the agent is known. */
-import type * as Scope from "effect/Scope"
 import type { Spare } from "@torpor/core/adapter/Adapter"
 import type { Host } from "@torpor/core/host/Host"
 import type { Env } from "@torpor/core/model/Thread"
@@ -23,6 +22,4 @@ export interface Context {
   readonly editorSessions: EditorSessions
   /** Sessions that the editor works in although Torpor saw nothing open them, each with the way to let its process go. */
   readonly sessionsWithoutThread: Map<string, () => void>
-  /** Closes when the editor has gone, before the host does. */
-  readonly scope: Scope.Scope
 }

@@ -25,8 +25,6 @@ export interface LoadedSession {
 export interface EditorSession extends RelaySession {
   /** Unknown until the agent has answered the request that makes the session. */
   editorId: string | undefined
-  /** The id under which the agent last saved the session. */
-  nativeId?: string | undefined
   /** The editor's parameters for the session, with its MCP servers. */
   setup: Fields
   /** The settings that the editor shows while the thread is unloaded. */

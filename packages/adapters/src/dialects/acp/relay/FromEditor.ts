@@ -17,16 +17,18 @@ import * as Route from "./Route.ts"
 import * as Threads from "./Threads.ts"
 
 const prompt = (
-  { editor, agent }: Context,
+  context: Context,
   editorSession: EditorSession,
   request: Message.Message,
   content: ReadonlyArray<Content>,
 ): Handling => {
+  const { editor, agent } = context
   const { loaded } = editorSession
   // The agent decides what a prompt during a turn means: it may queue it, or steer by it.
   if (loaded?.session.isRunning()) return loaded.session.submit({ id: null, content }, relayPrompt(loaded, request))
+  const send = Effect.andThen(Threads.take(context, editorSession), editorSession.send(request, content))
   return Effect.catchIf(
-    editorSession.send(request, content),
+    send,
     ({ reason }) => reason._tag === "Cancelled" && agent.greeting.version === 1,
     () => Effect.sync(() => editor.respond(request, { stopReason: "cancelled" })),
   )
@@ -53,13 +55,16 @@ const record = (
 const end = Effect.fnUntraced(function* (context: Context, editorSession: EditorSession, message: Message.Message) {
   const { editor, agent } = context
   const deletes = message.method === "session/delete"
-  const letGo = Threads.detach(context, editorSession)
+  const letGo = Threads.forget(context, editorSession)
   const letNextBegin = () => {}
 
   if (editorSession.loaded === undefined) {
-    const asSaved = Message.about(message, editorSession.nativeId)
-    if (deletes && !(yield* Forward.toAgent(context, { message: asSaved, letNextBegin }))) return
-    if (deletes) yield* Threads.markDeleted(context, editorSession)
+    if (deletes) {
+      yield* editorSession.take
+      const asSaved = yield* Threads.asSaved(context, editorSession, message)
+      if (!(yield* Forward.toAgent(context, { message: asSaved, letNextBegin }))) return
+      yield* Threads.markDeleted(context, editorSession)
+    }
     yield* letGo
     return editor.respond(message, {})
   }
@@ -78,6 +83,7 @@ const end = Effect.fnUntraced(function* (context: Context, editorSession: Editor
 /** A change of settings to an unloaded thread is only recorded. */
 const wakeFor = Effect.fnUntraced(function* (context: Context, editorSession: EditorSession, queued: Forward.Queued) {
   const { message } = queued
+  yield* Threads.take(context, editorSession)
   yield* Threads.unloadIfBehind(context, editorSession)
   const settings = editorSession.loaded === undefined ? Controls.asked(editorSession.controls, message) : undefined
   if (settings !== undefined) return yield* record(context, editorSession, message, settings)
@@ -103,7 +109,9 @@ const inSession = (context: Context, editorSession: EditorSession, queued: Forwa
       return Effect.sync(() => context.editor.respond(message, route.result))
     case "Forward":
       if (loaded !== undefined) return Forward.toSession(loaded, queued, { changesIt: false })
-      return Forward.toAgent(context, { ...queued, message: Message.about(message, editorSession.nativeId) })
+      return Effect.flatMap(Threads.asSaved(context, editorSession, message), (message) =>
+        Forward.toAgent(context, { ...queued, message }),
+      )
     case "Prompt":
       return prompt(context, editorSession, message, route.content)
     case "End":
@@ -128,6 +136,8 @@ export const handle: (context: Context, queued: Forward.Queued) => Handling = Ef
 
     if (opens && sessionId !== undefined && method !== "session/fork") {
       const known = yield* Threads.recorded(context, sessionId)
+      // The editor may still have the session under a thread that has been removed since.
+      if (editorSession && editorSession.thread !== known?.id) context.editorSessions.delete(editorSession.thread)
       return yield* known === undefined ? Threads.begin(context, message) : load(context, known, message)
     }
     if (editorSession !== undefined) return yield* Effect.asVoid(inSession(context, editorSession, queued))

@@ -8,63 +8,75 @@ import * as Checkpoint from "../Checkpoint.ts"
 import * as Controls from "../Controls.ts"
 import * as History from "../History.ts"
 import { fields, text } from "../Wire.ts"
-import { command } from "@torpor/core/model/Blocker"
 import { explain } from "@torpor/core/thread/Verify"
 import { settingNames, settingsOf, type Thread } from "@torpor/core/model/Thread"
-import * as TorporError from "@torpor/core/model/TorporError"
 import type { Attempt } from "@torpor/core/model/TorporError"
 import type { Context } from "./Context.ts"
 import * as Message from "@torpor/core/relay/Message"
 import * as Mirror from "./Mirror.ts"
 import { announce, setupOf } from "./EditorSession.ts"
 import { relayed } from "./Connection.ts"
-import { attach, detach, settled, unloadIfBehind, wake } from "./Threads.ts"
+import * as Threads from "./Threads.ts"
 
-/** The session's controls, if the store can stand in for the agent. */
+/** The session's controls, if the store can stand in for the agent. It can while another host has the thread loaded. */
 const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: Thread) {
   const known = Checkpoint.from(thread.checkpoint)
-  if (thread.state !== "unloaded" || known?.dialect !== agent.greeting.dialect) return undefined
+  if (thread.state === "quarantined" || known?.dialect !== agent.greeting.dialect) return undefined
   const place = { env, cwd: thread.cwd, sessionId: thread.nativeSessionId ?? "" }
   const isUnchanged = Effect.orElseSucceed(History.isUnchanged(agent.profile.historyFiles, place, known), () => false)
-  const isWhole = !thread.prompted || (known.isMirror && (yield* isUnchanged))
+  // A loaded agent's file is ahead of the checkpoint, and its host is recording what it adds.
+  const isWhole = !thread.prompted || (known.isMirror && (thread.state !== "unloaded" || (yield* isUnchanged)))
   return isWhole ? Controls.showing(known.controls, settingsOf(thread)) : undefined
 })
 
-const resolved = Option.liftThrowable((folder: string) => realpathSync(folder))
+const realPath = Option.liftThrowable((folder: string) => realpathSync(folder))
 
-/** The agent would work in the one folder, and the thread be verified against the other. */
-const refuseOtherFolder = ({ name, cwd }: Thread, asked = cwd): Attempt<void> =>
-  asked === cwd || Option.contains(resolved(asked), cwd)
-    ? Effect.void
-    : TorporError.invalid(
-        `Thread "${name}" works in ${cwd}. To go on in ${asked}, run ${command("rm", name)} and open it again: the agent keeps the conversation.`,
-      )
+/** Waits out a wake or a close in this host, or the check of what a dead host has left. Another host is not disturbed. */
+const settle = ({ host }: Context, { id }: Thread) =>
+  Effect.catchIf(
+    Effect.scoped(host.attach(id)),
+    ({ reason }) => reason._tag === "Elsewhere",
+    () => Effect.void,
+  )
 
 /** From the store if that shows all of it, or else through the agent. */
 export const load: (context: Context, known: Thread, request: Message.Message) => Attempt<void, Scope.Scope> =
   Effect.fnUntraced(function* (context, known, request) {
-    const { host, editor, editorSessions } = context
+    const { host, store, editor, editorSessions } = context
     const { params, sessionId } = request
-    yield* refuseOtherFolder(known, text(params.cwd))
-    const editorSession = editorSessions.get(known.id) ?? (yield* attach(context, known.id, request))
+    const wasOpen = editorSessions.has(known.id)
+    const editorSession = editorSessions.get(known.id) ?? Threads.add(context, known.id, request)
     const wasClosed = editorSession.whenUnloaded !== undefined
+    const before = editorSession.setup
     Object.assign(editorSession, { editorId: sessionId, setup: setupOf(request), whenUnloaded: undefined })
+    yield* Threads.unloadIfBehind(context, editorSession)
+    yield* settle(context, known)
+    const [thread = known] = yield* store.find(known.id)
 
-    yield* unloadIfBehind(context, editorSession)
-    const thread = yield* settled(context, known)
-    const controls = Mirror.canAnswer(request) ? yield* mirrored(context, thread) : undefined
+    // Only the agent can say whether it finds the conversation from another folder.
+    const moves = !Option.contains(realPath(text(params.cwd) ?? thread.cwd), thread.cwd)
+    const mayMirror = !moves && editorSession.loaded === undefined && Mirror.canAnswer(request)
+    const controls = mayMirror ? yield* mirrored(context, thread) : undefined
     if (controls !== undefined && Controls.canRecord(controls, params)) {
-      editorSession.nativeId = thread.nativeSessionId ?? undefined
       editorSession.controls = Controls.opening(controls, params)
-      const [before, now] = [Controls.settings(controls), Controls.settings(editorSession.controls)]
-      const changed = settingNames.filter((name) => now[name] !== before[name])
+      const [stored, now] = [Controls.settings(controls), Controls.settings(editorSession.controls)]
+      const changed = settingNames.filter((name) => now[name] !== stored[name])
+      // An unused thread is taken too, so that this window can store it again if it is removed.
+      if (changed.length > 0 || (!thread.prompted && thread.state === "unloaded")) yield* editorSession.take
       if (changed.length > 0) yield* host.set({ thread: thread.id, settings: Struct.pick(now, changed) })
       return yield* Mirror.answer(context, thread, request, editorSession.controls)
     }
 
-    editorSession.controls = {}
-    const { run, session } = yield* Effect.onError(wake(context, editorSession, request), () =>
-      editorSession.loaded === undefined ? detach(context, editorSession) : Effect.void,
+    const undo = Effect.gen(function* () {
+      editorSession.setup = before
+      if (editorSession.loaded !== undefined) return
+      if (moves) yield* Effect.ignore(host.move({ thread: thread.id, cwd: thread.cwd }), { log: "Debug" })
+      if (!wasOpen) yield* Threads.forget(context, editorSession)
+    })
+    const { run, session } = yield* Threads.take(context, editorSession).pipe(
+      Effect.tap(() => Effect.sync(() => (editorSession.controls = {}))),
+      Effect.andThen(Threads.wake(context, editorSession, request)),
+      Effect.onError(() => undo),
     )
     // A session with no history is not one that an agent can load. If the agent has closed it, it says so itself.
     if (!wasClosed && !thread.prompted && params.configOptions === undefined && !session.isRunning()) {

@@ -104,7 +104,7 @@ export const answer: (
   request: Message,
   controls: Controls,
 ) => Effect.Effect<void, TorporError> = Effect.fnUntraced(function* (context, { id, checkpoint }, request, controls) {
-  const { editor, agent, editorSessions, scope } = context
+  const { editor, agent, editorSessions, relay } = context
   const { sessionId = "" } = request
   const current = yield* states(context, id)
   // Only an empty session is answered here when its events are not the conversation, as after a rewind and then `/clear`.
@@ -118,5 +118,5 @@ export const answer: (
   if (commands === undefined) return
   // An agent that has been woken meanwhile names its own.
   const repeat = Effect.sync(() => editorSessions.get(id)?.loaded ?? sendUpdate(editor, sessionId, commands))
-  yield* Effect.forkIn(Effect.delay(repeat, REPEAT_COMMANDS_MS), scope)
+  relay.queue.add(repeat, () => Effect.asVoid(Effect.delay(repeat, REPEAT_COMMANDS_MS)))
 })

@@ -2,75 +2,72 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
-import * as Scope from "effect/Scope"
-import { text } from "../Wire.ts"
-import type { Store } from "@torpor/core/store/Store"
+import type * as Scope from "effect/Scope"
 import type { Thread, ThreadId } from "@torpor/core/model/Thread"
-import * as TorporError from "@torpor/core/model/TorporError"
-import type { Attempt } from "@torpor/core/model/TorporError"
-import * as RelaySession from "@torpor/core/relay/Session"
+import { type Attempt, gone } from "@torpor/core/model/TorporError"
+import * as Message from "@torpor/core/relay/Message"
+import * as Session from "@torpor/core/relay/Session"
+import * as Unused from "@torpor/core/relay/Unused"
+import { text } from "../Wire.ts"
 import type { Context } from "./Context.ts"
-import type * as Message from "@torpor/core/relay/Message"
-import { type EditorSession, type LoadedSession, setupOf, type EditorSessions } from "./EditorSession.ts"
-
-/** A thread whose session was deleted has this for its editor's id, until its connection is over and it can be removed. */
-const tombstone = (thread: ThreadId): string => `deleted-${thread}`
-
-export const markDeleted = ({ host }: Context, editorSession: EditorSession): Attempt<void> =>
-  host.alias({ thread: editorSession.thread, editorId: (editorSession.editorId = tombstone(editorSession.thread)) })
+import { type EditorSession, type LoadedSession, setupOf } from "./EditorSession.ts"
 
 /** The thread of a session that the editor names. Another agent's thread may hold the same native session. */
 export const recorded = ({ store, agent }: Context, sessionId: string): Attempt<Thread | undefined> =>
   Effect.map(store.find(sessionId), (threads) =>
     threads.find(
-      ({ id, editorId, ..._ }) =>
-        _.agent === agent.name &&
-        editorId !== tombstone(id) &&
-        (editorId === sessionId || _.nativeSessionId === sessionId),
+      (thread) =>
+        thread.agent === agent.name &&
+        !Unused.isDeleted(thread) &&
+        (thread.editorId === sessionId || thread.nativeSessionId === sessionId),
     ),
   )
 
-export const attach = (
-  { host, editorSessions, scope }: Context,
+/** Notes that the editor has opened the thread. That does not make the thread this host's own. */
+export const add = (
+  { host, store, editorSessions }: Context,
   thread: ThreadId,
   request: Message.Message,
-): Attempt<EditorSession> =>
-  Effect.map(Scope.provide(RelaySession.attach(host, thread), scope), (session) => {
-    const editorSession = { ...session, editorId: undefined, setup: setupOf(request), controls: {} }
-    editorSessions.set(thread, editorSession)
-    return editorSession
-  })
+): EditorSession => {
+  const session = Session.make(host, store, { thread })
+  const editorSession = { ...session, editorId: undefined, setup: setupOf(request), controls: {} }
+  editorSessions.set(thread, editorSession)
+  return editorSession
+}
 
-/** The thread's record, if it was deleted or never had a message. No agent can open such a session again. */
-const ifEmpty = Effect.fnUntraced(function* (store: Store["Service"], id: ThreadId) {
-  const [thread] = yield* store.find(id)
-  if (thread?.editorId === tombstone(id)) return thread.leftovers.length === 0 ? thread : undefined
-  return thread?.prompted === false && (yield* store.cursor(id, 1)) === 0 ? thread : undefined
-})
-
-export const detach: (context: Context, editorSession: EditorSession) => Effect.Effect<void> = Effect.fnUntraced(
-  function* ({ host, store, editorSessions }, editorSession) {
-    const { thread } = editorSession
+/** Forgets a session that the editor has closed, and removes its thread if that was never used. */
+export const forget: (context: Context, editorSession: EditorSession) => Effect.Effect<void> = Effect.fnUntraced(
+  function* ({ host, store, editorSessions }: Context, { thread }: EditorSession) {
     editorSessions.delete(thread)
-    const removeIfEmpty = Effect.flatMap(ifEmpty(store, thread), (empty) =>
-      empty ? host.remove({ thread }) : Effect.void,
-    )
-    yield* Effect.ignore(removeIfEmpty, { log: "Debug" })
-    yield* editorSession.detach
+    const [record] = yield* store.find(thread)
+    if (record !== undefined && (yield* Unused.isUnused(store, record))) yield* host.remove({ thread })
+  },
+  (effect) => Effect.ignore(effect, { log: "Debug" }),
+)
+
+/** Makes the thread this host's own until the Scope closes. The agent works in the folder that this window has it in. */
+export const take: (context: Context, editorSession: EditorSession) => Attempt<void, Scope.Scope> = Effect.fnUntraced(
+  function* ({ host }, { take, thread, setup }) {
+    yield* take
+    const cwd = text(setup.cwd)
+    if (cwd !== undefined) yield* host.move({ thread, cwd })
   },
 )
 
-/** Removes the threads that an editor deleted or never used: these, once closed, and any that a killed proxy left. */
-export const sweep: (store: Store["Service"], editorSessions: EditorSessions) => Effect.Effect<void> =
-  Effect.fnUntraced(
-    function* (store, editorSessions) {
-      for (const id of [...editorSessions.keys(), ...(yield* store.unused).map(({ id }) => id)]) {
-        const empty = yield* ifEmpty(store, id)
-        if (empty?.state === "unloaded") yield* store.remove(id, empty)
-      }
-    },
-    (effect) => Effect.ignore(effect, { log: "Debug" }),
-  )
+export const markDeleted = ({ host }: Context, editorSession: EditorSession): Attempt<void> => {
+  const { thread } = editorSession
+  const change = Unused.deleted(thread)
+  editorSession.editorId = change.editorId
+  return host.alias({ thread, ...change })
+}
+
+/** The message, under the id by which the agent has saved a session that is not loaded here. */
+export const asSaved = (
+  { store }: Context,
+  { thread }: EditorSession,
+  message: Message.Message,
+): Attempt<Message.Message> =>
+  Effect.map(store.find(thread), ([record]) => Message.about(message, record?.nativeSessionId ?? undefined))
 
 /** Loads the thread if need be, and keeps it so until the Scope closes. */
 export const wake = (
@@ -79,9 +76,7 @@ export const wake = (
   { method }: Message.Message,
 ): Attempt<LoadedSession, Scope.Scope> =>
   Effect.flatMap(host.wake({ thread: editorSession.thread, cause: `the editor's ${method}` }), () =>
-    editorSession.loaded === undefined
-      ? TorporError.gone("The agent went away. Try again.")
-      : Effect.succeed(editorSession.loaded),
+    editorSession.loaded === undefined ? gone("The agent went away. Try again.") : Effect.succeed(editorSession.loaded),
   )
 
 /**
@@ -102,16 +97,13 @@ export const unloadClosed = ({ host }: Context, { thread }: EditorSession): Effe
       Effect.ignore({ log: "Debug" }),
     )
 
-/** The thread's record, once a wake or a close that is under way is over. */
-export const settled = ({ host, store }: Context, known: Thread): Attempt<Thread> =>
-  Effect.map(Effect.andThen(Effect.scoped(host.attach(known.id)), store.find(known.id)), ([thread = known]) => thread)
-
 /** Makes a thread for a session that Torpor has not seen. The agent's answer goes straight to the editor. */
-export const begin: (context: Context, request: Message.Message) => Attempt<void> = Effect.fnUntraced(
+export const begin: (context: Context, request: Message.Message) => Attempt<void, Scope.Scope> = Effect.fnUntraced(
   function* (context, request) {
     const { host, agent } = context
     const { id: thread } = yield* host.start({ agent: agent.name, cwd: text(request.params.cwd), another: true })
-    const editorSession = yield* attach(context, thread, request)
+    const editorSession = add(context, thread, request)
+    yield* editorSession.take
     const isNew = request.method === "session/new" || request.method === "session/fork"
     const alias = Effect.suspend(() =>
       editorSession.editorId ? host.alias({ thread, editorId: editorSession.editorId }) : Effect.void,
@@ -133,7 +125,7 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
     yield* Effect.andThen(alias, Effect.scoped(open)).pipe(
       Effect.catchIf(isKept, () => Effect.void),
       // When the editor leaves, its session stays for the sweep that follows the close.
-      Effect.tapError(() => detach(context, editorSession)),
+      Effect.tapError(() => forget(context, editorSession)),
     )
     if (isNew) yield* alias
   },
