@@ -9,6 +9,7 @@ import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Home from "@torpor/core/config/Home"
 import { type Attempt, invalid } from "@torpor/core/model/TorporError"
 import * as PassThrough from "@torpor/core/process/PassThrough"
+import * as Sleep from "@torpor/core/relay/Sleep"
 import * as Environment from "@torpor/core/thread/Environment"
 import * as Output from "../terminal/Output.ts"
 
@@ -68,7 +69,7 @@ export const run: (name: Name, given: ReadonlyArray<string>) => Attempt<void, Sc
     const { values: config, problem } = yield* ConfigFile.read(home.configFile)
     const { program, args } = yield* findAgent(name, given, config)
     const load = dropIns[name](args)
-    if (load !== undefined && config.executionConnections.idleUnload.mode !== "off") {
+    if (load !== undefined && (config.executionConnections.idleUnload.mode !== "off" || Sleep.isWaking())) {
       const dropIn = yield* Effect.promise(load)
       return yield* dropIn({ program, args, home, config })
     }

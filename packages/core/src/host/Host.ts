@@ -9,6 +9,7 @@ import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
+import * as Struct from "effect/Struct"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { PressureMonitor } from "@torpor/memory/PressureMonitor"
 import { Adapters } from "../adapter/Adapter.ts"
@@ -191,7 +192,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     return Host.of({
       ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
       attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.ask({ _tag: "Wait", until: isSettled })),
-      alias: command((actor, { thread: _, ...change }) => actor.ask({ _tag: "Amend", change })),
+      alias: command((actor, request) => actor.ask({ _tag: "Amend", change: Struct.omit(request, ["thread"]) })),
       move: command((actor, { cwd }) => move(actor, fs, cwd)),
       wake: Effect.fnUntraced(function* ({ thread, cause, env }) {
         const actor = yield* lease(thread)

@@ -26,7 +26,6 @@ const throughKoffi = (): Exec => {
 /** The way to do it here, if there is one. */
 export const find = (): Exec | undefined => {
   if (process.platform === "win32") return undefined
-  const { execve } = process
-  if (execve === undefined) return Option.getOrUndefined(Option.liftThrowable(throughKoffi)())
-  return (file, args, env) => execve(file, args, env)
+  const execve = process.execve?.bind(process)
+  return execve ?? Option.getOrUndefined(Option.liftThrowable(throughKoffi)())
 }
