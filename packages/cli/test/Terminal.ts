@@ -30,6 +30,8 @@ export interface RunOptions {
   readonly input?: string
   readonly env?: Record<string, string>
   readonly cwd?: string
+  /** Whether it leads a process group of its own. */
+  readonly detached?: boolean
 }
 
 export interface Ended {
@@ -55,8 +57,8 @@ export const make = Effect.fnUntraced(
     if (options.config) writeConfig(options.config)
 
     /** Starts any program in the sandbox. */
-    const launch = ([program, ...args]: ReadonlyArray<string>, { input, ...rest }: RunOptions = {}) => {
-      const child = spawn(program!, args, { cwd: rest.cwd ?? sandbox.cwd, env: { ...env, ...rest.env } })
+    const launch = ([program, ...args]: ReadonlyArray<string>, { input, detached, ...rest }: RunOptions = {}) => {
+      const child = spawn(program!, args, { cwd: rest.cwd ?? sandbox.cwd, env: { ...env, ...rest.env }, detached })
       const seen = { stdout: "", stderr: "" }
       child.stdout.setEncoding("utf8").on("data", (text) => (seen.stdout += text))
       child.stderr.setEncoding("utf8").on("data", (text) => (seen.stderr += text))

@@ -1,15 +1,14 @@
 /** What real editors send, in their order, to a small agent. `npm run test:editors` runs Zed itself. */
 import { rmSync, writeFileSync } from "node:fs"
-import { join, resolve } from "node:path"
+import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import { type Client, prompt, type Serve } from "./proxyClient.ts"
-import { desk } from "./proxyDesk.ts"
+import { asleep, EAGER } from "./proxyDesk.ts"
+import { small } from "./smallAgent.ts"
 
-const command = [process.execPath, resolve("packages/adapters/test/acpAgent.mjs"), "--commands"] as const
-
-const site = desk(command, { config: { agents: { small: { command, idleEvidence: "processes" } } } })
+const site = small(["--commands"])
 
 const fs = { readTextFile: true, writeTextFile: true }
 
@@ -25,7 +24,65 @@ const zed = Effect.fnUntraced(function* (editor: Client, cwd: string, known?: st
   return id
 })
 
+/** From the source of CodeCompanion. Each chat has a process, which begins with a session of its own. */
+const codeCompanion = Effect.fnUntraced(function* (editor: Client, cwd: string) {
+  yield* editor.initialize({ clientCapabilities: { fs }, clientInfo: { name: "CodeCompanion.nvim", version: "1.0.0" } })
+  yield* editor.request("authenticate", { methodId: "key" })
+  return yield* editor.open(cwd)
+})
+
+/** Its `/resume`. It shows only the updates that come before the answer. */
+const resume = Effect.fnUntraced(function* (editor: Client, cwd: string, sessionId: string) {
+  yield* editor.request("session/list", { cwd })
+  const answer = yield* editor.call("session/load", { cwd, mcpServers: [], sessionId })
+  expect(answer).toHaveProperty("result")
+  const before = editor.frames.slice(0, editor.frames.indexOf(answer))
+  return before.flatMap(({ params }) => params?.update?.content?.text ?? [])
+})
+
 describe("Zed", () => {
+  it.live("goes on with a thread whose proxy sleeps, and is shown nothing twice", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, agentPids } = yield* site
+      const editor = proxy(EAGER)
+      const id = yield* zed(editor, cwd)
+      yield* editor.ask(id, "first")
+      yield* asleep(editor)
+      expect(yield* agentPids).toEqual([])
+
+      yield* editor.request("session/list")
+
+      expect(yield* editor.ask(id, "second")).toBe("Heard second")
+      expect(editor.said()).toBe("Heard firstHeard second")
+    }),
+  )
+
+  it.live("opens the thread of a closed window, whose proxy it leaves running", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd } = yield* site
+      const closed = proxy()
+      const id = yield* zed(closed, cwd)
+      yield* closed.ask(id, "first")
+      const editor = proxy()
+
+      yield* zed(editor, cwd, id)
+
+      expect(editor.said()).toBe("Heard first")
+      expect(yield* editor.ask(id, "second")).toBe("Heard second")
+    }),
+  )
+
+  it.live("gets no notice from ps that unloading is off, once it has gone", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, run } = yield* site
+      const editor = proxy()
+      yield* editor.ask(yield* zed(editor, cwd), "first")
+      yield* editor.quit
+
+      expect(yield* run(["ps"])).toMatchObject({ stdout: expect.stringContaining("unloaded"), stderr: "" })
+    }),
+  )
+
   it.live("has its user's answers recorded as they were given", () =>
     Effect.gen(function* () {
       const { proxy, cwd, ok } = yield* site
@@ -89,6 +146,23 @@ describe("Zed", () => {
 
       rmSync(join(sandbox.home, sessionId))
       expect(yield* refusal("session/prompt", prompt(sessionId, "third"))).toEqual(worded(-32603, "torpor recover"))
+    }),
+  )
+})
+
+describe("CodeCompanion", () => {
+  it.live("resumes a chat that is open in another buffer, and both go on with it", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd } = yield* small(["--login"])
+      const [left, right] = [proxy(), proxy()]
+      const id = yield* codeCompanion(left, cwd)
+      yield* left.ask(id, "first")
+      yield* codeCompanion(right, cwd)
+
+      expect(yield* resume(right, cwd, id)).toEqual(["first", "Heard first"])
+
+      expect(yield* right.ask(id, "second")).toBe("Heard second")
+      expect(yield* left.ask(id, "third")).toBe("Heard third")
     }),
   )
 })

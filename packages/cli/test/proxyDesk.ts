@@ -11,7 +11,8 @@ export const desk = Effect.fnUntraced(function* (command: ReadonlyArray<string>,
   const hosts: Array<number | undefined> = []
 
   const window = (argv: ReadonlyArray<string>, services: Record<string, Serve> = {}) => {
-    const { child, ended } = terminal.launch(argv)
+    // As Zed starts it, so that a test can signal its whole group.
+    const { child, ended } = terminal.launch(argv, { detached: true })
     const client = connect(child, { "session/request_permission": allowOnce, ...services })
     return { ...client, child, ended, quit: Effect.suspend(() => (child.stdin.end(), ended)) }
   }
