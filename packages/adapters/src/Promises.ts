@@ -109,6 +109,7 @@ const face = async (layer: Layer.Layer<Backend, TorporError>): Promise<Torpor> =
     recover: method("recover"),
     remove: method("remove"),
     inspect: method("inspect"),
+    usage: method("usage"),
     stop: method("stop"),
     stream,
     history: (params, options) => iterate(Follow.history(api, params), options),

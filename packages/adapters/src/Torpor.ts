@@ -11,6 +11,7 @@ import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Home from "@torpor/core/config/Home"
 import * as Host from "@torpor/core/host/Host"
 import { liveHosts } from "@torpor/core/host/Liveness"
+import * as Peers from "@torpor/core/host/Peers"
 import * as Platform from "@torpor/core/process/Platform"
 import { ProcessTable } from "@torpor/core/process/ProcessTable"
 import type { Api } from "@torpor/core/protocol/Protocol"
@@ -24,10 +25,10 @@ import * as Agents from "./Agents.ts"
 /** All that a host needs but its adapters. */
 export type Services = Exclude<Host.Requirements, Adapters>
 
-export interface Options extends Omit<Host.Options, "socket"> {
+export interface Options extends Omit<Host.Options, "socket" | "peers"> {
   /** The folder of the config file and all state. By default, the one that the `torpor` command uses. */
   readonly home?: Home.Home | string
-  /** Settings that win over those of the config file. */
+  /** Settings that win over those of the config file. A cap or a budget that is given here counts this host alone. */
   readonly config?: Input
   /** By default, `Agents.layer()`. */
   readonly adapters?: Layer.Layer<Adapters, TorporError, Services>
@@ -68,8 +69,16 @@ export const layer = (options: Options = {}): Layer.Layer<Host.Host | Host.Requi
       yield* Effect.ignore(removeDeadSockets(home), { log: "Debug" })
       yield* Server.serve(expose(yield* Host.Host), socket)
     })
+    const share = {
+      cap: options.config?.executionConnections?.idleUnload?.maxIdleConnections === undefined,
+      budget: options.config?.memory?.budget === undefined,
+    }
+    const host = Effect.gen(function* () {
+      const ask = Peers.ask(yield* Store, yield* ProcessTable, socket)
+      return yield* Host.make({ kind, env, socket, peers: { share, ask } })
+    })
     return Layer.effectDiscard(serve).pipe(
-      Layer.provideMerge(Host.layer({ kind, env, socket })),
+      Layer.provideMerge(Layer.effect(Host.Host, host)),
       Layer.provideMerge(adapters),
       Layer.provideMerge(layerServices({ ...options, home })),
     )

@@ -53,6 +53,7 @@ export interface Options {
   readonly adapters?: ReadonlyArray<Adapter.Adapter>
   /** In place of `adapters`, for one that is made after the host. A crash does not cut it off from its agents. */
   readonly findAdapter?: Adapter.Adapters["Service"]["get"]
+  readonly peers?: Host.Options["peers"]
 }
 
 export const FOLDER = "/project"
@@ -100,7 +101,7 @@ export const make: (options?: Options) => Effect.Effect<TestHost, TorporError, S
     })
     const { adapters = [world.agent.adapter], findAdapter } = options
     const guarded = adapters.map((adapter) => Faults.adapter(adapter, isDead))
-    const layer = Host.layer({ env: {} }).pipe(
+    const layer = Host.layer({ env: {}, peers: options.peers }).pipe(
       Layer.provide(MemoryScope.layerWithoutGauge()),
       Layer.provide([
         findAdapter ? Layer.succeed(Adapter.Adapters, { get: findAdapter }) : Adapter.layer(...guarded),

@@ -182,6 +182,13 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       (daemon) => (daemon === undefined ? unrecorded : Effect.succeed(daemon)),
     )
 
+    const atDaemon = <A>(call: (api: Api) => Attempt<A>) =>
+      Effect.flatMap(findDaemon, (daemon) =>
+        daemon?.socket
+          ? Effect.scoped(Effect.flatMap(connect(daemon.socket), call))
+          : unavailable("No daemon is running."),
+      )
+
     const takenAt = new WeakMap<Result<"send">, string>()
 
     const api: Api = {
@@ -210,12 +217,8 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       revoke: (params) => command("revoke", params),
       unload: (params) => command("unload", params),
       remove: (params) => command("remove", params),
-      inspect: (params) =>
-        Effect.flatMap(findDaemon, (daemon) =>
-          daemon?.socket
-            ? Effect.scoped(Effect.flatMap(connect(daemon.socket), (api) => api.inspect(params)))
-            : unavailable("No daemon is running."),
-        ),
+      inspect: (params) => atDaemon((api) => api.inspect(params)),
+      usage: (params) => atDaemon((api) => api.usage(params)),
       stop: Effect.fnUntraced(function* (params) {
         const daemon = yield* findDaemon
         if (daemon === undefined) return null

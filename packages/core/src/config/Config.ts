@@ -15,7 +15,11 @@ export { Mode }
 export const IdleUnload = Schema.Struct({
   mode: withDefault(Mode, "off", "off unloads nothing, observe reports what would go, enforce unloads."),
   idleTimeoutMs: withDefault(Millis, 600_000, "How long a connection stays after its last real activity."),
-  maxIdleConnections: withDefault(Schema.Natural, 5, "How many connections that could be unloaded one host keeps."),
+  maxIdleConnections: withDefault(
+    Schema.Natural,
+    5,
+    "How many connections that could be unloaded are kept, in all hosts together.",
+  ),
   adapterAllowlist: Schema.optionalKey(
     Schema.Array(Schema.String).annotate({
       description: "The agents that are unloaded automatically. By default, those that pass the conformance suite.",
@@ -62,7 +66,7 @@ export const Values = Schema.Struct({
   ),
   memory: withDefault(
     Schema.Struct({
-      budget: withDefault(Schema.NullOr(Budget), null, "The most that one host's agents should hold together."),
+      budget: withDefault(Schema.NullOr(Budget), null, "The most that the agents of all hosts should hold together."),
     }),
     {},
     "Memory limits.",

@@ -14,6 +14,7 @@ import * as SubscriptionRef from "effect/SubscriptionRef"
 import { PressureMonitor } from "@torpor/memory/PressureMonitor"
 import { Adapters } from "../adapter/Adapter.ts"
 import { Config } from "../config/Config.ts"
+import type { Peers } from "../idle/Context.ts"
 import * as Reclaimer from "../idle/Reclaimer.ts"
 import type { Env } from "../model/Thread.ts"
 import type { Attempt, TorporError } from "../model/TorporError.ts"
@@ -75,13 +76,15 @@ export interface Options {
   readonly socket?: string
   /** The agents' environment for a sender that gives none. By default, this process's own. */
   readonly env?: Env
+  /** The hosts with which it shares the cap and the budget. By default, none. */
+  readonly peers?: Peers
 }
 
 export type Requirements = Adapters | Config | Store | ProcessTable | FileSystem | PressureMonitor
 
 export const make: (options?: Options) => Attempt<Host["Service"], Requirements | Scope.Scope> = Effect.fnUntraced(
   function* (options: Options = {}) {
-    const { kind = "embedded", socket = null } = options
+    const { kind = "embedded", socket = null, peers } = options
     const store = yield* Store
     const configRef = yield* Config
     const fs = yield* FileSystem
@@ -104,7 +107,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const config = () => SubscriptionRef.getUnsafe(configRef)
     const settings = () => config().executionConnections.idleUnload
     const common = { store, owner, actors, clock, settings, isStopping: () => isStopping }
-    const reclaimer = yield* Reclaimer.make({ ...common, config, fork })
+    const reclaimer = yield* Reclaimer.make({ ...common, config, fork, peers })
     const services: Services = {
       ...common,
       reclaimer,
@@ -166,6 +169,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const api: Api = {
       ...reader,
       inspect,
+      usage: reclaimer.usage,
       stop,
       start: (params) => start(services, fs, params),
       send: command(Turns.send),

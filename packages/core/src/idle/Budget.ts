@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
-import type { HostView } from "../model/View.ts"
+import type { HostView, Usage } from "../model/View.ts"
 import { members } from "../process/Census.ts"
 import type { Memory } from "../process/ProcessTable.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
@@ -10,10 +10,11 @@ import type { Alarm } from "./Alarm.ts"
 import * as Verdict from "../thread/Verdict.ts"
 import type { Context } from "./Context.ts"
 import * as Eligibility from "./Eligibility.ts"
+import { activeAt, type Sharing } from "./Sharing.ts"
 import type { Spares } from "./Spares.ts"
 import { watchOf } from "./Watch.ts"
 
-/** Keeps the process trees of one host's connections within `memory.budget`. It never refuses a message. */
+/** Keeps the process trees of all connections within `memory.budget`. It never refuses a message. */
 export interface Budget {
   /** Unloads safe connections, the oldest first, until the rest fit. */
   readonly enforce: Effect.Effect<void>
@@ -21,6 +22,8 @@ export interface Budget {
   readonly makeRoom: (agent: string) => Effect.Effect<void>
   /** Whether one more agent would fit as things are. */
   readonly hasRoom: (agent: string) => Effect.Effect<boolean>
+  /** What this host holds, weighed. */
+  readonly usage: Effect.Effect<ReadonlyArray<Usage>>
   readonly status: Effect.Effect<HostView["budget"]>
 }
 
@@ -39,7 +42,15 @@ export const toBytes = (budget: string, effectiveLimit: number): number => {
 const sum = (memories: Iterable<Memory>, field: keyof Memory): number =>
   [...memories].reduce((total, memory) => total + memory[field], 0)
 
-export const make = (context: Context, spares: Spares, alarm: Alarm, effectiveLimit: number): Budget => {
+const bytesOf = (usage: ReadonlyArray<Usage>): number => usage.reduce((total, { bytes }) => total + bytes, 0)
+
+export const make = (
+  context: Context,
+  spares: Spares,
+  sharing: Sharing,
+  alarm: Alarm,
+  effectiveLimit: number,
+): Budget => {
   const { clock, settings, owner } = context
   const lock = Semaphore.makeUnsafe(1)
   let overBecause: string | null = null
@@ -62,10 +73,12 @@ export const make = (context: Context, spares: Spares, alarm: Alarm, effectiveLi
       return link === undefined ? [] : [{ actor, thread, tree: link.tree }]
     })
 
-  const measure = Effect.suspend(() => {
-    const trees = new Set([...connections(), ...spares.all().map(({ process }) => process)].map(({ tree }) => tree))
-    return Effect.map(Effect.forEach(trees, weigh, { concurrency: "unbounded" }), (weights) => new Map(weights))
-  })
+  const measure = Effect.suspend(() =>
+    Effect.map(
+      Effect.forEach(sharing.own().keys(), weigh, { concurrency: "unbounded" }),
+      (weights) => new Map(weights),
+    ),
+  )
 
   /** What one more connection adds: the executable is shared, so about the anonymous memory of the leanest like it. */
   const estimate = (weights: ReadonlyMap<ProcessTree, Memory>, agent: string | undefined): number => {
@@ -77,30 +90,36 @@ export const make = (context: Context, spares: Spares, alarm: Alarm, effectiveLi
   }
 
   /** For how many more milliseconds it is the thread in use. */
-  const sparedFor = (actor: Actor): number => {
+  const sparedFor = (actor: Actor, others: ReadonlyArray<Usage>): number => {
+    if (others.some((other) => other.activeAt > actor.snapshot().thread.activeAt)) return 0
     const { activeAt } = watchOf(actor)
     const isLater = (other: Actor) => other.snapshot().phase._tag !== "Unloaded" && watchOf(other).activeAt > activeAt
     const left = activeAt + IN_USE_MS - clock.elapsed()
     return left <= 0 || [...context.actors.values()].some(isLater) ? 0 : left
   }
 
-  const explain = (): string => {
+  const explain = (others: ReadonlyArray<Usage>): string => {
     const reasons = connections().flatMap(({ actor, thread }) => {
       const kinds = new Set<string>([...Verdict.known(actor), ...Verdict.latest(actor)].map(({ kind }) => kind))
       if (!Verdict.isAllowlisted(actor)) kinds.add("not-allowlisted")
-      if (kinds.size === 0 && sparedFor(actor) > 0) kinds.add("in use")
+      if (kinds.size === 0 && sparedFor(actor, others) > 0) kinds.add("in use")
       return kinds.size === 0 ? [] : [`${thread.name} (${[...kinds].join(", ")})`]
     })
-    return `nothing safe is left to unload: ${reasons.join(", ")}`
+    const elsewhere = others.length === 0 ? [] : [`${others.length} agent(s) of other hosts`]
+    return `nothing safe is left to unload: ${[...reasons, ...elsewhere].join(", ")}`
   }
 
   /** Returns why the host is still over its budget, if it is and no unload is under way. */
   const relieve = Effect.fnUntraced(function* (limitBytes: number, agent?: string) {
+    const others = yield* sharing.others("budget")
     let weights = yield* measure
-    const wanted = limitBytes - estimate(weights, agent)
+    const wanted = limitBytes - estimate(weights, agent) - bytesOf(others)
+    /** What the other hosts are about to free, of all that is older than that. */
+    const freedElsewhere = (before: number) =>
+      bytesOf(others.filter((other) => other.standing !== "stays" && other.activeAt < before))
     /** In `observe` mode: what would have been freed. */
     let spared = 0
-    const fits = () => sum(weights.values(), "proportional") - spared <= wanted
+    const fits = (freed = 0) => sum(weights.values(), "proportional") - spared - freed <= wanted
 
     while (!fits() && spares.all().length > 0) {
       yield* spares.trim(spares.all().length - 1)
@@ -112,13 +131,13 @@ export const make = (context: Context, spares: Spares, alarm: Alarm, effectiveLi
       const [actor] = group
       const { link } = actor.snapshot()
       if (link === undefined) continue
-      if (fits()) {
+      if (fits(freedElsewhere(activeAt(group)))) {
         for (const watch of group.map(watchOf)) if (watch.candidate === "budget") watch.forget()
         continue
       }
 
-      if (sparedFor(actor) > 0) {
-        alarm.ringIn(sparedFor(actor))
+      if (sparedFor(actor, others) > 0) {
+        alarm.ringIn(sparedFor(actor, others))
         continue
       }
       if (Eligibility.standing(context, group)._tag === "Ready") {
@@ -132,9 +151,12 @@ export const make = (context: Context, spares: Spares, alarm: Alarm, effectiveLi
       if (watchOf(actor).candidate !== null) spared += weights.get(link.tree)?.proportional ?? 0
       else if (standing._tag === "Pending") return null
     }
-    if (!fits()) return explain()
+    if (!fits(freedElsewhere(Infinity))) return explain(others)
     return spared > 0 ? "the mode is observe" : null
   })
+
+  const usedInAll = (weights: ReadonlyMap<ProcessTree, Memory>) =>
+    Effect.map(sharing.others("budget"), (others) => sum(weights.values(), "proportional") + bytesOf(others))
 
   const run = (agent?: string) =>
     lock.withPermit(
@@ -159,12 +181,15 @@ export const make = (context: Context, spares: Spares, alarm: Alarm, effectiveLi
       const limitBytes = limit()
       if (limitBytes === null) return true
       const weights = yield* measure
-      return sum(weights.values(), "proportional") + estimate(weights, agent) <= limitBytes
+      return (yield* usedInAll(weights)) + estimate(weights, agent) <= limitBytes
     }),
+    usage: Effect.map(measure, (weights) =>
+      Array.from(sharing.own(), ([tree, usage]) => ({ ...usage, bytes: weights.get(tree)?.proportional ?? 0 })),
+    ),
     status: Effect.gen(function* () {
       const limitBytes = limit()
       if (limitBytes === null) return null
-      const usedBytes = sum((yield* measure).values(), "proportional")
+      const usedBytes = yield* usedInAll(yield* measure)
       return { limitBytes, usedBytes, overBecause: usedBytes > limitBytes ? overBecause : null }
     }),
   }

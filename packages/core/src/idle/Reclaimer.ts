@@ -5,13 +5,14 @@ import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { PressureMonitor } from "@torpor/memory/PressureMonitor"
 import { Config } from "../config/Config.ts"
-import type { HostView } from "../model/View.ts"
+import type { HostView, Usage } from "../model/View.ts"
 import type * as Services from "../thread/Services.ts"
 import * as Alarm from "./Alarm.ts"
 import * as Budget from "./Budget.ts"
 import type { Context } from "./Context.ts"
 import { quietMs } from "./Eligibility.ts"
 import { sweep } from "./Policy.ts"
+import * as Sharing from "./Sharing.ts"
 import * as Spares from "./Spares.ts"
 import { watchOf } from "./Watch.ts"
 
@@ -20,6 +21,8 @@ export interface Reclaimer extends Services.Reclaimer {
   readonly budget: Effect.Effect<HostView["budget"]>
   /** For how many milliseconds the host has held no thread and no spare. */
   readonly vacantFor: Effect.Effect<number>
+  /** Answers another host. */
+  readonly usage: (params: { weigh?: boolean; hasChanged?: boolean }) => Effect.Effect<ReadonlyArray<Usage>>
   readonly untilNoThread: Effect.Effect<void>
 }
 
@@ -46,10 +49,11 @@ export const make: (
   const spares: Spares.Spares = Spares.make(context, (agent) =>
     Effect.zipWith(monitor.level, budget.hasRoom(agent), (level, fits) => level === "normal" && fits),
   )
-  const budget = Budget.make(context, spares, budgetAlarm, monitor.limit)
+  const sharing = Sharing.make(context, spares)
+  const budget = Budget.make(context, spares, sharing, budgetAlarm, monitor.limit)
 
-  const pass = Effect.suspend(() => {
-    sweep(context, policyAlarm)
+  const pass = Effect.flatMap(sharing.others("cap"), (others) => {
+    sweep(context, policyAlarm, others)
     checkBudgetIn(0)
     return monitor.scheduleCheck
   })
@@ -71,6 +75,12 @@ export const make: (
     makeRoom: budget.makeRoom,
     budget: budget.status,
     checkMemory: monitor.scheduleCheck,
+    usage: ({ weigh, hasChanged }) =>
+      Effect.suspend(() => {
+        const own = [...sharing.own().values()]
+        if (hasChanged && own.length > 0) policyAlarm.ringIn(0)
+        return weigh ? budget.usage : Effect.succeed(own)
+      }),
     untilNoThread: Effect.suspend(() =>
       actors.size === 0 ? Effect.void : Effect.andThen(holdsNoThread.close, holdsNoThread.await),
     ),

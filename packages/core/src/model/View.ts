@@ -74,6 +74,18 @@ export const HostView = Schema.Struct({
 })
 export type HostView = typeof HostView.Type
 
+/** One of a host's agent processes, as the cap and the budget of other hosts count it. */
+export const Usage = Schema.Struct({
+  /** How many threads it holds. A spare holds none. */
+  threads: Schema.Int,
+  activeAt: Schema.Number,
+  /** `safe` is what the latest probe found, `unprobed` may well be, and the host's policy cannot unload one that `stays`. */
+  standing: Schema.Literals(["safe", "unprobed", "stays"]),
+  /** Zero unless it was weighed. */
+  bytes: Schema.Number,
+})
+export type Usage = typeof Usage.Type
+
 /** Three different counts, each exact, over all hosts. */
 export const Totals = Schema.Struct({
   threads: Schema.Int,

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { HostView, Inspection, ThreadView, Totals } from "../model/View.ts"
+import { HostView, Inspection, ThreadView, Totals, Usage } from "../model/View.ts"
 import { Answer, Approve, Content, Event, TurnState } from "../model/Event.ts"
 import { Receipt } from "../model/Receipt.ts"
 import { Env, Rule, Settings, ThreadId } from "../model/Thread.ts"
@@ -117,6 +117,8 @@ const table = {
     { threads: Schema.Array(ThreadId) },
     Schema.Struct({ host: HostView, threads: Schema.Record(Schema.String, Inspection) }),
   ),
+  /** For another host, which shares the cap and the budget with this one. With `hasChanged`, this one looks at both again. */
+  usage: method("host/usage", { weigh: flag, hasChanged: flag }, Schema.Array(Usage)),
   /** Closes every connection, and takes no more work. Refused while work runs, unless told to `wait` or `force`. */
   stop: method("host/stop", { wait: flag, force: flag }, Schema.Null),
 }
@@ -160,6 +162,7 @@ export const makeApi = (
     recover: bind("recover"),
     remove: bind("remove"),
     inspect: bind("inspect"),
+    usage: bind("usage"),
     stop: bind("stop"),
   }
 }

@@ -70,7 +70,9 @@ export const run = Effect.fnUntraced(function* (steps: ReadonlyArray<Step>) {
       close: inSession((sessionId) => client.close(sessionId)),
       load: () => client.loadClosed(),
       answer: () => client.answerOldest(),
-      unload: inSession((thread) => void (host && fork(Effect.ignore(host.unload({ thread }))))),
+      unload: inSession((thread) => {
+        if (host) fork(Effect.ignore(host.unload({ thread })))
+      }),
       finishTurn: () => [...agent.turns][n % agent.turns.size]?.finish("end_turn"),
       agentDies: () => agent.crashes.forEach((crash) => crash()),
       // An exit takes less time than a close allows it.
