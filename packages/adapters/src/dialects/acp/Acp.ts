@@ -68,15 +68,10 @@ const spawn = Effect.fnUntraced(function* (
     }
 
     return {
+      ...session,
       processes: profile.processes,
-      open: (recorded) => session.open(recorded),
-      submit: (message) => session.submit(message),
       cancel: Effect.andThen(session.cancel, Effect.sync(approvals.cancel)),
       answer: approvals.answer,
-      configure: session.configure,
-      isBehind: session.isBehind,
-      probe: session.probe,
-      release: session.release,
       close: {
         transport: gracefulExit.ask,
         output: agent.process.close.output,

@@ -12,34 +12,23 @@ const squeezed = (update: Update): string => {
   return list(update.content).reduce((all, block) => all + (text(block.text) ?? "").replace(/\s+/g, ""), "")
 }
 
-export interface Excerpts {
-  readonly observe: (update: Update) => void
-  /**
-   * The start and the end of what the agent has said since its last tool call, and forgets them. Agents put notices that
-   * they never save before or after a reply, so either one is enough to know it by.
-   */
-  readonly take: () => { readonly reply: ReadonlyArray<string>; readonly spoke: boolean }
+/** The start and the end of what the agent has said since its last tool call, and whether it has sent any output at all. */
+export interface Said {
+  readonly head: string
+  readonly tail: string
+  readonly spoke: boolean
 }
 
-export const excerpts = (): Excerpts => {
-  let [head, tail] = ["", ""]
-  let spoke = false
-  return {
-    observe: (update) => {
-      if (isToolCall(update)) head = tail = ""
-      const more = squeezed(update)
-      spoke ||= more !== "" || isToolCall(update)
-      if (head.length < EXCERPT) head = (head + more).slice(0, EXCERPT)
-      tail = (tail + more).slice(-EXCERPT)
-    },
-    take: () => {
-      const taken = { reply: [...new Set([head, tail])].filter((excerpt) => excerpt !== ""), spoke }
-      spoke = false
-      head = tail = ""
-      return taken
-    },
-  }
+export const silence: Said = { head: "", tail: "", spoke: false }
+
+export const hear = ({ head, tail, spoke }: Said, update: Update): Said => {
+  if (isToolCall(update)) return { ...silence, spoke: true }
+  const more = squeezed(update)
+  return { head: (head + more).slice(0, EXCERPT), tail: (tail + more).slice(-EXCERPT), spoke: spoke || more !== "" }
 }
+
+/** Agents put notices that they never save before or after a reply, so either end is enough to know it by. */
+export const excerpts = ({ head, tail }: Said): ReadonlyArray<string> => (head === "" ? [] : [...new Set([head, tail])])
 
 export interface Search {
   readonly observe: (update: Update) => void

@@ -19,10 +19,8 @@ export const isAside = ({ sessionUpdate }: Update): boolean => sessionUpdate ===
 export const subagentOf = ({ sessionUpdate, sessionId, subagentSessionId }: Update): string | undefined =>
   text(sessionUpdate === "subagent_update" ? sessionId : sessionUpdate === "subagent_spawned" && subagentSessionId)
 
-/** `isLive` is false for an update from a replay. */
-export type Translate = (update: Update, isLive: boolean) => ReadonlyArray<Update>
-
-export const fromVersion2 = (): Translate => {
+/** Gives a function that translates one session's updates. Its `isLive` is false for an update from a replay. */
+export const fromVersion2 = (): ((update: Update, isLive: boolean) => ReadonlyArray<Update>) => {
   /** Version 2 sends the first word of a message or a tool call, and each correction, in the same form. */
   const seen = new Set<string>()
   const isFirst = (kind: string, id: unknown) => seen.size < seen.add(`${kind} ${text(id)}`).size
