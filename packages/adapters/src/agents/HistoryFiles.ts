@@ -27,11 +27,8 @@ export interface HistoryFiles {
   readonly mark: (place: Place, previous?: End) => Effect.Effect<End | undefined, AdapterError>
   /** Whether a line of the file is known to leave the conversation as it was, as a new title does. */
   readonly isBookkeeping: (row: string) => boolean
-  /**
-   * Whether somebody has begun a turn after the mark. Without this, any change of `last` counts, which is wrong for an
-   * agent that writes the end of its own turn late.
-   */
-  readonly hasPromptAfter?: (place: Place & Marked) => Effect.Effect<boolean, AdapterError>
+  /** Whether somebody has begun a turn after the mark. `last` cannot tell: an agent may write the end of its own late. */
+  readonly hasPromptAfter: (place: Place & Marked) => Effect.Effect<boolean, AdapterError>
   /** Fails unless all is there up to the mark. The agent may be writing meanwhile. */
   readonly holds: (place: Place & Marked) => Effect.Effect<unknown, AdapterError>
   /** The same before a resume, with whatever else can be checked then. */

@@ -37,7 +37,7 @@ export interface RpcAgent extends Client {
 
 export interface Options extends Omit<AgentProcess.Options, "onFrame"> {
   /** A request or a notification of the agent's. A request must be answered through `peer`. */
-  readonly onIncoming: (incoming: JsonRpc.Incoming, peer: JsonRpc.Peer) => void
+  readonly onIncoming: (incoming: JsonRpc.Incoming) => void
 }
 
 const oneLine = (text: string): string => text.replace(/\s+/g, " ").slice(0, 400)
@@ -79,10 +79,7 @@ export const client = (peer: Pick<JsonRpc.Peer, "request" | "call">, env: Env): 
 export const spawn: (options: Options) => Effect.Effect<RpcAgent, AdapterError, Scope.Scope> = Effect.fnUntraced(
   function* (options: Options) {
     let write: (frame: object) => void = () => {}
-    const peer: JsonRpc.Peer = JsonRpc.make({
-      write: (frame) => write(frame),
-      onIncoming: (incoming) => options.onIncoming(incoming, peer),
-    })
+    const peer = JsonRpc.make({ write: (frame) => write(frame), onIncoming: options.onIncoming })
     const process = yield* AgentProcess.spawn({
       ...options,
       onFrame: peer.receive,

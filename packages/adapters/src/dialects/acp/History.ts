@@ -128,10 +128,7 @@ export const make = (files: HistoryFiles | undefined, { session: { cwd }, env, e
     if (files === undefined || saved === null) return false
     // What the file gains now is the agent's own turn, written late.
     if (isBehind) return yield* Effect.as(advance, false)
-    const place = { ...saved, cwd, sessionId }
-    if (files.hasPromptAfter !== undefined) return yield* files.hasPromptAfter(place)
-    const now = yield* files.mark(place)
-    return now !== undefined && now.last !== saved.last
+    return yield* files.hasPromptAfter({ ...saved, cwd, sessionId })
   }).pipe(Effect.orElseSucceed(() => false))
 
   const wentOnElsewhere = Effect.suspend(() =>
@@ -150,10 +147,7 @@ export const make = (files: HistoryFiles | undefined, { session: { cwd }, env, e
     if (!checkpoint.isMirror || checkpoint.saved === null || (Checkpoint.size(checkpoint) ?? markedSize) === markedSize)
       return
     // What an agent adds by itself between turns, such as a subagent's report, is in the thread's record too.
-    const isSame = files?.hasPromptAfter
-      ? Effect.map(wentOnElsewhere, (wentOn) => !wentOn)
-      : isUnchanged(files, { env, cwd, sessionId }, checkpoint)
-    if (!(yield* Effect.orElseSucceed(isSame, () => false))) record({ isMirror: false })
+    if (files === undefined || (yield* wentOnElsewhere)) record({ isMirror: false })
   })
 
   return {
