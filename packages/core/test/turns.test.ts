@@ -2,6 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
+import { makeWorld } from "@torpor/adapters/testing/TestHost"
 import { Event, Follow } from "@torpor/core"
 import { advance, aHost, during, failure, honest, reasonOf, settle } from "./given.ts"
 
@@ -441,3 +442,30 @@ describe("stop", () => {
     }),
   )
 })
+
+it.effect(
+  "a verified resume and a checkpoint that moves in a turn join a later commit, and so hold up no message",
+  () =>
+    Effect.gen(function* () {
+      const world = yield* makeWorld()
+      const commits: Array<ReadonlyArray<string>> = []
+      const commit: typeof world.store.commit = (change) => {
+        commits.push(change.events.map((event) => ("state" in event ? event.state : event.type)))
+        return world.store.commit(change)
+      }
+      const { unloadedThread, script } = yield* aHost({}, { world: { ...world, store: { ...world.store, commit } } })
+      const chat = yield* unloadedThread()
+      commits.length = 0
+      script.reply = () => Effect.void
+
+      yield* chat.send("again")
+      // The two with no event store the marker, and then the agent's pid.
+      expect(commits.splice(0).slice(0, 5)).toEqual([["message"], ["loading"], [], [], ["idle", "busy", "submitted"]])
+
+      chat.connection.emit({ _tag: "Changed", checkpoint: "moved" })
+      yield* settle
+      expect(commits).toEqual([])
+      yield* advance(300)
+      expect(yield* world.store.find(chat.id)).toMatchObject([{ checkpoint: "moved" }])
+    }),
+)

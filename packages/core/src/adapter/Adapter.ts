@@ -8,7 +8,7 @@ import type { Program, SharedProgram } from "../process/Owner.ts"
 import type { ProcessTree } from "../process/ProcessTree.ts"
 import type { Answer, Content, Request, Update } from "../model/Event.ts"
 import type { Env, Identity, Rule, Settings, ThreadId } from "../model/Thread.ts"
-import { invalid, type TorporError } from "../model/TorporError.ts"
+import { type Attempt, invalid, type TorporError } from "../model/TorporError.ts"
 
 export { AdapterError, type Evidence }
 
@@ -199,10 +199,9 @@ export interface Adapter {
 }
 
 /** The adapters that a host may use, by agent name. */
-export class Adapters extends Context.Service<
-  Adapters,
-  { readonly get: (agent: string) => Effect.Effect<Adapter, TorporError> }
->()("torpor/Adapters") {}
+export class Adapters extends Context.Service<Adapters, { readonly get: (agent: string) => Attempt<Adapter> }>()(
+  "torpor/Adapters",
+) {}
 
 export const unknownAgent = (agent: string, known: ReadonlyArray<string>): TorporError =>
   invalid(`There is no agent "${agent}". Known agents: ${known.join(", ")}.`)

@@ -16,15 +16,7 @@ import * as TorporError from "../model/TorporError.ts"
 import type { Attempt } from "../model/TorporError.ts"
 import * as Follow from "../protocol/Follow.ts"
 import type * as Offline from "./Offline.ts"
-import {
-  type Api,
-  checkSize,
-  decodeParams,
-  makeApi,
-  type Method,
-  type Params,
-  type Result,
-} from "../protocol/Protocol.ts"
+import { type Api, checkSize, type Method, type Params, type Result, validating } from "../protocol/Protocol.ts"
 import * as Remote from "../protocol/Remote.ts"
 
 /**
@@ -57,6 +49,11 @@ const PATIENCE_MS = 15_000
 
 const { unavailable } = TorporError
 const isGone = ({ reason }: TorporError.TorporError) => reason._tag === "Unavailable" && reason.gone === true
+
+const lost = ({ messageId }: Result<"send">) =>
+  unavailable(
+    `The host went away during the turn. Message ${messageId} is stored. If it was still queued, the next \`send\` or \`recover\` runs it; if it had begun, it will not be sent again.`,
+  )
 
 /** A relative folder is the client's, and would mean another to the host. */
 const withAbsoluteFolders = ({ cwd, defaults, ...params }: Params<"start">): Attempt<Params<"start">> =>
@@ -114,26 +111,21 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
     const env = () => Record.filter({ ...(options.env ?? process.env), ...home.env }, Predicate.isString)
 
     // Imported on first use: a command that finds the daemon never loads SQLite.
-    const open = (file: string) =>
-      Effect.flatMap(
-        Effect.promise(() => import("./Offline.ts")),
-        (_) => _.make(file),
-      )
+    const open = Effect.fnUntraced(function* (file: string) {
+      const { make } = yield* Effect.promise(() => import("./Offline.ts"))
+      return yield* make(file)
+    })
     const stored = yield* Effect.cached(Scope.provide(open(home.storeFile), yield* Effect.scope))
     const offline = <A>(use: (offline: Offline.Offline) => Attempt<A>): Attempt<A> =>
       Effect.suspend(() => Effect.scoped(Effect.flatMap(existsSync(home.storeFile) ? stored : open(":memory:"), use)))
 
     /** A host that is frozen, or has lost its socket, takes no `stop` either. Only a signal reaches it. */
-    const silent = (socket: string): Attempt<never> =>
-      Effect.flatMap(
-        offline((_) => _.hosts),
-        (hosts) => {
-          const pid = hosts.find((host) => host.socket === socket)?.pid
-          if (pid === undefined) return unavailable(`No host answers on ${socket}.`)
-          const fix = `\`kill -CONT ${pid}\` continues it if it is suspended, and \`kill ${pid}\` ends it.`
-          return unavailable(`The host with pid ${pid} does not answer on ${socket}. ${fix}`)
-        },
-      )
+    const silent = Effect.fnUntraced(function* (socket: string) {
+      const pid = (yield* offline((_) => _.hosts)).find((host) => host.socket === socket)?.pid
+      if (pid === undefined) return yield* unavailable(`No host answers on ${socket}.`)
+      const fix = `\`kill -CONT ${pid}\` continues it if it is suspended, and \`kill ${pid}\` ends it.`
+      return yield* unavailable(`The host with pid ${pid} does not answer on ${socket}. ${fix}`)
+    })
     const patiently = <A>(call: Attempt<A>, socket: () => string): Attempt<A> =>
       call.pipe(
         Effect.retry({ while: isGone, schedule: Schedule.upTo(Schedule.spaced(25), { duration: PATIENCE_MS }) }),
@@ -147,7 +139,13 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
         Effect.tap(Home.checkSocketFolder(home)),
       )
 
-    const launch = Effect.gen(function* () {
+    const callAt = <A>(socket: string, call: (api: Api, socket: string) => Attempt<A>): Attempt<A> =>
+      Effect.scoped(Effect.flatMap(connect(socket), (api) => call(api, socket)))
+
+    /** The socket of the host that is to get a command. If there is none, a daemon is started. */
+    const locate = Effect.fnUntraced(function* (ref: Offline.Ref) {
+      const socket = yield* offline((_) => _.locate(ref))
+      if (socket !== undefined) return socket
       if (options.command === undefined) return yield* unavailable("No daemon is running. `torpor serve` starts one.")
       if (yield* startDaemon(options.command, env())) yield* options.onDaemonStart ?? Effect.void
       return daemonSocket
@@ -156,14 +154,9 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
     /** Every command may be repeated after its host has gone: a message has its id by then. */
     const route = <A>(ref: Offline.Ref, call: (api: Api, socket: string) => Attempt<A>): Attempt<A> => {
       let tried = daemonSocket
-      const at = (socket: string) =>
-        Effect.scoped(Effect.flatMap(connect((tried = socket)), (api) => call(api, socket)))
-      const located = Effect.flatMap(
-        offline((_) => _.locate(ref)),
-        (socket) => (socket === undefined ? launch : Effect.succeed(socket)),
-      )
+      const at = (socket: string) => callAt((tried = socket), call)
       const once = at(daemonSocket).pipe(
-        Effect.catchIf(isGone, () => Effect.flatMap(located, at)),
+        Effect.catchIf(isGone, () => Effect.flatMap(locate(ref), at)),
         Effect.catch((error) =>
           error.reason._tag === "Elsewhere" && error.reason.socket !== null ? at(error.reason.socket) : error,
         ),
@@ -174,14 +167,13 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       route({ thread: params.thread }, (api) => api[method](params))
 
     /** A daemon whose store was removed is in no record, and still holds the socket. */
-    const unrecorded = Effect.scoped(Effect.flatMap(connect(daemonSocket), (api) => api.inspect({ threads: [] }))).pipe(
+    const unrecorded = callAt(daemonSocket, (api) => api.inspect({ threads: [] })).pipe(
       Effect.flatMap(({ host }) => offline((_) => _.recordOf(host.pid, daemonSocket))),
       Effect.catchIf(isGone, () => Effect.undefined),
     )
-    const findDaemon = Effect.flatMap(
-      offline((_) => _.daemon),
-      (daemon) => (daemon === undefined ? unrecorded : Effect.succeed(daemon)),
-    )
+    const findDaemon = Effect.gen(function* () {
+      return (yield* offline((_) => _.daemon)) ?? (yield* unrecorded)
+    })
 
     const takenAt = new WeakMap<Result<"send">, string>()
 
@@ -194,15 +186,13 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
         Effect.flatMap(withAbsoluteFolders(params), (params) =>
           route({ name: params.name }, (api) => api.start(params)),
         ),
-      send: ({ messageId = crypto.randomUUID(), ...params }) =>
-        Effect.andThen(
-          checkSize(params.content),
-          route({ thread: params.thread }, (api, socket) =>
-            Effect.tap(api.send({ ...params, messageId, env: Inherited.addTo(params.env ?? env()) }), (sent) =>
-              Effect.sync(() => takenAt.set(sent, socket)),
-            ),
-          ),
-        ),
+      send: Effect.fnUntraced(function* ({ messageId = crypto.randomUUID(), ...params }) {
+        yield* checkSize(params.content)
+        const message = { ...params, messageId, env: Inherited.addTo(params.env ?? env()) }
+        return yield* route({ thread: params.thread }, (api, socket) =>
+          Effect.tap(api.send(message), (sent) => Effect.sync(() => takenAt.set(sent, socket))),
+        )
+      }),
       recover: (params) => command("recover", { ...params, env: Inherited.addTo(params.env ?? env()) }),
       cancel: (params) => command("cancel", params),
       answer: (params) => command("answer", params),
@@ -213,9 +203,7 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       remove: (params) => command("remove", params),
       inspect: (params) =>
         Effect.flatMap(findDaemon, (daemon) =>
-          daemon?.socket
-            ? Effect.scoped(Effect.flatMap(connect(daemon.socket), (api) => api.inspect(params)))
-            : unavailable("No daemon is running."),
+          daemon?.socket ? callAt(daemon.socket, (api) => api.inspect(params)) : unavailable("No daemon is running."),
         ),
       stop: Effect.fnUntraced(function* (params) {
         const daemon = yield* findDaemon
@@ -223,7 +211,7 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
         const isAlive = offline((_) => _.isAlive(daemon))
         // A daemon that is starting does not listen yet, and one that is leaving may not get to answer.
         const socket = daemon.socket ?? daemonSocket
-        const once = Effect.scoped(Effect.flatMap(connect(socket), (api) => api.stop(params))).pipe(
+        const once = callAt(socket, (api) => api.stop(params)).pipe(
           Effect.catchIf(isGone, (error) => Effect.flatMap(isAlive, (alive) => (alive ? error : Effect.void))),
         )
         yield* patiently(once, () => socket)
@@ -232,34 +220,17 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
       }),
     }
 
-    const turn: Client["Service"]["turn"] = (sent) =>
-      Stream.unwrap(
-        Effect.gen(function* () {
-          const host = yield* Effect.cached(
-            Scope.provide(connect(takenAt.get(sent) ?? daemonSocket), yield* Effect.scope),
-          )
-          const lost = unavailable(
-            `The host went away during the turn. Message ${sent.messageId} is stored. If it was still queued, the next \`send\` or \`recover\` runs it; if it had begun, it will not be sent again.`,
-          )
-          // A host that stops has stored the turn's end, and one that dies has not.
-          const rest: Api["read"] = (params) =>
-            Effect.filterOrFail(
-              api.read({ ...params, wait: false }),
-              ({ events }) => events.length > 0,
-              () => lost,
-            )
-          const read: Api["read"] = (params) =>
-            Effect.catchIf(
-              Effect.flatMap(host, (_) => _.read(params)),
-              isGone,
-              () => rest(params),
-            )
-          return Follow.turn({ read }, sent)
-        }),
-      )
+    const turn = Effect.fnUntraced(function* (sent: Result<"send">) {
+      const host = yield* Effect.cached(Scope.provide(connect(takenAt.get(sent) ?? daemonSocket), yield* Effect.scope))
+      // A host that stops has stored the turn's end, and one that dies has not.
+      const rest: Api["read"] = (params) =>
+        Effect.tap(api.read({ ...params, wait: false }), ({ events }) => (events.length > 0 ? Effect.void : lost(sent)))
+      const live: Api["read"] = (params) => Effect.flatMap(host, (_) => _.read(params))
+      return Follow.turn({ read: (params) => Effect.catchIf(live(params), isGone, () => rest(params)) }, sent)
+    }, Stream.unwrap)
 
     return Client.of({
-      ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
+      ...validating(api),
       turn,
       daemonPid: Effect.map(findDaemon, (daemon) => daemon?.pid),
     })

@@ -6,7 +6,7 @@ import { FileSystem } from "effect/FileSystem"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { applyEdits, modify } from "jsonc-parser"
-import { invalid, type TorporError } from "../model/TorporError.ts"
+import { type Attempt, invalid } from "../model/TorporError.ts"
 import * as ConfigFile from "./ConfigFile.ts"
 import * as Keys from "./Keys.ts"
 
@@ -33,8 +33,8 @@ const replace = Effect.fnUntraced(function* (file: string, text: string) {
  * Sets one key, or with `undefined` removes it, and keeps the user's comments and layout. A problem at another key does
  * not stand in the way, so that a file can be mended key by key.
  */
-export const set: (file: string, path: Keys.Path, value: unknown) => Effect.Effect<void, TorporError, FileSystem> =
-  Effect.fnUntraced(function* (file, path, value) {
+export const set: (file: string, path: Keys.Path, value: unknown) => Attempt<void, FileSystem> = Effect.fnUntraced(
+  function* (file, path, value) {
     const refuse = (why: string) => invalid(`${file}: ${why}.`)
     const orRefuse = <A>(result: Result.Result<A, string>) => Effect.mapError(Effect.fromResult(result), refuse)
 
@@ -53,4 +53,5 @@ export const set: (file: string, path: Keys.Path, value: unknown) => Effect.Effe
       return yield* refuse(`${path.join(".")}, or a group that holds it, is written twice. Remove one`)
     }
     yield* Effect.mapError(replace(file, after), ({ message }) => refuse(message))
-  })
+  },
+)

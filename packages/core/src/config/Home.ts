@@ -2,7 +2,7 @@ import { lstatSync } from "node:fs"
 import { homedir } from "node:os"
 import { isAbsolute, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { invalid, type TorporError } from "../model/TorporError.ts"
+import { type Attempt, invalid } from "../model/TorporError.ts"
 
 /** Where one user's Torpor keeps things. Every path is absolute, and none need exist yet. */
 export interface Home {
@@ -55,7 +55,7 @@ export const socket = (home: Home, name: string): string => join(home.socketFold
 export const daemonSocket = (home: Home): string => socket(home, "daemon")
 
 /** Messages carry the sender's credentials, so a socket folder that another user made in /tmp is never used. */
-export const checkSocketFolder = ({ socketFolder }: Home): Effect.Effect<void, TorporError> =>
+export const checkSocketFolder = ({ socketFolder }: Home): Attempt<void> =>
   Effect.try(() => lstatSync(socketFolder)).pipe(
     Effect.matchEffect({
       onFailure: () => Effect.void,

@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
@@ -19,7 +20,7 @@ import type { Attempt, TorporError } from "../model/TorporError.ts"
 import type { HostKind } from "../model/View.ts"
 import * as Owner from "../process/Owner.ts"
 import type { ProcessTable } from "../process/ProcessTable.ts"
-import { type Api, decodeParams, makeApi } from "../protocol/Protocol.ts"
+import { type Api, validating } from "../protocol/Protocol.ts"
 import { Store } from "../store/Store.ts"
 import type { Actor } from "../thread/Actor.ts"
 import * as Environment from "../thread/Environment.ts"
@@ -27,7 +28,6 @@ import * as Metrics from "../thread/Metrics.ts"
 import type { Services } from "../thread/Services.ts"
 import { isSettled } from "../thread/State.ts"
 import * as Enrolment from "./Enrolment.ts"
-import * as Followers from "./Followers.ts"
 import * as Inspect from "./Inspect.ts"
 import { liveHosts } from "./Liveness.ts"
 import * as Reader from "./Reader.ts"
@@ -81,7 +81,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     const fork = yield* FiberSet.makeRuntime()
 
     const actors = new Map<string, Actor>()
-    const followers = Followers.make((id) => actors.has(id))
+    const news = new EventEmitter().setMaxListeners(Infinity)
     const stopped = Deferred.makeUnsafe<void>()
     let isStopping = false
     let staleCallbacks = 0
@@ -102,7 +102,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       environment: Environment.make(options.env, clock.now, reclaimer.onChange),
       isDirectory: (path) =>
         Effect.match(fs.stat(path), { onSuccess: (_) => _.type === "Directory", onFailure: () => false }),
-      onEvents: followers.notify,
+      onEvents: (id) => news.emit(id),
       onStale: () => {
         staleCallbacks++
         fork(Metric.update(Metrics.staleCallbacks, 1))
@@ -121,17 +121,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
 
     const figures = Effect.map(monitor.level, (pressure) => ({ kind, pressure, staleCallbacks }))
     const inspect = Inspect.make(services, reclaimer, figures)
-    const reader = Reader.make(store, owner.table, {
-      hostId: enrolment.id,
-      inspect,
-      held: (id) => actors.get(id)?.snapshot().thread,
-      unsaved: (id, after) => actors.get(id)?.unsavedEvents(after),
-      orWait: followers.orWait,
-      reading: (id, read) =>
-        Effect.scoped(
-          Effect.andThen(actors.get(id)?.hold("history-read", "its history is being read") ?? Effect.void, read),
-        ),
-    })
+    const reader = Reader.make(store, owner.table, { hostId: enrolment.id, inspect, actors, news })
 
     const closeAll = (force: boolean) =>
       Effect.suspend(() => {
@@ -179,7 +169,7 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
     yield* Effect.addFinalizer(() => Effect.timeoutOption(closeAll(false), settings().closeTimeoutMs + 1000))
 
     return Host.of({
-      ...makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method])),
+      ...validating(api),
       attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.until(isSettled)),
       alias: command((actor, { editorId }) => actor.ask({ _tag: "Amend", change: { editorId } })),
       wake: Effect.fnUntraced(function* ({ thread, cause, env }) {

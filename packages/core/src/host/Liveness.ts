@@ -1,7 +1,7 @@
 /** Which of the store's hosts are alive. */
 import { connect } from "node:net"
 import * as Effect from "effect/Effect"
-import type * as TorporError from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
 import type { ProcessTable } from "../process/ProcessTable.ts"
 import { hasCode } from "../process/System.ts"
 import type { HostRecord, Store } from "../store/Store.ts"
@@ -29,5 +29,5 @@ export const isAlive = (table: ProcessTable["Service"], host: Whereabouts): Effe
 export const liveHosts = (
   store: Store["Service"],
   table: ProcessTable["Service"],
-): Effect.Effect<ReadonlyArray<HostRecord>, TorporError.TorporError> =>
+): Attempt<ReadonlyArray<HostRecord>> =>
   Effect.flatMap(store.hosts, (hosts) => Effect.filter(hosts, (host) => isAlive(table, host)))

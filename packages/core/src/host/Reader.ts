@@ -1,5 +1,8 @@
 /** Everything that only reads. It needs the store and the process table, and no host: it cannot wake a thread. */
+import type { EventEmitter } from "node:events"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Struct from "effect/Struct"
 import type { Blocker } from "../model/Blocker.ts"
 import type { Lineage } from "../model/Lineage.ts"
 import * as Census from "../process/Census.ts"
@@ -7,12 +10,11 @@ import type { Process, ProcessTable } from "../process/ProcessTable.ts"
 import type { Api, Result } from "../protocol/Protocol.ts"
 import * as Remote from "../protocol/Remote.ts"
 import type { HostRecord, Listed, Store } from "../store/Store.ts"
-import type { Event } from "../model/Event.ts"
 import { settingNames, type Thread, type ThreadId } from "../model/Thread.ts"
-import type { TorporError } from "../model/TorporError.ts"
 import { find } from "../store/Lookup.ts"
+import type { Actor } from "../thread/Actor.ts"
 import { liveHosts } from "./Liveness.ts"
-import type { Inspection, ThreadView } from "../model/View.ts"
+import { type Inspection, shownFields, type ThreadView } from "../model/View.ts"
 
 export type Reader = Pick<Api, "read" | "get" | "list" | "receipts">
 
@@ -20,23 +22,16 @@ export type Reader = Pick<Api, "read" | "get" | "list" | "receipts">
 export interface Local {
   readonly hostId: string
   readonly inspect: Api["inspect"]
-  /** The thread with that id, if the host holds it. */
-  readonly held: (id: string) => Thread | undefined
-  /** The events after that one, if the host has them all in hand. */
-  readonly unsaved: (id: ThreadId, after: number) => ReadonlyArray<Event> | undefined
-  /** Runs `read`, and if it finds nothing, waits until there may be more. No event slips in between. */
-  readonly orWait: (id: ThreadId, read: Page) => Page
-  /** Keeps the thread from being unloaded for the moment that a read of the store takes. */
-  readonly reading: (id: ThreadId, read: Page) => Page
+  readonly actors: ReadonlyMap<string, Actor>
+  /** Emits the id of a thread that may have new events. Each reader then fetches its own. */
+  readonly news: EventEmitter
 }
-
-type Page = Effect.Effect<ReadonlyArray<Event>, TorporError>
 
 const PAGE_BYTES = 1024 * 1024
 const WAIT_MS = 30_000
 const INSPECT_TIMEOUT_MS = 7000
 /** How often a follower looks at the store for a thread that another process may write to. */
-export const POLL_MS = 200
+const POLL_MS = 200
 
 const roles = [
   ["agents", "agent"],
@@ -130,60 +125,55 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
 
     const threads = shown.map((thread): ThreadView => {
       const owner = hosts.find(({ id }) => id === thread.owner)
-      const { blockers, requests, candidate } =
-        inspections.get(thread.id) ?? unattended(thread, owner, queued.get(thread.id))
       const own = processes.of(thread.id)
-      const { id, name, agent, generation, nativeSessionId, cwd, requested, accepted, pinned, createdAt, activeAt } =
-        thread
       return {
-        id,
-        name,
-        agent,
+        ...Struct.pick(thread, shownFields),
+        ...(inspections.get(thread.id) ?? unattended(thread, owner, queued.get(thread.id))),
         state: owner === undefined && thread.state !== "unloaded" ? "quarantined" : thread.state,
-        generation,
-        nativeSessionId,
-        cwd,
         hostPid: owner?.pid ?? null,
         hostKind: owner?.kind ?? null,
         pids: own.map(({ pid }) => pid),
         processes: own,
         memoryBytes: own.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0),
-        blockers,
-        requests,
-        candidate,
-        requested,
-        accepted,
-        rules: thread.rules,
-        pinned,
-        createdAt,
-        activeAt,
         unverified: settingNames.filter((name) => name in thread.requested && !(name in thread.accepted)),
       }
     })
     return { threads, hosts: answers.flatMap((answer) => (answer ? [answer.host] : [])), totals: processes.totals }
   })
 
+  const page = Effect.fnUntraced(function* (id: ThreadId, after: number, isFollowing: boolean) {
+    const actor = local?.actors.get(id)
+    const unsaved = actor?.unsavedEvents(after)
+    if (unsaved !== undefined) return unsaved
+    if (actor !== undefined) yield* actor.hold("history-read", "its history is being read")
+    const events = yield* store.events(id, after, PAGE_BYTES)
+    // A thread that was removed meanwhile has no events either, and is not waited for.
+    if (events.length === 0 && isFollowing) yield* find(store, id)
+    return events
+  }, Effect.scoped)
+
+  /** The next page that is not empty. It listens before it reads, so no event slips in between. */
+  const nextPage = Effect.fnUntraced(function* (id: ThreadId, after: number) {
+    const news = Latch.makeUnsafe()
+    const onNews = () => news.openUnsafe()
+    yield* Effect.addFinalizer(() => Effect.sync(() => local?.news.off(id, onNews)))
+    local?.news.on(id, onNews)
+    while (true) {
+      news.closeUnsafe()
+      const events = yield* page(id, after, true)
+      if (events.length > 0) return events
+      // Another host may claim a thread that this one does not own, and that shows only in the store.
+      yield* local?.actors.has(id) ? news.await : Effect.timeoutOption(news.await, POLL_MS)
+    }
+  }, Effect.scoped)
+
   return {
-    read: Effect.fnUntraced(function* (params) {
-      const { id } = local?.held(params.thread) ?? (yield* find(store, params.thread))
-      const after = params.after ?? (params.turns === undefined ? 0 : yield* store.cursor(id, params.turns))
-      const page: Page = Effect.suspend(() => {
-        const unsaved = local?.unsaved(id, after)
-        if (unsaved !== undefined) return Effect.succeed(unsaved)
-        // A thread that was removed meanwhile has no events either, and is not waited for.
-        const stored = Effect.tap(store.events(id, after, PAGE_BYTES), ({ length }) =>
-          length === 0 && params.wait ? find(store, id) : Effect.void,
-        )
-        return local?.reading(id, stored) ?? stored
-      })
-      const orWait =
-        local?.orWait(id, page) ?? Effect.tap(page, ({ length }) => (length > 0 ? Effect.void : Effect.sleep(POLL_MS)))
-      const events = yield* params.wait
-        ? Effect.timeoutOrElse(Effect.repeat(orWait, { until: ({ length }) => length > 0 }), {
-            duration: WAIT_MS,
-            orElse: () => Effect.succeed([]),
-          })
-        : page
+    read: Effect.fnUntraced(function* ({ thread, turns, wait, ...params }) {
+      const { id } = local?.actors.get(thread)?.snapshot().thread ?? (yield* find(store, thread))
+      const after = params.after ?? (turns === undefined ? 0 : yield* store.cursor(id, turns))
+      const events = yield* wait
+        ? Effect.timeoutOrElse(nextPage(id, after), { duration: WAIT_MS, orElse: () => Effect.succeed([]) })
+        : page(id, after, false)
       return { events, cursor: events.at(-1)?.seq ?? after }
     }),
     get: Effect.fnUntraced(function* (params) {

@@ -29,11 +29,8 @@ const acceptLosses = Effect.fnUntraced(function* (actor: Actor, env: Env | undef
   const holdsUnsaved = (yield* Verdict.inspect(actor)).some(({ kind }) => kind === "unsaved")
   if (isLoaded(actor.snapshot().phase) && (holdsUnsaved || force)) {
     // The receipt falls short for the very loss that is about to be accepted.
-    yield* Effect.catchIf(
-      force ? Unloading.unload(actor, { force }) : Unloading.unloadIfSafe(actor, "recover"),
-      ({ reason }) => reason._tag === "Quarantined",
-      () => Effect.void,
-    )
+    const unload = force ? Unloading.unload(actor, { force }) : Unloading.unloadIfSafe(actor, "recover")
+    yield* Effect.catchReason(Effect.asVoid(unload), "TorporError", "Quarantined", () => Effect.void)
   }
 
   const { thread, phase, lastReceipt } = actor.snapshot()
@@ -42,12 +39,8 @@ const acceptLosses = Effect.fnUntraced(function* (actor: Actor, env: Env | undef
   if (accept === undefined || session.resume === null || !hasNoAgent(phase, lastReceipt)) return
   const accepted = yield* explained(actor, accept(session, env ?? environment.current()))
   if (accepted === undefined) return
-  yield* actor.ask({
-    _tag: "Amend",
-    change: { checkpoint: accepted.checkpoint },
-    note: accepted.note,
-    needsNoAgent: true,
-  })
+  const { checkpoint, note } = accepted
+  yield* actor.ask({ _tag: "Amend", change: { checkpoint }, note, needsNoAgent: true })
   yield* retryReceipt(actor, {})
 })
 

@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import { type Blocker, type Finding, isUnfinished, type Kind } from "../model/Blocker.ts"
 import type { Receipt } from "../model/Receipt.ts"
 import { type Attempt, make } from "../model/TorporError.ts"
-import { hiddenIn } from "../process/Census.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import type { Params } from "../protocol/Protocol.ts"
 import type { Actor } from "../thread/Actor.ts"
@@ -24,7 +23,7 @@ const leftoverTrees = ({ services, snapshot }: Actor) =>
 /** The only place where a job or a detached process is ever signalled. The history names each. */
 const killJobs = Effect.fnUntraced(function* (actor: Actor) {
   const { link } = actor.snapshot()
-  const visible = leftoverTrees(actor).filter((tree) => !hiddenIn(tree.lineage(), actor.services.owner.table))
+  const visible = leftoverTrees(actor).filter((tree) => tree.hiddenIn === undefined)
   for (const tree of link ? [link.tree, ...visible] : visible) {
     yield* Effect.matchEffect(tree.end("jobs", "detached"), {
       onFailure: ({ message }) => refuseIfAny(actor, [{ kind: "job", detail: message }]),
@@ -90,10 +89,8 @@ export const remove: (actor: Actor, params: Params<"remove">) => Attempt<void> =
   function* (actor, params) {
     const { force = false } = params
     // The history of a thread that is being removed does not matter. Its processes do.
-    yield* Effect.catchIf(
-      unload(actor, params),
-      ({ reason }) => reason._tag === "Quarantined",
-      () => Effect.andThen(retryReceipt(actor, { fresh: true, force }), refuseIfQuarantined(actor)),
+    yield* Effect.catchReason(unload(actor, params), "TorporError", "Quarantined", () =>
+      Effect.andThen(retryReceipt(actor, { fresh: true, force }), refuseIfQuarantined(actor)),
     )
     // Without the record, nothing would show the jobs that it left, or the messages that wait.
     const left = yield* Effect.forEach(leftoverTrees(actor), ({ census }) =>

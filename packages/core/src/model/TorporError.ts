@@ -85,6 +85,8 @@ export class TorporError extends Schema.TaggedError<TorporError>()("TorporError"
 
 export const make = (reason: Reason): TorporError => new TorporError({ reason })
 
+export const storeFailed = (detail: string): TorporError => make({ _tag: "StoreFailed", detail })
+
 export const invalid = (detail: string): TorporError => make({ _tag: "Invalid", detail })
 
 export const unavailable = (detail: string): TorporError => make({ _tag: "Unavailable", detail })

@@ -20,23 +20,25 @@ export const Inspection = Schema.Struct({
 })
 export type Inspection = typeof Inspection.Type
 
+export const shownFields = [
+  "id",
+  "name",
+  "agent",
+  "state",
+  "generation",
+  "nativeSessionId",
+  "cwd",
+  "requested",
+  "accepted",
+  "rules",
+  "pinned",
+  "createdAt",
+  "activeAt",
+] as const
+
 /** A thread as `ps` and `why` show it. */
 export const ThreadView = Schema.Struct({
-  ...Struct.pick(Thread.fields, [
-    "id",
-    "name",
-    "agent",
-    "state",
-    "generation",
-    "nativeSessionId",
-    "cwd",
-    "requested",
-    "accepted",
-    "rules",
-    "pinned",
-    "createdAt",
-    "activeAt",
-  ]),
+  ...Struct.pick(Thread.fields, shownFields),
   ...Inspection.fields,
   /** Settings that were passed to an agent that cannot report them. */
   unverified: Schema.Array(Schema.String),

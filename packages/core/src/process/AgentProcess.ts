@@ -7,13 +7,13 @@ import spawnProcess from "cross-spawn"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
 import * as Inherited from "./Inherited.ts"
 import * as Prlimit from "./Prlimit.ts"
 import { limitMarkOf } from "./ProcessTable.ts"
 import type { ProcessTree } from "./ProcessTree.ts"
+import { hasCode } from "./System.ts"
 import type { Env } from "../model/Thread.ts"
 import * as Lines from "../wire/Lines.ts"
 import { AdapterError, type Evidence } from "../model/AdapterError.ts"
@@ -107,13 +107,11 @@ const withLimits = ({ command, cwd, env, tree }: Options, sender: Inherited.Inhe
 export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterError, Scope.Scope> = Effect.fnUntraced(
   function* (options: Options) {
     const [file = ""] = options.command
-    const failure = (error: unknown) =>
-      Predicate.hasProperty(error, "code") && error.code === "ENOENT"
-        ? new AdapterError({ kind: "missing", message: `the command "${file}" was not found` })
-        : new AdapterError({
-            kind: "missing",
-            message: redact(`"${file}" did not start: ${String(error)}`, options.env),
-          })
+    const failure = (error: unknown) => {
+      const why = redact(`"${file}" did not start: ${String(error)}`, options.env)
+      const message = hasCode(error, "ENOENT") ? `the command "${file}" was not found` : why
+      return new AdapterError({ kind: "missing", message })
+    }
 
     const env = { ...Record.remove(options.env, Inherited.VARIABLE), ...options.tree.env }
     const child = yield* Effect.try({

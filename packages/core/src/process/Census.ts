@@ -1,7 +1,7 @@
 /** Which live processes belong to a connection. */
 import type { Lineage, ProcessId } from "../model/Lineage.ts"
 import * as Kinds from "./Kinds.ts"
-import { limitMarkOf, type Process, type ProcessTable, type Snapshot } from "./ProcessTable.ts"
+import { limitMarkOf, type Process, type Snapshot } from "./ProcessTable.ts"
 
 export interface Census {
   readonly agents: ReadonlyArray<Process>
@@ -21,19 +21,6 @@ export const members = ({ agents, helpers, jobs, detached }: Census): ReadonlyAr
   ...jobs,
   ...detached,
 ]
-
-/**
- * Where the lineage's processes are, if they cannot be seen from here. Only a reboot of this machine proves that
- * processes are gone without a look at them.
- */
-export const hiddenIn = (
-  { bootId, machine }: Lineage,
-  here: Pick<ProcessTable["Service"], "bootId" | "machine">,
-): string | undefined => {
-  if (bootId === here.bootId) return undefined
-  if (bootId.split(" ")[0] === here.bootId.split(" ")[0]) return "another container"
-  return (machine ?? here.machine) === here.machine ? undefined : "another machine or container"
-}
 
 export interface Circumstances {
   /** Whether this host has watched the agent from its start. */

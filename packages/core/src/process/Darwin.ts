@@ -66,12 +66,8 @@ export const make: (run?: System.Run) => Effect.Effect<ProcessTable["Service"], 
       now: Effect.map(Clock.currentTimeMillis, (now) => now - (now % 1000) - 1),
       find,
       snapshot: System.shared(() => scan),
-      // The physical footprint leaves out shared code, so it is the private figure in both places.
-      memory: ({ pid }) =>
-        footprints(undefined).pipe(
-          Effect.match({ onSuccess: (all) => all.get(pid) ?? 0, onFailure: () => 0 }),
-          Effect.map((bytes) => ({ proportional: bytes, anonymous: bytes })),
-        ),
+      // The physical footprint leaves out shared code.
+      memory: ({ pid }) => System.privateMemory(Effect.map(footprints(undefined), (all) => all.get(pid))),
       signal: System.signalWith(find),
     }
   },

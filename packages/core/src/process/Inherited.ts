@@ -6,9 +6,8 @@ import { getPriority, setPriority } from "node:os"
 import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
+import type { Env } from "../model/Thread.ts"
 import * as Prlimit from "./Prlimit.ts"
-
-type Env = Readonly<Record<string, string>>
 
 export const VARIABLE = "TORPOR_INHERITED"
 

@@ -84,11 +84,11 @@ export const make: (
     return process?.state()._tag === "Stopped" ? undefined : process
   }
   const runShared = <A extends Program>(shared: SharedProgram<A>, members: ReadonlyArray<Member>) =>
-    Effect.flatMap(run(shared.start, members, shared), (process) =>
-      process === undefined
-        ? Effect.die(new Error("a shared program started nothing"))
-        : Effect.sync(() => (latest.set(shared, process), process)),
-    )
+    Effect.map(run(shared.start, members, shared), (process) => {
+      if (process === undefined) throw new Error("a shared program started nothing")
+      latest.set(shared, process)
+      return process
+    })
 
   const letGo = ({ dismiss, release }: OwnedProcess) =>
     Effect.andThen(Effect.exit(Effect.timeoutOption(dismiss, LAST_DISMISSAL_MS)), release)

@@ -2,8 +2,9 @@
 import { spawn } from "node:child_process"
 import * as Effect from "effect/Effect"
 import * as TorporError from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
 
-export const run = ([file = "", ...args]: ReadonlyArray<string>): Effect.Effect<void, TorporError.TorporError> =>
+export const run = ([file = "", ...args]: ReadonlyArray<string>): Attempt<void> =>
   Effect.callback((resume) => {
     const child = spawn(file, args, { stdio: "inherit", windowsHide: true })
     child.on("error", ({ message }) => resume(TorporError.invalid(`The agent cannot start: ${message}.`)))

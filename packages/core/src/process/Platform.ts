@@ -1,28 +1,18 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as TorporError from "../model/TorporError.ts"
+import { type TorporError, unavailable } from "../model/TorporError.ts"
 import * as Linux from "./Linux.ts"
 import { ProcessTable } from "./ProcessTable.ts"
 import * as System from "./System.ts"
 
-const make = Effect.suspend(() => {
-  if (process.platform === "darwin")
-    return Effect.flatMap(
-      Effect.promise(() => import("./Darwin.ts")),
-      (_) => _.make(),
-    )
-  if (process.platform === "win32")
-    return Effect.flatMap(
-      Effect.promise(() => import("./Windows.ts")),
-      (_) => _.make(),
-    )
-  return System.attempt("read /proc", () => Linux.make())
+const make = Effect.gen(function* () {
+  if (process.platform === "darwin") return yield* (yield* Effect.promise(() => import("./Darwin.ts"))).make()
+  if (process.platform === "win32") return yield* (yield* Effect.promise(() => import("./Windows.ts"))).make()
+  return yield* System.attempt("read /proc", () => Linux.make())
 })
 
 /** Process control for the machine that this runs on. */
-export const layer: Layer.Layer<ProcessTable, TorporError.TorporError> = Layer.effect(
+export const layer: Layer.Layer<ProcessTable, TorporError> = Layer.effect(
   ProcessTable,
-  Effect.mapError(make, ({ message }) =>
-    TorporError.make({ _tag: "Unavailable", detail: `This machine's processes cannot be seen: ${message}.` }),
-  ),
+  Effect.mapError(make, ({ message }) => unavailable(`This machine's processes cannot be seen: ${message}.`)),
 )

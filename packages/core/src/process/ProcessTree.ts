@@ -42,9 +42,13 @@ export class ProcessTree {
     return { [MARKER]: this.#lineage.marker }
   }
 
-  /** Where its processes are, if they cannot be seen from here. */
+  /** Where its processes are, if they cannot be seen from here. Only a reboot proves them gone without a look. */
   get hiddenIn(): string | undefined {
-    return Census.hiddenIn(this.#lineage, this.#table)
+    const here = this.#table
+    const { bootId, machine = here.machine } = this.#lineage
+    if (bootId === here.bootId) return undefined
+    if (bootId.split(" ")[0] === here.bootId.split(" ")[0]) return "another container"
+    return machine === here.machine ? undefined : "another machine or container"
   }
 
   /** Fails where the processes cannot be seen. */

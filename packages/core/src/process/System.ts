@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Request from "effect/Request"
 import * as RequestResolver from "effect/RequestResolver"
-import { ProcessError, type ProcessTable } from "./ProcessTable.ts"
+import { type Memory, ProcessError, type ProcessTable } from "./ProcessTable.ts"
 
 export const hasCode = (error: unknown, ...codes: ReadonlyArray<string>): boolean =>
   Predicate.hasProperty(error, "code") && codes.some((code) => code === error.code)
@@ -43,6 +43,13 @@ export const shared = <K, A>(
   )
   return (key) => Effect.request(Reading({ key }), resolver)
 }
+
+/** For a system that shows only a process's private bytes, which then stand for both figures. */
+export const privateMemory = (read: Effect.Effect<number | undefined, ProcessError>): Effect.Effect<Memory> =>
+  read.pipe(
+    Effect.orElseSucceed(() => 0),
+    Effect.map((bytes = 0) => ({ proportional: bytes, anonymous: bytes })),
+  )
 
 /** The start time is read again just before the signal, so that a reused pid is not hit. */
 export const signalWith =

@@ -1,5 +1,6 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { makeSnapshot, ProcessError, type ProcessTable } from "./ProcessTable.ts"
 import * as System from "./System.ts"
@@ -17,7 +18,7 @@ const Row = Schema.Struct({
   bytes: Schema.Number,
   start: Schema.Int,
 })
-const decode = Schema.decodeUnknownEffect(Schema.fromJsonString(Schema.Array(Row)))
+const decode = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Array(Row)))
 
 /**
  * The process table of Windows, from PowerShell. It can tell whether a known process lives, and who its children are.
@@ -25,17 +26,13 @@ const decode = Schema.decodeUnknownEffect(Schema.fromJsonString(Schema.Array(Row
  */
 export const make: (run?: System.Run) => Effect.Effect<ProcessTable["Service"], ProcessError> = Effect.fnUntraced(
   function* (run: System.Run = System.run) {
-    const rows = System.shared(() =>
-      run(POWERSHELL, ["-NoProfile", "-NonInteractive", "-Command", QUERY]).pipe(
-        Effect.flatMap((text) =>
-          Effect.mapError(
-            decode(text),
-            () => new ProcessError({ message: "the output of PowerShell is not understood" }),
-          ),
-        ),
-        Effect.map((all) => all.map((row) => ({ ...row, group: row.pid, marker: null }))),
-      ),
-    )
+    const list = Effect.gen(function* () {
+      const text = yield* run(POWERSHELL, ["-NoProfile", "-NonInteractive", "-Command", QUERY])
+      const all = Option.getOrUndefined(decode(text))
+      if (all === undefined) return yield* new ProcessError({ message: "the output of PowerShell is not understood" })
+      return all.map((row) => ({ ...row, group: row.pid, marker: null }))
+    })
+    const rows = System.shared(() => list)
     const find = (pid: number) => Effect.map(rows(undefined), (all) => all.find((row) => row.pid === pid))
     // Start times are dates, so no process of another boot can match one.
     const bootId = "windows"
@@ -47,11 +44,7 @@ export const make: (run?: System.Run) => Effect.Effect<ProcessTable["Service"], 
       now: Effect.map(Clock.currentTimeMillis, (now) => now - 20),
       find,
       snapshot: () => Effect.map(rows(undefined), (all) => makeSnapshot(bootId, all)),
-      memory: ({ pid }) =>
-        find(pid).pipe(
-          Effect.match({ onSuccess: (row) => row?.bytes ?? 0, onFailure: () => 0 }),
-          Effect.map((bytes) => ({ proportional: bytes, anonymous: bytes })),
-        ),
+      memory: ({ pid }) => System.privateMemory(Effect.map(find(pid), (row) => row?.bytes)),
       signal: System.signalWith(find),
     }
   },

@@ -1,10 +1,11 @@
 import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { HostView, Inspection, ThreadView, Totals } from "../model/View.ts"
 import { Answer, Approve, Content, Event, TurnState } from "../model/Event.ts"
 import { Receipt } from "../model/Receipt.ts"
 import { Env, Rule, Settings, ThreadId } from "../model/Thread.ts"
-import { invalid, type TorporError } from "../model/TorporError.ts"
+import { type Attempt, invalid, type TorporError } from "../model/TorporError.ts"
 
 export const VERSION = 1
 
@@ -14,7 +15,7 @@ export const MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 export const tooLarge = (): TorporError =>
   invalid(`The message is larger than the limit of ${MAX_MESSAGE_BYTES / 2 ** 20} MiB. Name a large file by its path.`)
 
-export const checkSize = (content: unknown): Effect.Effect<void, TorporError> =>
+export const checkSize = (content: unknown): Attempt<void> =>
   Effect.suspend(() => (Buffer.byteLength(JSON.stringify(content)) <= MAX_MESSAGE_BYTES ? Effect.void : tooLarge()))
 
 const optional = Schema.optional
@@ -137,35 +138,15 @@ export const methods: {
 export type Api = { readonly [M in Method]: (params: Params<M>) => Effect.Effect<Result<M>, TorporError> }
 
 /** Builds all of the protocol's functions from one. */
-export const makeApi = (
-  call: <M extends Method>(method: M, params: Params<M>) => Effect.Effect<Result<M>, TorporError>,
-): Api => {
-  const bind =
-    <M extends Method>(method: M) =>
-    (params: Params<M>) =>
-      call(method, params)
-  return {
-    start: bind("start"),
-    send: bind("send"),
-    cancel: bind("cancel"),
-    answer: bind("answer"),
-    read: bind("read"),
-    get: bind("get"),
-    list: bind("list"),
-    receipts: bind("receipts"),
-    set: bind("set"),
-    pin: bind("pin"),
-    revoke: bind("revoke"),
-    unload: bind("unload"),
-    recover: bind("recover"),
-    remove: bind("remove"),
-    inspect: bind("inspect"),
-    stop: bind("stop"),
-  }
-}
+export const makeApi = (call: <M extends Method>(method: M, params: Params<M>) => Attempt<Result<M>>): Api =>
+  Record.map(methods, (_, method) => (params: never) => call(method, params)) as Api
 
 /** Validates parameters. A key that the method does not have is an error, since it is most likely misspelt. */
-export const decodeParams = <M extends Method>(method: M, params: unknown): Effect.Effect<Params<M>, TorporError> =>
+export const decodeParams = <M extends Method>(method: M, params: unknown): Attempt<Params<M>> =>
   Schema.decodeUnknownEffect(methods[method].params)(params ?? {}, { onExcessProperty: "error" }).pipe(
     Effect.mapError(({ message }) => invalid(`Bad input: ${message.replace(/\s+/g, " ").slice(0, 300)}`)),
   )
+
+/** The same functions, for callers whose parameters have not been validated. */
+export const validating = (api: Api): Api =>
+  makeApi((method, params) => Effect.flatMap(decodeParams(method, params), api[method]))

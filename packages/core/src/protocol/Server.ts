@@ -1,4 +1,4 @@
-import { existsSync, watch } from "node:fs"
+import { existsSync } from "node:fs"
 import { chmod, lstat, mkdir, rm } from "node:fs/promises"
 import { once } from "node:events"
 import { createServer, type Socket } from "node:net"
@@ -12,7 +12,9 @@ import * as Queue from "effect/Queue"
 import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import * as FileChange from "../config/FileChange.ts"
 import * as TorporError from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
 import * as JsonRpc from "../wire/JsonRpc.ts"
 import * as Lines from "../wire/Lines.ts"
 import { type Api, decodeParams, type Method, methods, VERSION } from "./Protocol.ts"
@@ -101,24 +103,6 @@ const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
 /** Long enough for `rm -r` to finish. It would fail on a folder in which the socket had come back. */
 const RELISTEN_MS = 200
 
-/** Completes once there is no file at the path. */
-const removal = (path: string): Effect.Effect<void, Cause.UnknownError> =>
-  Effect.acquireUseRelease(
-    Effect.try(() => watch(dirname(path), { persistent: false })),
-    (watcher) =>
-      Effect.callback<void, Cause.UnknownError>((resume) => {
-        const check = () => existsSync(path) || resume(Effect.void)
-        watcher.on("change", check).on("error", (error) => resume(Effect.fail(new Cause.UnknownError(error))))
-        check()
-      }),
-    (watcher) => Effect.sync(() => watcher.close()),
-  ).pipe(
-    Effect.catchIf(
-      () => !existsSync(path),
-      () => Effect.void,
-    ),
-  )
-
 /** Makes the socket's folder, for its owner alone. In /tmp, another user may have made one of that name first. */
 const makeFolder = async (folder: string) => {
   await mkdir(folder, { recursive: true, mode: 0o700 })
@@ -131,45 +115,44 @@ const makeFolder = async (folder: string) => {
  * Serves the protocol on a socket that only its owner can open, until the Scope closes. The path and its folder must be
  * the caller's. If either is removed, it is made again.
  */
-export const serve: (api: Api, path: string) => Effect.Effect<void, TorporError.TorporError, Scope.Scope> =
-  Effect.fnUntraced(function* (api, path) {
-    const run = yield* FiberSet.makeRuntime()
-    const server = createServer({ allowHalfOpen: true }, (socket) => void run(converse(api, socket)))
-    // With no descriptor left, one client is turned away, and the host goes on.
-    server.on(
-      "error",
-      ({ message }) => server.listening && run(Effect.logWarning(`A client was not accepted: ${message}`)),
-    )
-    const isFile = process.platform !== "win32"
-    const folder = dirname(path)
-    const listen = Effect.tryPromise({
-      try: async () => {
-        if (isFile) {
-          await makeFolder(folder)
-          await rm(path, { force: true })
-        }
-        await once(server.listen({ path }), "listening")
-        if (isFile) await chmod(path, 0o600)
-      },
-      catch: (error) => TorporError.unavailable(`Cannot listen on ${path}: ${String(error)}`),
-    }).pipe(Effect.uninterruptible)
+export const serve: (api: Api, path: string) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (api, path) {
+  const run = yield* FiberSet.makeRuntime()
+  const server = createServer({ allowHalfOpen: true }, (socket) => void run(converse(api, socket)))
+  // With no descriptor left, one client is turned away, and the host goes on.
+  server.on(
+    "error",
+    ({ message }) => server.listening && run(Effect.logWarning(`A client was not accepted: ${message}`)),
+  )
+  const isFile = process.platform !== "win32"
+  const folder = dirname(path)
+  const listen = Effect.tryPromise({
+    try: async () => {
+      if (isFile) {
+        await makeFolder(folder)
+        await rm(path, { force: true })
+      }
+      await once(server.listen({ path }), "listening")
+      if (isFile) await chmod(path, 0o600)
+    },
+    catch: (error) => TorporError.unavailable(`Cannot listen on ${path}: ${String(error)}`),
+  }).pipe(Effect.uninterruptible)
 
-    const listenAgain = Effect.gen(function* () {
-      yield* removal(path)
-      yield* Effect.sleep(RELISTEN_MS)
-      // Whoever removes all of Torpor's state wants to start anew, and a new host may have taken the path already.
-      if (!existsSync(dirname(folder))) return yield* TorporError.unavailable(`${dirname(folder)} was removed.`)
-      if (existsSync(path)) return
-      // Clients that are connected stay so.
-      server.close()
-      yield* Effect.andThen(listen, Effect.logInfo("listening again, since the socket was removed"))
-    })
-
-    yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
-    yield* listen
-    if (!isFile) return
-    yield* Effect.forever(listenAgain).pipe(
-      Effect.catch((error) => Effect.logWarning("The host's socket will not be made again", Cause.fail(error))),
-      Effect.forkScoped,
-    )
+  const listenAgain = Effect.gen(function* () {
+    yield* Effect.scoped(Effect.flatMap(FileChange.next(path), (changed) => (existsSync(path) ? changed : Effect.void)))
+    yield* Effect.sleep(RELISTEN_MS)
+    // Whoever removes all of Torpor's state wants to start anew, and a new host may have taken the path already.
+    if (!existsSync(dirname(folder))) return yield* TorporError.unavailable(`${dirname(folder)} was removed.`)
+    if (existsSync(path)) return
+    // Clients that are connected stay so.
+    server.close()
+    yield* Effect.andThen(listen, Effect.logInfo("listening again, since the socket was removed"))
   })
+
+  yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
+  yield* listen
+  if (!isFile) return
+  yield* Effect.forever(listenAgain).pipe(
+    Effect.catch((error) => Effect.logWarning("The host's socket will not be made again", Cause.fail(error))),
+    Effect.forkScoped,
+  )
+})

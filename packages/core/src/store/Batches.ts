@@ -7,7 +7,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import * as Chunks from "../model/Chunks.ts"
 import type { Event } from "../model/Event.ts"
 import type { ThreadId } from "../model/Thread.ts"
-import * as TorporError from "../model/TorporError.ts"
+import { storeFailed, type TorporError } from "../model/TorporError.ts"
 import { IF_DAMAGED } from "./Sqlite.ts"
 
 /**
@@ -47,71 +47,68 @@ const unseen = (stored: Stored, after: number): Event => {
   return { ...event, update: Chunks.withText(event.update, textOf(event)?.slice(seen) ?? "") }
 }
 
+/** An agent lists its commands at every start, in up to half a megabyte. A list gets a row that the next one replaces. */
 const listsCommands = (event: Event) =>
   event.type === "update" && event.update.sessionUpdate === "available_commands_update"
 
-export interface Batches {
-  /** To be run in a transaction. */
-  readonly append: (thread: ThreadId, events: ReadonlyArray<Event>) => Effect.Effect<void, SqlError>
-  readonly read: (
-    thread: ThreadId,
-    after: number,
-    bytes: number,
-  ) => Effect.Effect<ReadonlyArray<Event>, SqlError | TorporError.TorporError>
+const insert = (sql: SqlClient, thread: ThreadId, row: ReadonlyArray<Stored>) => {
+  const events = JSON.stringify(row)
+  const columns = { thread, last: row.at(-1)?.seq, size: events.length, events, commands: row.some(listsCommands) }
+  return sql`INSERT INTO batches ${sql.insert(columns)}`
 }
 
-export const make = (sql: SqlClient): Batches => {
-  const insert = (thread: ThreadId, row: ReadonlyArray<Stored>) => {
-    const events = JSON.stringify(row)
-    const columns = { thread, last: row.at(-1)?.seq, size: events.length, events, commands: row.some(listsCommands) }
-    return sql`INSERT INTO batches ${sql.insert(columns)}`
-  }
-
-  /** Takes the thread's last row out of the table if more may be added to it, and returns its events. */
-  const reopenLast = Effect.fnUntraced(function* (thread: ThreadId) {
-    const [row] = yield* sql<{ id: number; events: string }>`
+/** Takes the thread's last row out of the table if more may be added to it, and returns its events. */
+const reopenLast = Effect.fnUntraced(function* (sql: SqlClient, thread: ThreadId) {
+  const [row] = yield* sql<{ id: number; events: string }>`
       SELECT rowid AS id, events FROM batches
       WHERE thread = ${thread} AND last = (SELECT max(last) FROM batches WHERE thread = ${thread})
         AND size < ${FULL_ROW} AND NOT commands`
-    // A damaged row is left as it is, and does not keep the thread from going on.
-    const events = row && Option.getOrUndefined(parse(row.events))
-    if (row === undefined || events === undefined) return []
-    yield* sql`DELETE FROM batches WHERE rowid = ${row.id}`
-    return events
-  })
+  // A damaged row is left as it is, and does not keep the thread from going on.
+  const events = row && Option.getOrUndefined(parse(row.events))
+  if (row === undefined || events === undefined) return []
+  yield* sql`DELETE FROM batches WHERE rowid = ${row.id}`
+  return events
+})
 
-  const appendRow = Effect.fnUntraced(function* (thread: ThreadId, events: Arr.NonEmptyReadonlyArray<Event>) {
-    const [first] = events
-    if (listsCommands(first)) yield* sql`DELETE FROM batches WHERE thread = ${thread} AND commands`
-    if (events.every((event) => textOf(event) === undefined)) return yield* insert(thread, events)
+const appendRow = Effect.fnUntraced(function* (
+  sql: SqlClient,
+  thread: ThreadId,
+  events: Arr.NonEmptyReadonlyArray<Event>,
+) {
+  const [first] = events
+  if (listsCommands(first)) yield* sql`DELETE FROM batches WHERE thread = ${thread} AND commands`
+  if (events.every((event) => textOf(event) === undefined)) return yield* insert(sql, thread, events)
 
-    const row = textOf(first) === undefined ? [] : yield* reopenLast(thread)
-    for (const event of events) push(row, event)
-    return yield* insert(thread, row)
-  })
+  const row = textOf(first) === undefined ? [] : yield* reopenLast(sql, thread)
+  for (const event of events) push(row, event)
+  return yield* insert(sql, thread, row)
+})
 
-  return {
-    // An agent lists its commands at every start, in up to half a megabyte. A list gets a row that the next one replaces.
-    append: (thread, events) =>
-      Effect.forEach(
-        Arr.isReadonlyArrayNonEmpty(events) ? Arr.groupWith(events, (a, b) => ![a, b].some(listsCommands)) : [],
-        (some) => appendRow(thread, some),
-        { discard: true },
-      ),
-
-    read: Effect.fnUntraced(function* (thread, after, bytes) {
-      const following = sql`FROM batches WHERE thread = ${thread} AND last > ${after} ORDER BY last`
-      const sizes = yield* sql<{ size: number }>`SELECT size ${following} LIMIT 512`
-      if (sizes.length === 0) return []
-      // By count and not by number, since another host may add to the last row between the two queries.
-      const count = sizes.findIndex(({ size }) => (bytes -= size) <= 0) + 1 || sizes.length
-      const rows = yield* sql<{ events: string }>`SELECT events ${following} LIMIT ${count}`
-      const parsed = Option.all(rows.map(({ events }) => parse(events)))
-      if (Option.isNone(parsed)) {
-        const detail = `the history after event ${after} is damaged. ${IF_DAMAGED}`
-        return yield* TorporError.make({ _tag: "StoreFailed", detail })
-      }
-      return parsed.value.flat().flatMap((event) => (event.seq > after ? [unseen(event, after)] : []))
-    }),
-  }
+/** To be run in a transaction. */
+export const append = (
+  sql: SqlClient,
+  thread: ThreadId,
+  events: ReadonlyArray<Event>,
+): Effect.Effect<unknown, SqlError> => {
+  const rows = Arr.isReadonlyArrayNonEmpty(events) ? Arr.groupWith(events, (a, b) => ![a, b].some(listsCommands)) : []
+  return Effect.forEach(rows, (row) => appendRow(sql, thread, row))
 }
+
+export const read: (
+  sql: SqlClient,
+  thread: ThreadId,
+  after: number,
+  bytes: number,
+) => Effect.Effect<ReadonlyArray<Event>, SqlError | TorporError> = Effect.fnUntraced(
+  function* (sql, thread, after, bytes) {
+    const following = sql`FROM batches WHERE thread = ${thread} AND last > ${after} ORDER BY last`
+    const sizes = yield* sql<{ size: number }>`SELECT size ${following} LIMIT 512`
+    if (sizes.length === 0) return []
+    // By count and not by number, since another host may add to the last row between the two queries.
+    const count = sizes.findIndex(({ size }) => (bytes -= size) <= 0) + 1 || sizes.length
+    const rows = yield* sql<{ events: string }>`SELECT events ${following} LIMIT ${count}`
+    const parsed = Option.all(rows.map(({ events }) => parse(events)))
+    if (Option.isNone(parsed)) return yield* storeFailed(`the history after event ${after} is damaged. ${IF_DAMAGED}`)
+    return parsed.value.flat().flatMap((event) => (event.seq > after ? [unseen(event, after)] : []))
+  },
+)

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import * as TorporError from "../model/TorporError.ts"
+import { storeFailed, type TorporError } from "../model/TorporError.ts"
 
 /**
  * Each entry is one store format. A released one is never edited, and a new one only adds, since a host of the release
@@ -69,20 +69,21 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
 ]
 
 /** Brings the store up to date. A store that is current is only read, so that opening it takes no write lock. */
-export const migrate: (sql: SqlClient) => Effect.Effect<void, SqlError | TorporError.TorporError> = Effect.fnUntraced(
+export const migrate: (sql: SqlClient) => Effect.Effect<void, SqlError | TorporError> = Effect.fnUntraced(
   function* (sql) {
     const format = Effect.map(sql<{ user_version: number }>`PRAGMA user_version`, ([row]) => row?.user_version ?? 0)
-    const refuse = (detail: string) => TorporError.make({ _tag: "StoreFailed", detail })
     if ((yield* format) === migrations.length) return
 
     yield* sql.withTransaction(
       Effect.gen(function* () {
         const found = yield* format
         if (found > migrations.length) {
-          return yield* refuse(`it has format ${found}, and this Torpor knows ${migrations.length}. Upgrade Torpor.`)
+          return yield* storeFailed(
+            `it has format ${found}, and this Torpor knows ${migrations.length}. Upgrade Torpor.`,
+          )
         }
         if (found === 0 && (yield* sql`SELECT 1 FROM sqlite_master LIMIT 1`).length > 0) {
-          return yield* refuse("it is another program's database.")
+          return yield* storeFailed("it is another program's database.")
         }
         for (const statement of migrations.slice(found).flat()) yield* sql.unsafe(statement)
         yield* sql.unsafe(`PRAGMA user_version = ${migrations.length}`)

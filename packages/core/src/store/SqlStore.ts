@@ -9,13 +9,13 @@ import { Lineage } from "../model/Lineage.ts"
 import type { Event } from "../model/Event.ts"
 import { Receipt } from "../model/Receipt.ts"
 import { Identity, Settings, Thread, type ThreadId } from "../model/Thread.ts"
-import * as TorporError from "../model/TorporError.ts"
+import { type Attempt, storeFailed, type TorporError } from "../model/TorporError.ts"
 import * as Batches from "./Batches.ts"
 import * as Erasure from "./Erasure.ts"
 import { migrate } from "./Migrations.ts"
 import * as Sqlite from "./Sqlite.ts"
 import * as StoreFile from "./StoreFile.ts"
-import { type Commit, HostRecord, Store, type Turn, unlisted } from "./Store.ts"
+import { type Commit, HostRecord, Store, Turn, unlisted } from "./Store.ts"
 
 const json = Schema.fromJsonString
 
@@ -38,21 +38,15 @@ const ThreadRow = Schema.Struct({
 const ListedRow = ThreadRow.mapFields(Struct.omit(unlisted))
 const HostRow = Schema.Struct({ ...HostRecord.fields, lineages: json(HostRecord.fields.lineages) })
 
-const decodeThreads = Schema.decodeUnknownEffect(Schema.Array(ThreadRow))
-const decodeListed = Schema.decodeUnknownEffect(Schema.Array(ListedRow))
-const decodeHosts = Schema.decodeUnknownEffect(Schema.Array(HostRow))
-const decodeReceipts = Schema.decodeUnknownEffect(Schema.Array(Schema.Struct({ receipt: json(Receipt) })))
 const encodeThread = Schema.encodeSync(ThreadRow)
 const encodeChange = Schema.encodeUnknownSync(ThreadRow.mapFields(Struct.map(Schema.optionalKey)))
 const encodeHost = Schema.encodeSync(HostRow)
 
 const MIN_PREFIX = 4
 
-const failed = (detail: string) => TorporError.make({ _tag: "StoreFailed", detail })
-
-const explain = (error: SqlError | Schema.SchemaError | TorporError.TorporError): TorporError.TorporError => {
+const explain = (error: SqlError | Schema.SchemaError | TorporError): TorporError => {
   if (error._tag === "TorporError") return error
-  return failed(
+  return storeFailed(
     error._tag === "SqlError"
       ? error.message
       : `a record is damaged: ${error.message.replace(/\s+/g, " ")}. ${Sqlite.IF_DAMAGED}`,
@@ -60,16 +54,28 @@ const explain = (error: SqlError | Schema.SchemaError | TorporError.TorporError)
 }
 const stored = Effect.mapError(explain)
 
-type TurnRow = Omit<Turn, "resendable"> & { readonly resendable: number }
-const toTurn = (row: TurnRow): Turn => ({ ...row, resendable: row.resendable === 1 })
+/** Runs a query, and decodes its rows. */
+const rowsOf = <A>(row: Schema.Codec<A, unknown>) => {
+  const decode = Schema.decodeUnknownEffect(Schema.Array(row))
+  return (query: Effect.Effect<unknown, SqlError>) => stored(Effect.flatMap(query, decode))
+}
+const threads = rowsOf(ThreadRow)
+const listed = rowsOf(ListedRow)
+const hosts = rowsOf(HostRow)
+const receipts = rowsOf(Schema.Struct({ receipt: json(Receipt) }))
+const turns = rowsOf(Schema.Struct({ ...Turn.fields, resendable: Schema.BooleanFromBit }))
+
+const first = <A>(rows: Attempt<ReadonlyArray<A>>) => Effect.map(rows, (all) => all.at(0))
+
+/** The number in a query's first row, or 0. */
+const number = (query: Effect.Effect<ReadonlyArray<{ n: number | null }>, SqlError>) =>
+  stored(Effect.map(query, ([row]) => row?.n ?? 0))
 
 /** The store on a SQLite client. It migrates the file first. */
-export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlClient> = Effect.gen(function* () {
+export const make: Attempt<Store["Service"], SqlClient> = Effect.gen(function* () {
   const sql = yield* SqlClient
   yield* stored(migrate(sql))
-  const batches = Batches.make(sql)
 
-  const threads = (rows: Effect.Effect<unknown, SqlError>) => stored(Effect.flatMap(rows, decodeThreads))
   // Every write is in a transaction, so that a lock is met at its start or not at all.
   const changed = (rows: Effect.Effect<ReadonlyArray<unknown>, SqlError>) =>
     stored(Effect.map(sql.withTransaction(rows), ({ length }) => length > 0))
@@ -77,7 +83,7 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
   const fenced = (id: ThreadId, { owner, generation }: Commit["fence"]) =>
     sql`id = ${id} AND owner IS ${owner} AND generation = ${generation}`
   const passFence = (rows: ReadonlyArray<unknown>) =>
-    rows.length > 0 ? Effect.void : failed("the thread's owner or generation is no longer this host's")
+    rows.length > 0 ? Effect.void : storeFailed("the thread's owner or generation is no longer this host's")
 
   const recordTurn = (thread: ThreadId, event: Extract<Event, { type: "message" | "turn" }>) => {
     const state = event.type === "message" ? "queued" : event.state
@@ -99,7 +105,7 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     for (const receipt of receipts) {
       yield* sql`INSERT INTO receipts ${sql.insert({ thread: id, receipt: JSON.stringify(receipt) })}`
     }
-    yield* batches.append(id, events)
+    yield* Batches.append(sql, id, events)
   })
 
   const remove = Effect.fnUntraced(function* (id: ThreadId, fence: Commit["fence"]) {
@@ -126,12 +132,9 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
     }),
     ofFolder: (cwd) => threads(sql`SELECT * FROM threads WHERE ofFolder AND cwd = ${cwd} ORDER BY activeAt DESC`),
     list: ({ limit, offset }) =>
-      sql`
+      listed(sql`
         SELECT ${sql.csv(Object.keys(ListedRow.fields))} FROM threads
-        ORDER BY state = 'unloaded', activeAt DESC LIMIT ${limit} OFFSET ${offset}`.pipe(
-        Effect.flatMap(decodeListed),
-        stored,
-      ),
+        ORDER BY state = 'unloaded', activeAt DESC LIMIT ${limit} OFFSET ${offset}`),
     inUse: threads(sql`
       SELECT * FROM threads INDEXED BY threads_in_use
       WHERE owner IS NOT NULL OR state <> 'unloaded' OR leftovers <> '[]' ORDER BY rowid`),
@@ -141,52 +144,39 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
       ),
     unused: threads(sql`
       SELECT * FROM threads INDEXED BY threads_unused WHERE editorId IS NOT NULL AND NOT prompted AND owner IS NULL`),
-    count: stored(Effect.map(sql<{ n: number }>`SELECT count(*) AS n FROM threads`, ([row]) => row?.n ?? 0)),
+    count: number(sql`SELECT count(*) AS n FROM threads`),
     claim: (id, from, to) =>
-      threads(
-        sql.withTransaction(sql`UPDATE threads SET owner = ${to} WHERE id = ${id} AND owner IS ${from} RETURNING *`),
-      ).pipe(Effect.map(([thread]) => thread)),
+      sql`UPDATE threads SET owner = ${to} WHERE id = ${id} AND owner IS ${from} RETURNING *`.pipe(
+        sql.withTransaction,
+        threads,
+        first,
+      ),
     commit: (change) => stored(sql.withTransaction(commit(change))),
     remove: (id, fence) =>
       Effect.andThen(stored(sql.withTransaction(remove(id, fence))), Erasure.run(sql, Erasure.QUICK_BYTES)),
     finishErasing: Erasure.run(sql, Infinity),
 
-    turn: (id, turn) =>
-      sql<TurnRow>`SELECT id, seq, state, resendable FROM turns WHERE thread = ${id} AND id = ${turn}`.pipe(
-        Effect.map((rows) => rows.map(toTurn)[0]),
-        stored,
-      ),
+    turn: (id, turn) => first(turns(sql`SELECT * FROM turns WHERE thread = ${id} AND id = ${turn}`)),
     openTurns: (id) =>
-      sql<TurnRow>`
-        SELECT id, seq, state, resendable FROM turns INDEXED BY turns_open
-        WHERE thread = ${id} AND state IN ('queued', 'submitted') ORDER BY seq`.pipe(
-        Effect.map((rows) => rows.map(toTurn)),
-        stored,
-      ),
+      turns(sql`
+        SELECT * FROM turns INDEXED BY turns_open WHERE thread = ${id} AND state IN ('queued', 'submitted') ORDER BY seq`),
     queued: sql<{ thread: string; n: number }>`
       SELECT thread, count(*) AS n FROM turns INDEXED BY turns_open
       WHERE state IN ('queued', 'submitted') AND state = 'queued' GROUP BY thread`.pipe(
       Effect.map((rows) => new Map(rows.map(({ thread, n }) => [thread, n]))),
       stored,
     ),
-    cursor: (id, turns) =>
-      (turns === 0
-        ? sql<{ seq: number | null }>`SELECT max(last) AS seq FROM batches WHERE thread = ${id}`
-        : sql<{ seq: number }>`
-            SELECT seq - 1 AS seq FROM turns WHERE thread = ${id} ORDER BY turns.seq DESC LIMIT 1 OFFSET ${turns - 1}`
-      ).pipe(
-        Effect.map(([row]) => row?.seq ?? 0),
-        stored,
-      ),
-    events: (id, after, bytes) => stored(batches.read(id, after, bytes)),
+    cursor: (id, back) =>
+      back === 0
+        ? number(sql`SELECT max(last) AS n FROM batches WHERE thread = ${id}`)
+        : number(sql`SELECT seq - 1 AS n FROM turns WHERE thread = ${id} ORDER BY seq DESC LIMIT 1 OFFSET ${back - 1}`),
+    events: (id, after, bytes) => stored(Batches.read(sql, id, after, bytes)),
     receipts: (id) =>
-      sql`SELECT receipt FROM receipts WHERE thread = ${id} ORDER BY rowid`.pipe(
-        Effect.flatMap(decodeReceipts),
-        Effect.map((rows) => rows.map(({ receipt }) => receipt)),
-        stored,
+      Effect.map(receipts(sql`SELECT receipt FROM receipts WHERE thread = ${id} ORDER BY rowid`), (rows) =>
+        rows.map(({ receipt }) => receipt),
       ),
 
-    hosts: stored(Effect.flatMap(sql`SELECT * FROM hosts ORDER BY rowid`, decodeHosts)),
+    hosts: hosts(sql`SELECT * FROM hosts ORDER BY rowid`),
     addHost: (host) =>
       changed(sql`INSERT INTO hosts ${sql.insert(encodeHost(host))} ON CONFLICT DO NOTHING RETURNING 1`),
     saveHost: (host) =>
@@ -197,7 +187,7 @@ export const make: Effect.Effect<Store["Service"], TorporError.TorporError, SqlC
 })
 
 /** The store in one SQLite file, which is made if need be. `:memory:` gives one that lasts as long as the Layer. */
-export const layer = (filename: string): Layer.Layer<Store, TorporError.TorporError> =>
+export const layer = (filename: string): Layer.Layer<Store, TorporError> =>
   Layer.effect(
     Store,
     Layer.build(Sqlite.layer(filename)).pipe(
@@ -206,7 +196,7 @@ export const layer = (filename: string): Layer.Layer<Store, TorporError.TorporEr
       Effect.flatMap((store) => (filename === ":memory:" ? Effect.succeed(store) : StoreFile.around(store, filename))),
       Effect.mapError((error) =>
         error.reason._tag === "StoreFailed" && !error.message.includes(filename)
-          ? failed(`${filename}: ${error.reason.detail}`)
+          ? storeFailed(`${filename}: ${error.reason.detail}`)
           : error,
       ),
     ),

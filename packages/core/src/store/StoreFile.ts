@@ -4,7 +4,7 @@ import { dirname, resolve, sep } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import * as TorporError from "../model/TorporError.ts"
+import { storeFailed } from "../model/TorporError.ts"
 import type { HostRecord, Store } from "./Store.ts"
 
 const inodeOf = Option.liftThrowable((file: string) => statSync(file).ino)
@@ -12,18 +12,14 @@ const inodeOf = Option.liftThrowable((file: string) => statSync(file).ino)
 export const around: (
   store: Store["Service"],
   filename: string,
-) => Effect.Effect<Store["Service"], never, Scope.Scope> = Effect.fnUntraced(function* (
-  store: Store["Service"],
-  filename: string,
-) {
+) => Effect.Effect<Store["Service"], never, Scope.Scope> = Effect.fnUntraced(function* (store, filename) {
   const file = resolve(filename)
   const folder = dirname(file) + sep
   const inode = () => Option.getOrUndefined(inodeOf(file))
   const opened = inode()
-  const removed = TorporError.make({
-    _tag: "StoreFailed",
-    detail: `${file} was removed or replaced while a host had it open. End that host: \`torpor stop\` ends the daemon.`,
-  })
+  const removed = storeFailed(
+    `${file} was removed or replaced while a host had it open. End that host: \`torpor stop\` ends the daemon.`,
+  )
 
   // A socket beside the store is recorded by its way from there, which also holds in a container that mounts the folder.
   const relative = (host: HostRecord): HostRecord =>

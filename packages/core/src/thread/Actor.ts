@@ -52,7 +52,7 @@ export interface Actor {
   readonly nudge: () => void
   /** The events after that one, or `undefined` if the first of them is to be read from the store. */
   readonly unsavedEvents: (after: number) => ReadonlyArray<Event> | undefined
-  /** The environment in which a queued message is to run. */
+  /** The environment in which a queued message is to run. One that another host had queued gets the latest sender's. */
   readonly envOf: (messageId: string | undefined) => Env
 }
 
@@ -119,7 +119,9 @@ export const make: (services: Services, claim: Claim) => Attempt<Made> = Effect.
     },
     nudge: () => Mailbox.post(self, { command: { _tag: "Wait", until: () => true } }),
     unsavedEvents: (after) => self.journal.unsaved(after),
-    envOf: (messageId) => Self.envOf(self, messageId),
+    envOf: (messageId) =>
+      (services.senders.get(Self.senderKey(self, messageId)) ?? self.latestSender).env ??
+      services.environment.current(),
   }
   const [self, firstStep] = yield* Self.load(actor, claim, yield* Mailbox.make(clock.elapsed()))
 

@@ -10,6 +10,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
+import * as Record from "effect/Record"
 import * as Scope from "effect/Scope"
 import { type Part, parts, type Receipt } from "../model/Receipt.ts"
 import type { CloseReason } from "../model/Thread.ts"
@@ -29,6 +30,7 @@ export interface Plan {
 }
 
 type Evidence = Effect.Effect<string, { readonly message: string }>
+type Outcome = Exit.Exit<string, { readonly message: string }>
 
 /** One close, with the way to release and confirm each resource. */
 export interface Request {
@@ -58,6 +60,9 @@ const SECOND_LOOK_MS = 250
 
 const fail = (message: string) => Effect.fail({ message })
 const TOO_LATE = { message: "not confirmed in time" }
+
+const inWords = (outcome: Outcome): string =>
+  Exit.isSuccess(outcome) ? outcome.value : (Cause.prettyErrors(outcome.cause)[0]?.message ?? "interrupted")
 
 const named = (processes: ReadonlyArray<Process>) => processes.map(({ pid, name }) => ({ pid, name }))
 
@@ -93,7 +98,8 @@ export const close: (resources: Resources, request: Request) => Effect.Effect<Re
     } = request
     const timeIsUp = Deferred.makeUnsafe<never, typeof TOO_LATE>()
     const notForcing = Latch.makeUnsafe(true)
-    const written = new Map<Part, Exit.Exit<string, { readonly message: string }>>()
+    const late: Outcome = Exit.fail(TOO_LATE)
+    const outcomes: Record<Part, Outcome> = { transport: late, processes: late, output: late, persistence: late }
     const ended: Array<Process> = []
     let remaining = nobody
     let whyNotEnded: string | undefined
@@ -136,8 +142,9 @@ export const close: (resources: Resources, request: Request) => Effect.Effect<Re
     })
 
     resources.confirm = (part) =>
-      Effect.map(Effect.exit(part === "processes" ? processes : inTime(request[part])), (exit) =>
-        written.set(part, exit),
+      Effect.map(
+        Effect.exit(part === "processes" ? processes : inTime(request[part])),
+        (exit) => (outcomes[part] = exit),
       )
     const startedAt = yield* Clock.currentTimeMillis
     if (!staysForOthers()) yield* tree.beginClose
@@ -147,24 +154,12 @@ export const close: (resources: Resources, request: Request) => Effect.Effect<Re
     yield* Fiber.await(closing)
 
     const at = yield* Clock.currentTimeMillis
-    const isConfirmed = (part: Part) => Exit.isSuccess(written.get(part) ?? Exit.fail(TOO_LATE))
-    const evidence = (part: Part) =>
-      Exit.match(written.get(part) ?? Exit.fail(TOO_LATE), {
-        onSuccess: (seen) => seen,
-        onFailure: (cause) => Cause.prettyErrors(cause)[0]?.message ?? "interrupted",
-      })
-    const byPart = <A>(value: (part: Part) => A) => ({
-      transport: value("transport"),
-      processes: value("processes"),
-      output: value("output"),
-      persistence: value("persistence"),
-    })
     return {
       generation,
       reason: plan.reason,
-      complete: parts.every(isConfirmed),
-      ...byPart(isConfirmed),
-      evidence: byPart(evidence),
+      complete: parts.every((part) => Exit.isSuccess(outcomes[part])),
+      ...Record.map(outcomes, (outcome) => Exit.isSuccess(outcome)),
+      evidence: Record.map(outcomes, inWords),
       ended: named(ended),
       jobsLeft: named([...remaining.jobs, ...remaining.detached]),
       survivors: named([...remaining.agents, ...remaining.helpers]),

@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Semaphore from "effect/Semaphore"
@@ -22,31 +21,19 @@ export const ofProcess = (): Env => Record.filter(process.env, Predicate.isStrin
 
 export const make = (env: Env | undefined, now: () => number, onSwitched: () => void): Environment => {
   const lock = Semaphore.makeUnsafe(1)
-  const over = Latch.makeUnsafe(true)
   let since: number | undefined
-
-  const begin = Effect.sync(() => {
-    since = now()
-    over.closeUnsafe()
-  })
   const end = Effect.sync(() => {
     since = undefined
-    over.openUnsafe()
     onSwitched()
   })
   return {
     current: () => env ?? ofProcess(),
     switchingSince: () => since,
-    awaitSwitch: over.await,
-    switch: (change) => {
-      const adopt = Effect.map(change, (next) => void (env = next ?? env))
-      return lock.withPermit(
-        Effect.acquireUseRelease(
-          begin,
-          () => adopt,
-          () => end,
-        ),
-      )
-    },
+    awaitSwitch: lock.withPermit(Effect.void),
+    switch: (change) =>
+      Effect.gen(function* () {
+        since = now()
+        env = (yield* change) ?? env
+      }).pipe(Effect.ensuring(end), Semaphore.withPermit(lock)),
   }
 }

@@ -4,7 +4,7 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { Adapter, Connection, Shared } from "../adapter/Adapter.ts"
 import type { Env, Identity, Thread } from "../model/Thread.ts"
-import type { TorporError } from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
 import type { Member } from "../process/Machine.ts"
 import type { OwnedProcess } from "../process/OwnedProcess.ts"
 import type { Owner } from "../process/Owner.ts"
@@ -88,7 +88,7 @@ export const stepsToClose = (link: Link, plan: Closing.Plan): Steps =>
   link.process === link.shared ? inGroup(link, plan) : alone(link, plan)
 
 /** Starts the agent, or joins one that is running: a spare, or a shared process. */
-export const make: (actor: Actor, start: Start) => Effect.Effect<Link, TorporError> = Effect.fnUntraced(function* (
+export const make: (actor: Actor, start: Start) => Attempt<Link> = Effect.fnUntraced(function* (
   actor: Actor,
   start: Start,
 ) {

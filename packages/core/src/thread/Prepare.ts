@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { Kind } from "../model/Blocker.ts"
 import type { Settings } from "../model/Thread.ts"
-import type { TorporError } from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
 import type { Actor } from "./Actor.ts"
 import * as UnloadAttempt from "./UnloadAttempt.ts"
 import { configure } from "./Calls.ts"
@@ -28,16 +28,14 @@ const unload = (actor: Actor) =>
  * An agent that does not know the end of its own history would write over it, with a message or even a change of settings.
  * Returns whether it was unloaded for that.
  */
-export const unloadIfBehind: (actor: Actor) => Effect.Effect<boolean, TorporError> = Effect.fnUntraced(
-  function* (actor) {
-    const { phase, link, turn, thread } = actor.snapshot()
-    if (!isLoaded(phase) || turn !== null || !(yield* link?.connection.isBehind ?? Effect.succeed(false))) return false
-    const obstacle = yield* unload(actor)
-    if (obstacle === undefined) return true
-    const detail = `another program has added to its conversation, and its agent cannot be restarted to read that: ${obstacle}`
-    return yield* Verify.refuse(thread, "behind", detail)
-  },
-)
+export const unloadIfBehind: (actor: Actor) => Attempt<boolean> = Effect.fnUntraced(function* (actor) {
+  const { phase, link, turn, thread } = actor.snapshot()
+  if (!isLoaded(phase) || turn !== null || !(yield* link?.connection.isBehind ?? Effect.succeed(false))) return false
+  const obstacle = yield* unload(actor)
+  if (obstacle === undefined) return true
+  const detail = `another program has added to its conversation, and its agent cannot be restarted to read that: ${obstacle}`
+  return yield* Verify.refuse(thread, "behind", detail)
+})
 
 /** Returns whether the agent was unloaded, because it differs from the one that this message would have started. */
 const unloadIfDifferent = Effect.fnUntraced(function* (actor: Actor, link: Link, id: string) {

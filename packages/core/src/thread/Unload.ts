@@ -1,7 +1,7 @@
 /** The two halves of an unload: the consent, which can be called off, and the receipt. */
 import * as Effect from "effect/Effect"
 import type { Finding } from "../model/Blocker.ts"
-import type { TorporError } from "../model/TorporError.ts"
+import type { Attempt } from "../model/TorporError.ts"
 import * as ProcessTree from "../process/ProcessTree.ts"
 import type { Actor } from "./Actor.ts"
 import { within } from "./Calls.ts"
@@ -14,31 +14,29 @@ import * as Verify from "./Verify.ts"
 const REMAINS_TIMEOUT_MS = 2000
 
 /** The work of the phase `Consenting`: the last moment at which the store, the agent or its group can call an unload off. */
-export const askConsent: (actor: Actor, link: Link) => Effect.Effect<void, TorporError> = Effect.fnUntraced(
-  function* (actor, link) {
-    const { connection, process, member } = link
-    const isSaved = yield* Effect.isSuccess(actor.ask({ _tag: "Save" }))
-    const release = isSaved ? connection.release : undefined
-    const objections: ReadonlyArray<Finding> =
-      release === undefined
-        ? []
-        : yield* Effect.catch(within(10, release), ({ message }) =>
-            Effect.succeed([{ kind: "unknown" as const, detail: message }]),
-          )
+export const askConsent: (actor: Actor, link: Link) => Attempt<void> = Effect.fnUntraced(function* (actor, link) {
+  const { connection, process, member } = link
+  const isSaved = yield* Effect.isSuccess(actor.ask({ _tag: "Save" }))
+  const release = isSaved ? connection.release : undefined
+  const objections: ReadonlyArray<Finding> =
+    release === undefined
+      ? []
+      : yield* Effect.catch(within(10, release), ({ message }) =>
+          Effect.succeed([{ kind: "unknown" as const, detail: message }]),
+        )
 
-    const consents = isSaved && objections.length === 0
-    process.tell(consents ? { _tag: "Consent", member } : { _tag: "CallOff" })
-    if (yield* process.decision) return actor.tell({ _tag: "Consented" })
+  const consents = isSaved && objections.length === 0
+  process.tell(consents ? { _tag: "Consent", member } : { _tag: "CallOff" })
+  if (yield* process.decision) return actor.tell({ _tag: "Consented" })
 
-    // The agent has let go of the session. If it cannot open it again, the connection must take no message.
-    if (consents && release !== undefined) {
-      yield* Effect.catch(openSession(actor, link), ({ message }) =>
-        Effect.sync(() => actor.tell({ _tag: "Exited", detail: message })),
-      )
-    }
-    yield* actor.ask({ _tag: "CalledOff", objections })
-  },
-)
+  // The agent has let go of the session. If it cannot open it again, the connection must take no message.
+  if (consents && release !== undefined) {
+    yield* Effect.catch(openSession(actor, link), ({ message }) =>
+      Effect.sync(() => actor.tell({ _tag: "Exited", detail: message })),
+    )
+  }
+  yield* actor.ask({ _tag: "CalledOff", objections })
+})
 
 /** The agent did not exit cleanly, so it never confirmed that it had saved. Its history file is checked instead. */
 const checkHistory = Effect.fnUntraced(function* ({ services, snapshot }: Actor) {
@@ -48,11 +46,7 @@ const checkHistory = Effect.fnUntraced(function* ({ services, snapshot }: Actor)
   const adapter = yield* services.adapters.get(thread.agent)
   if (adapter.checkHistory === undefined) return "the agent's history can only be checked at the next resume"
   // Another program that holds the session refuses the next resume. It does not make this close uncertain.
-  yield* Effect.catchIf(
-    adapter.checkHistory(session),
-    ({ kind }) => kind === "held",
-    () => Effect.void,
-  )
+  yield* Effect.catch(adapter.checkHistory(session), (error) => (error.kind === "held" ? Effect.void : error))
   return "the history check passed"
 })
 
@@ -60,11 +54,9 @@ const checkHistory = Effect.fnUntraced(function* ({ services, snapshot }: Actor)
 const unheld = { transport: Effect.succeed("no host holds it open"), output: Effect.succeed("no host reads it") }
 
 /** The work of the phase `Closing`. */
-export const gatherReceipt: (
-  actor: Actor,
-  link: Link | undefined,
-  plan: Closing.Plan,
-) => Effect.Effect<void, TorporError> = Effect.fn("Thread.unload")(function* (actor, link, plan) {
+export const gatherReceipt: (actor: Actor, link: Link | undefined, plan: Closing.Plan) => Attempt<void> = Effect.fn(
+  "Thread.unload",
+)(function* (actor, link, plan) {
   const { owner, settings } = actor.services
   const { thread } = actor.snapshot()
   const { lineage } = thread

@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import * as Struct from "effect/Struct"
 import type { AdapterError, Report, Session } from "../adapter/Adapter.ts"
 import { command } from "../model/Blocker.ts"
-import { invalid, make, type Mismatch, type Reason, type TorporError } from "../model/TorporError.ts"
+import { type Attempt, invalid, make, type Mismatch, type Reason, type TorporError } from "../model/TorporError.ts"
 import { type Identity, settingNames, type Settings, settingsOf, type Thread } from "../model/Thread.ts"
 
 export const sessionOf = (thread: Thread): Session => ({
@@ -20,7 +20,7 @@ export const sessionOf = (thread: Thread): Session => ({
 export const refuse = (thread: Thread, mismatch: Mismatch, detail: string): TorporError =>
   make({ _tag: "Refused", thread: thread.name, mismatch, detail })
 
-export const refuseIfQuarantined = ({ name, quarantine }: Thread): Effect.Effect<void, TorporError> =>
+export const refuseIfQuarantined = ({ name, quarantine }: Thread): Attempt<void> =>
   quarantine === null ? Effect.void : make({ _tag: "Quarantined", thread: name, detail: quarantine.detail })
 
 /** An adapter's failure, as the user is to see it. */

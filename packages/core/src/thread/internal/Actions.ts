@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Ref from "effect/Ref"
 import { type Draft, submitted } from "../../model/Event.ts"
-import type { TorporError } from "../../model/TorporError.ts"
+import type { Attempt } from "../../model/TorporError.ts"
 import { dispose, type Link } from "../Link.ts"
 import * as Load from "../Load.ts"
 import * as Machine from "../Machine.ts"
@@ -14,7 +14,7 @@ import * as Verify from "../Verify.ts"
 import { note, save, type Self, senderKey, touch } from "./Self.ts"
 
 /** Forked work fails only when the actor has ended. Its defects are handled like the actor's own. */
-export const fork = ({ actor }: Self, work: Effect.Effect<unknown, TorporError>): Effect.Effect<void> =>
+export const fork = ({ actor }: Self, work: Attempt<unknown>): Effect.Effect<void> =>
   Effect.catchDefect(work, (defect) => actor.ask({ _tag: "Fail", defect })).pipe(
     Effect.ignore({ log: "Debug" }),
     Effect.forkChild({ startImmediately: true }),

@@ -6,6 +6,7 @@ import * as Ref from "effect/Ref"
 import type { Draft, Message } from "../../model/Event.ts"
 import { shortfall } from "../../model/Receipt.ts"
 import * as TorporError from "../../model/TorporError.ts"
+import type { Attempt } from "../../model/TorporError.ts"
 import { messageOf } from "../../store/Lookup.ts"
 import type { Command, Reply, Tag } from "../Command.ts"
 import * as Metrics from "../Metrics.ts"
@@ -15,7 +16,7 @@ import { quarantine, step } from "./Actions.ts"
 import * as Requests from "./Requests.ts"
 import { note, save, type Self, senderKey, touch } from "./Self.ts"
 
-type Handler<T extends Tag> = (self: Self, command: Command<T>) => Effect.Effect<Reply<T>, TorporError.TorporError>
+type Handler<T extends Tag> = (self: Self, command: Command<T>) => Attempt<Reply<T>>
 
 /** A command that is not due waits in the actor, while later mail is handled. */
 export const isDue = (command: Command, phase: Phase): boolean => {
@@ -191,5 +192,5 @@ const handlers: { readonly [T in Tag]: Handler<T> } = {
   Fail: (_, { defect }) => Effect.die(defect),
 }
 
-export const run = <T extends Tag>(self: Self, command: Command<T>): Effect.Effect<Reply<T>, TorporError.TorporError> =>
+export const run = <T extends Tag>(self: Self, command: Command<T>): Attempt<Reply<T>> =>
   Effect.suspend(() => handlers[command._tag](self, command))

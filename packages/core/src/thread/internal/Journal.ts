@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Store } from "../../store/Store.ts"
-import type { TorporError } from "../../model/TorporError.ts"
+import type { Attempt, TorporError } from "../../model/TorporError.ts"
 import * as Chunks from "../../model/Chunks.ts"
 import type { Draft, Event } from "../../model/Event.ts"
 import type { Receipt } from "../../model/Receipt.ts"
@@ -68,7 +68,7 @@ export class Journal {
   }
 
   /** Commits all that is waiting, together with a change and events that take effect only if it succeeds. */
-  commit(change?: Partial<Thread>, ...drafts: ReadonlyArray<Draft>): Effect.Effect<void, TorporError> {
+  commit(change?: Partial<Thread>, ...drafts: ReadonlyArray<Draft>): Attempt<void> {
     return Effect.suspend(() => {
       if (this.isSaved && change === undefined && drafts.length === 0) return Effect.void
       const thread = { ...this.thread, ...change }
@@ -90,7 +90,7 @@ export class Journal {
   }
 
   /** Deletes the thread and its history. */
-  erase(): Effect.Effect<void, TorporError> {
+  erase(): Attempt<void> {
     return Effect.suspend(() => this.#store.remove(this.thread.id, this.#stored))
   }
 }

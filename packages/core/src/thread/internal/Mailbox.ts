@@ -9,10 +9,10 @@ import { type Attempt, gone } from "../../model/TorporError.ts"
 import type { Command, Reply, Tag } from "../Command.ts"
 import { dispose } from "../Link.ts"
 import type { Step } from "../Machine.ts"
-import { linkOf, type Phase, turnOf } from "../State.ts"
+import { isSettled, linkOf, type Phase, turnOf } from "../State.ts"
 import * as Actions from "./Actions.ts"
 import * as Commands from "./Commands.ts"
-import { holdsNothing, isCurrent, save, type Self } from "./Self.ts"
+import { isCurrent, save, type Self } from "./Self.ts"
 import * as Signals from "./Signals.ts"
 
 export interface Asked<T extends Tag = Tag> {
@@ -102,7 +102,8 @@ const nudgeIn = (self: Self, ms: number) => {
   return Actions.fork(self, Effect.map(Effect.sleep(ms), nudge))
 }
 
-const isUnneeded = (self: Self) => holdsNothing(self) && !self.claim.isInUse()
+const isUnneeded = ({ state: { phase }, journal, claim }: Self) =>
+  isSettled(phase) && linkOf(phase) === undefined && journal.isSaved && !claim.isInUse()
 
 const letGo = Effect.fnUntraced(function* (self: Self) {
   if (!isUnneeded(self)) return

@@ -15,10 +15,7 @@ export const resolve = (self: Self, request: string, answer: Answer | null): voi
 export const answer = (self: Self, request: string, answer: Answer): Effect.Effect<void, AdapterError> =>
   (linkOf(self.state.phase)?.connection.answer(request, answer) ?? Effect.void).pipe(
     // Any other failure means that the agent has gone, which the thread learns by itself.
-    Effect.catchIf(
-      ({ kind }) => kind !== "invalid",
-      () => Effect.void,
-    ),
+    Effect.catch((error) => (error.kind === "invalid" ? error : Effect.void)),
     Effect.map(() => resolve(self, request, answer)),
   )
 

@@ -85,15 +85,6 @@ export const isCurrent = (self: Self, generation: number): boolean => Ref.getUns
 
 export const senderKey = (self: Self, messageId: string | undefined): string => `${self.journal.thread.id} ${messageId}`
 
-/** A message that another host had queued gets the environment of the latest sender. */
-export const envOf = (self: Self, messageId: string | undefined): Env => {
-  const { senders, environment } = self.actor.services
-  return (senders.get(senderKey(self, messageId)) ?? self.latestSender).env ?? environment.current()
-}
-
-export const holdsNothing = ({ state: { phase }, journal }: Self): boolean =>
-  (phase._tag === "Unloaded" || (phase._tag === "Quarantined" && phase.link === undefined)) && journal.isSaved
-
 /** Marks real activity. */
 export const touch = (self: Self): void => {
   const { clock } = self.actor.services
@@ -105,11 +96,7 @@ export const touch = (self: Self): void => {
 export const note = (self: Self, text: string): void => self.journal.append({ type: "note", text })
 
 /** Commits all that is waiting, together with a change and events that take effect only if that succeeds. */
-export const save = (
-  self: Self,
-  change?: Partial<Thread>,
-  ...events: ReadonlyArray<Draft>
-): Effect.Effect<void, TorporError> =>
+export const save = (self: Self, change?: Partial<Thread>, ...events: ReadonlyArray<Draft>): Attempt<void> =>
   Effect.suspend(() => {
     const { journal } = self
     const lineage = linkOf(self.state.phase)?.tree.lineage()
