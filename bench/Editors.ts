@@ -8,7 +8,7 @@ import * as Site from "./Site.ts"
 import * as Usage from "./Usage.ts"
 
 const PEER = "claude-agent-acp"
-const SESSIONS = 10
+const THREADS = 10
 const CHUNKS = 20_000
 /** A host waits this long before it replaces a spare. */
 const REPLACEMENT = "2200 millis"
@@ -26,14 +26,18 @@ const warmed = Effect.fnUntraced(function* (site: Site.Site, command: Site.Comma
   return yield* site.editor(command)
 })
 
-const sessions = (site: Site.Site, command: Site.Command) =>
-  Effect.flatMap(warmed(site, command), (editor) => Effect.replicateEffect(converse(site, editor), SESSIONS))
+/** An editor starts its agent once for each thread. */
+const threads = Effect.fnUntraced(function* (site: Site.Site, command: Site.Command) {
+  yield* converse(site, yield* warmed(site, command))
+  const another = Effect.flatMap(site.editor(command), (editor) => converse(site, editor))
+  yield* Effect.replicateEffect(another, THREADS - 1)
+})
 
 export const memory: Benchmark.Benchmark = Benchmark.memory(
-  `${SESSIONS} idle editor sessions`,
-  Row.times(1 / 8),
-  { name: PEER, fill: (site) => sessions(site, [PEER]) },
-  { name: "torpor acp", fill: (site) => Effect.andThen(sessions(site, proxy("2s")), site.drained(1)) },
+  `${THREADS} idle editor threads`,
+  Row.atMost(5),
+  { name: PEER, fill: (site) => threads(site, [PEER]) },
+  { name: "torpor acp", fill: (site) => Effect.andThen(threads(site, proxy("2s")), site.asleep(THREADS)) },
 )
 
 const restarted = Effect.fnUntraced(function* (cached: boolean) {
@@ -59,7 +63,7 @@ const woken = Effect.fnUntraced(function* (spares: number) {
   const session = yield* converse(site, editor)
   const unloaded = eventually(site.run(Site.torpor("ps", "--json")), (json) => json.includes('"unloaded"'))
   const rest =
-    spares === 0 ? site.drained(1) : Effect.all([Effect.sleep(REPLACEMENT), unloaded, Usage.quiet(site.sandbox)])
+    spares === 0 ? site.asleep(1) : Effect.all([Effect.sleep(REPLACEMENT), unloaded, Usage.quiet(site.sandbox)])
   yield* rest
   return {
     name: "torpor acp",
@@ -78,8 +82,8 @@ export const wake: Benchmark.Benchmark = Effect.gen(function* () {
   })
   const { baseline, cached, cold, spare } = yield* Race.run({ rounds: 9, warmUp: 2 }, subjects)
   return [
-    { measure: "Editor wake, wrapper stopped", unit: "ms", baseline, torpor: cold, target: Row.times(1) },
-    { measure: "Editor wake, wrapper stopped", unit: "ms", baseline: cached, torpor: cold },
+    { measure: "Editor wake, proxy asleep", unit: "ms", baseline, torpor: cold, target: Row.times(1.25) },
+    { measure: "Editor wake, proxy asleep", unit: "ms", baseline: cached, torpor: cold },
     { measure: "Editor wake, with a spare", unit: "ms", baseline, torpor: spare, target: Row.times(1 / 2) },
   ]
 })

@@ -58,6 +58,8 @@ export interface Site {
   readonly editor: (command: Command) => Effect.Effect<Editor>
   /** Waits until no more than this many processes are left. */
   readonly drained: (count: number) => Effect.Effect<unknown>
+  /** Waits until this many drop-ins are asleep. */
+  readonly asleep: (count: number) => Effect.Effect<unknown>
 }
 
 export interface Options {
@@ -113,7 +115,9 @@ export const make: (options?: Options) => Effect.Effect<Site, never, Scope.Scope
     })
 
     const drained = (count: number) => eventually(Witness.pids(sandbox), ({ length }) => length <= count)
-    return { sandbox, model, home, env, run, editor, drained }
+    // Each is a shell, its subshell and `dd`.
+    const asleep = (count: number) => eventually(Witness.sleepers(sandbox), ({ length }) => length === 3 * count)
+    return { sandbox, model, home, env, run, editor, drained, asleep }
   },
   Effect.provide(NodeFileSystem.layer),
   Effect.orDie,

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { Sandbox } from "@torpor/adapters/testing/Sandbox"
 import * as Witness from "@torpor/adapters/testing/Witness"
 
-export type Role = "daemon" | "proxy" | "wrapper" | "agent" | "other"
+export type Role = "daemon" | "proxy" | "sleeping proxy" | "wrapper" | "agent" | "other"
 
 export interface Member {
   readonly pid: number
@@ -15,6 +15,7 @@ export interface Member {
 
 const roles: ReadonlyArray<readonly [Role, RegExp]> = [
   ["daemon", /torpor\.js serve/],
+  ["sleeping proxy", /torpor-asleep/],
   ["proxy", /torpor\.js acp/],
   ["agent", /--input-format/],
   ["wrapper", /claude-agent-acp/],

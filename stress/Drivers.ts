@@ -22,8 +22,12 @@ export const daemon = ({ client, sandbox }: Rig): Driver => ({
   }),
 })
 
-/** An editor that starts its agent again when that has died, and loads the session that it had. */
-export const editor = ({ client, env, sandbox: { cwd } }: Rig, torpor: ReadonlyArray<string>): Driver => {
+/** An editor that starts its agent again when that has died, and loads the session that it had. Its windows take turns. */
+export const editor = (
+  { client, env, sandbox: { cwd } }: Rig,
+  torpor: ReadonlyArray<string>,
+  windowCount: number,
+): Driver => {
   const open = () => {
     const [program = "", ...args] = torpor
     const child = spawn(program, [...args, "acp", "--", "claude-agent-acp"], { cwd, env })
@@ -39,25 +43,27 @@ export const editor = ({ client, env, sandbox: { cwd } }: Rig, torpor: ReadonlyA
       Effect.flatMap(Effect.raceFirst(agent.call(method, params), died), ({ result, error }) =>
         error ? Effect.fail({ message: `${method}: ${JSON.stringify(error)}` }) : Effect.succeed(result),
       )
-    return { child, call, isGreeted: false, hasSession: false }
+    return { child, call, isGreeted: false, shows: "" }
   }
-  let window: ReturnType<typeof open> | undefined
+  const windows: Array<ReturnType<typeof open>> = []
+  let messages = 0
   let sessionId: string | undefined
   let wasAnswered = false
 
   return {
     mayRepeat: false,
     say: Effect.fnUntraced(function* (text, acknowledge) {
-      if (window === undefined || window.child.signalCode !== null || window.child.exitCode !== null) window = open()
-      const now = window
+      const place = messages++ % windowCount
+      const last = windows[place]
+      const now = (windows[place] = last?.child.signalCode === null && last.child.exitCode === null ? last : open())
       if (!now.isGreeted) yield* now.call("initialize", { protocolVersion: 1, clientCapabilities: {} })
       now.isGreeted = true
       // A proxy that dies as it answers `session/new` leaves no record of the session, which has no message yet.
       const isRecorded = Effect.isSuccess(client.get({ thread: sessionId ?? "" }))
-      if (!now.hasSession && !wasAnswered && !(yield* isRecorded)) sessionId = undefined
+      if (now.shows !== sessionId && !wasAnswered && !(yield* isRecorded)) sessionId = undefined
       if (sessionId === undefined) sessionId = (yield* now.call("session/new", { cwd, mcpServers: [] })).sessionId
-      else if (!now.hasSession) yield* now.call("session/load", { sessionId, cwd, mcpServers: [] })
-      now.hasSession = true
+      else if (now.shows !== sessionId) yield* now.call("session/load", { sessionId, cwd, mcpServers: [] })
+      now.shows = sessionId ?? ""
       // ACP has no acknowledgement but the turn's end.
       yield* now.call("session/prompt", prompt(sessionId ?? "", text))
       wasAnswered = true

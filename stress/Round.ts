@@ -16,7 +16,7 @@ import * as Drivers from "./Drivers.ts"
 import * as Rig from "./Rig.ts"
 
 export interface Plan {
-  readonly via: "daemon" | "editor"
+  readonly via: "daemon" | "editor" | "two windows"
   readonly victim: Cast.Role
   readonly torpor: readonly [string, ...ReadonlyArray<string>]
   readonly bins: ReadonlyArray<string>
@@ -33,7 +33,9 @@ const script: Script = ({ prompt = "" }) => {
 const checkShown = Effect.fnUntraced(function* ({ client, sandbox }: Rig.Rig, dead: number) {
   const before = yield* Cast.of(sandbox)
   const { threads, totals } = yield* client.list({})
-  const after = (yield* Cast.of(sandbox)).filter(({ role }) => role !== "daemon" && role !== "proxy")
+  const sleepers = yield* Witness.sleepers(sandbox)
+  const isHost = ({ role, pid }: Cast.Member) => role === "daemon" || role.endsWith("proxy") || sleepers.includes(pid)
+  const after = (yield* Cast.of(sandbox)).filter((member) => !isHost(member))
   const shown = new Set(threads.flatMap(({ pids }) => pids))
   const unlisted = after.filter(
     ({ pid, words }) => !shown.has(pid) && before.some((_) => _.pid === pid && _.words === words),
@@ -113,13 +115,14 @@ export const play = Effect.fnUntraced(
       "unloading",
     ] as const)
     const delay = yield* Random.nextBetween(0, { any: 2000, loading: 300, busy: 400, idle: 100, unloading: 15 }[moment])
-    const pauses = yield* Effect.replicateEffect(Random.nextBetween(moment === "unloading" ? 300 : 0, 500), 8)
+    const [shortest, longest] = victim === "sleeping proxy" ? [1000, 3000] : [moment === "unloading" ? 300 : 0, 500]
+    const pauses = yield* Effect.replicateEffect(Random.nextBetween(shortest, longest), 8)
     const [hasJob, hasQueue, mcp] = yield* Effect.forEach([0.2, 0.5, 0.3], (share) =>
       Effect.map(Random.next, (_) => _ < share),
     )
 
     const rig = yield* Rig.make({ script, bins, command: torpor, mcp })
-    const driver = via === "daemon" ? Drivers.daemon(rig) : Drivers.editor(rig, torpor)
+    const driver = via === "daemon" ? Drivers.daemon(rig) : Drivers.editor(rig, torpor, via === "editor" ? 1 : 2)
     const having = (role: Cast.Role) => Effect.map(Cast.of(rig.sandbox), (all) => all.filter((_) => _.role === role))
     let twins: ReadonlyArray<Cast.Member> = []
     // A scan is no single moment, so two agents count only if both are still alive after it.
@@ -162,7 +165,7 @@ export const play = Effect.fnUntraced(
     let tries = 0
     let recovered = false
     const comeBack = Effect.gen(function* () {
-      if (victim !== "daemon" && victim !== "proxy" && (yield* recoverCutClose(rig))) recovered = true
+      if (victim !== "daemon" && !victim.endsWith("proxy") && (yield* recoverCutClose(rig))) recovered = true
       yield* driver.say(`back-${tries++}`)
     })
     yield* Effect.retry(comeBack, Schedule.upTo(Schedule.spaced(200), { duration: 30_000 }))

@@ -32,6 +32,9 @@ const targets: ReadonlyArray<Pick<Round.Plan, "via" | "victim">> = [
   { via: "daemon", victim: "daemon" },
   { via: "editor", victim: "wrapper" },
   { via: "editor", victim: "agent" },
+  { via: "editor", victim: "sleeping proxy" },
+  { via: "two windows", victim: "proxy" },
+  { via: "two windows", victim: "agent" },
 ]
 
 const main = Effect.gen(function* () {
