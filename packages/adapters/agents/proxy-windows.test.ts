@@ -56,7 +56,6 @@ describe.each(names)("%s behind the proxy", (agent) => {
       const control = yield* goOnInWorktree(plain, "plain")
       const { id, second, seen } = yield* goOnInWorktree(proxy, "ours")
 
-      console.log(agent, seen)
       expect(seen).toEqual(control.seen)
       expect((yield* view(id)).cwd).toBe(seen === "refused" ? cwd : worktree)
       if (seen === "refused") return
