@@ -15,7 +15,7 @@ import * as Effect from "effect/Effect"
 import * as Linux from "@torpor/core/process/Linux"
 import * as ProcessTree from "@torpor/core/process/ProcessTree"
 import { ThreadId } from "@torpor/core/model/Thread"
-import * as Spare from "../src/dialects/app-server/Spare.ts"
+import * as Codex from "../src/dialects/app-server/Codex.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
 import { codex } from "./codex-fixture.ts"
@@ -142,9 +142,9 @@ it.live("there is no spare behind a wrapper, with the user's arguments, or with 
     const wrapper = join(sandbox.home, "codex")
     writeFileSync(wrapper, `#!/bin/sh\nexec codex "$@"\n`, { mode: 0o755 })
 
-    expect(yield* Spare.make([wrapper], like)).toBeUndefined()
-    expect(yield* Spare.make(["codex", "--profile", "mine"], like)).toBeUndefined()
+    expect(yield* Codex.spare([wrapper], like)).toBeUndefined()
+    expect(yield* Codex.spare(["codex", "--profile", "mine"], like)).toBeUndefined()
     addConfig(`cli_auth_credentials_store = "keyring"`)
-    expect(yield* Spare.make(["codex"], like)).toBeUndefined()
+    expect(yield* Codex.spare(["codex"], like)).toBeUndefined()
   }),
 )

@@ -10,35 +10,41 @@ interface Kind {
   readonly subject: string
   /** Finds the ids in a tool's output. */
   readonly given: RegExp
-  /** The calls that use an id up, unless their output gives it again. */
-  readonly ends: RegExp
+  /** The ids that a call uses up, unless its output gives them again. */
+  readonly usedUp: (call: string, output: string) => ReadonlyArray<string>
   readonly ifLost: (ids: string) => string
+}
+
+const wordsIf = (pattern: RegExp) => (call: string) => (pattern.test(call) && call.match(/[\w/-]+/g)) || []
+
+const cells: Kind = {
+  subject: "script cells",
+  given: /^Script running with cell ID (\w+)/g,
+  usedUp: (call, output) =>
+    (/^Script (completed|failed|terminated)/.test(output) && /^wait .*"cell_id":\s*"(\w+)"/s.exec(call)?.slice(1)) ||
+    [],
+  ifLost: (ids) => `These script cells have ended, and wait can no longer read their output: ${ids}.`,
 }
 
 const kinds: ReadonlyArray<Kind> = [
   {
     subject: "command sessions",
     given: /(?:^Process running with session ID |"session_id": ?)(\d+)/gm,
-    ends: /write_stdin/,
+    usedUp: wordsIf(/write_stdin/),
     ifLost: (ids) => `These command sessions have ended, and write_stdin can no longer read their output: ${ids}.`,
   },
-  {
-    subject: "script cells",
-    given: /^Script running with cell ID (\w+)/g,
-    ends: /^wait /,
-    ifLost: (ids) => `These script cells have ended, and wait can no longer read their output: ${ids}.`,
-  },
+  cells,
   {
     subject: "subagents by id",
     given: /^\{"agent_id":"([\w-]+)"/g,
-    ends: /^close_agent /,
+    usedUp: wordsIf(/^close_agent /),
     ifLost: (ids) =>
       `These subagents were closed. Call resume_agent before you give one more work, and do not wait for its old result: ${ids}.`,
   },
   {
     subject: "subagents by name",
     given: /^\{"task_name":"([\w/-]+)"/g,
-    ends: /^close_agent /,
+    usedUp: wordsIf(/^close_agent /),
     ifLost: (ids) => `list_agents no longer shows these subagents, but followup_task still reaches them: ${ids}.`,
   },
 ]
@@ -56,6 +62,8 @@ const decode = Schema.decodeOption(Schema.fromJsonString(Schema.Struct({ payload
 export interface Handles {
   /** Takes the next line of the rollout, and tells the host what the model now relies on. */
   readonly onLine: (line: string) => void
+  /** The scripts that were left running, and that no `wait` of the model has seen end. */
+  readonly scripts: () => ReadonlyArray<string>
 }
 
 export const make = (emit: Launch["emit"]): Handles => {
@@ -64,13 +72,12 @@ export const make = (emit: Launch["emit"]): Handles => {
   const held = new Map<Kind, ReadonlyArray<string>>()
 
   const onOutput = (call: string, output: string) => {
-    const words = new Set(call.match(/[\w/-]+/g))
     // An agent that is resumed is as open as a new one.
     const resumed = /^resume_agent .*"id": ?("[\w-]+")/.exec(call)?.[1]
     const giving = resumed === undefined ? output : `{"agent_id":${resumed}}`
     for (const kind of kinds) {
       const before = held.get(kind) ?? []
-      const kept = kind.ends.test(call) ? before.filter((id) => !words.has(id)) : before
+      const kept = before.filter((id) => !kind.usedUp(call, output).includes(id))
       const ids = [...new Set([...kept, ...Array.from(giving.matchAll(kind.given), ([, id = ""]) => id)])]
       if (ids.join() === before.join()) continue
       held.set(kind, ids)
@@ -92,5 +99,5 @@ export const make = (emit: Launch["emit"]): Handles => {
     calls.delete(step.call_id)
   }
 
-  return { onLine }
+  return { onLine, scripts: () => held.get(cells) ?? [] }
 }

@@ -14,7 +14,7 @@ const holds: HistoryFiles["check"] = ({ folder, file, mark }) => {
 }
 
 const endOf = (file: string) =>
-  Effect.map(Rollout.mark(file), (mark) => ({ file, mark, last: mark.turn ?? basename(file) }))
+  Effect.map(Rollout.mark(file), ({ turn }) => ({ file, mark: { path: file, turn }, last: turn ?? basename(file) }))
 
 export const historyFiles: HistoryFiles = {
   folder: home,

@@ -1,13 +1,14 @@
 /** Where Codex sends its requests, and as whom, read from the files that it reads. */
-import { readFile } from "node:fs/promises"
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Toml from "effect/encoding/Toml"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { Env, Identity } from "@torpor/core/model/Thread"
+import * as Files from "../../files/Files.ts"
 import { endpointOf } from "../Endpoint.ts"
 
 const Text = Schema.optionalKey(Schema.NullOr(Schema.String))
@@ -18,13 +19,11 @@ const Config = Schema.Struct({
   model_providers: Schema.optionalKey(Schema.Record(Schema.String, Schema.Struct({ base_url: Text }))),
 })
 
-const Auth = Schema.fromJsonString(
-  Schema.Struct({
-    auth_mode: Text,
-    OPENAI_API_KEY: Text,
-    tokens: Schema.optionalKey(Schema.NullOr(Schema.Struct({ account_id: Text }))),
-  }),
-)
+const Auth = Schema.Struct({
+  auth_mode: Text,
+  OPENAI_API_KEY: Text,
+  tokens: Schema.optionalKey(Schema.NullOr(Schema.Struct({ account_id: Text }))),
+})
 
 /** A key names no account, and one key may replace another. But a key that replaces a login is another payer. */
 const accountOf = ({ auth_mode, OPENAI_API_KEY, tokens }: typeof Auth.Type) => {
@@ -37,22 +36,16 @@ export const home = (env: Env, cwd: string): string =>
   resolve(cwd, env.CODEX_HOME || join(env.HOME || homedir(), ".codex"))
 
 /** A file that is absent or malformed sets nothing here. Codex itself names the fault when it starts. */
-export const identify: (env: Env, cwd: string) => Effect.Effect<Identity> = Effect.fnUntraced(function* (env, cwd) {
-  const folder = home(env, cwd)
-  const read = (name: string) => Effect.tryPromise(() => readFile(join(folder, name), "utf8"))
-  const config = yield* read("config.toml").pipe(
-    Effect.flatMap((text) => Effect.fromResult(Toml.parse(text))),
-    Effect.flatMap(Schema.decodeUnknownEffect(Config)),
-    Effect.orElseSucceed(() => undefined),
-  )
-  const auth = yield* read("auth.json").pipe(
-    Effect.flatMap(Schema.decodeEffect(Auth)),
-    Effect.orElseSucceed(() => undefined),
-  )
-  const provider = config?.model_provider ?? "openai"
-  const url = provider === "openai" ? config?.openai_base_url : config?.model_providers?.[provider]?.base_url
-  return Record.filter(
-    { configFolder: folder, provider, endpoint: url && endpointOf(url), account: auth && accountOf(auth) },
-    Predicate.isString,
-  )
-})
+export const identify = (env: Env, cwd: string): Effect.Effect<Identity> =>
+  Effect.sync(() => {
+    const folder = home(env, cwd)
+    const toml = Result.getOrUndefined(Toml.parse(Files.textOf(join(folder, "config.toml"))))
+    const config = Schema.is(Config)(toml) ? toml : undefined
+    const auth = Files.reader(Auth)(join(folder, "auth.json"))
+    const provider = config?.model_provider ?? "openai"
+    const url = provider === "openai" ? config?.openai_base_url : config?.model_providers?.[provider]?.base_url
+    return Record.filter(
+      { configFolder: folder, provider, endpoint: url && endpointOf(url), account: auth && accountOf(auth) },
+      Predicate.isString,
+    )
+  })

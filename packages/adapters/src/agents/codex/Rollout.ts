@@ -1,13 +1,12 @@
 /** Codex's history on disk: one file of JSON lines for each thread. Codex resumes a shortened one without a word. */
 import { existsSync } from "node:fs"
-import { open, readdir } from "node:fs/promises"
 import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import * as Stream from "effect/Stream"
 import type { AdapterError } from "@torpor/core/adapter/Adapter"
+import * as Files from "../../files/Files.ts"
 import * as Tail from "../../files/Tail.ts"
 import { damaged } from "../HistoryFiles.ts"
 
@@ -15,63 +14,46 @@ import { damaged } from "../HistoryFiles.ts"
 export const Mark = Schema.Struct({ path: Schema.String, turn: Schema.NullOr(Schema.String) })
 export type Mark = typeof Mark.Type
 
-const ENDING = /"task_complete"|"turn_aborted"/
-
-const decodeEnding = Schema.decodeOption(
-  Schema.fromJsonString(
-    Schema.Struct({
-      timestamp: Schema.optionalKey(Schema.String),
-      payload: Schema.Struct({ type: Schema.Literals(["task_complete", "turn_aborted"]), turn_id: Schema.String }),
-    }),
-  ),
-)
-
-const unreadable = (error: unknown) => damaged(`Codex's history cannot be read (${String(error)})`)
-
-/** The end of a rollout, in which the last turn is looked for first. */
-const TAIL_BYTES = 256 * 1024
-
-/** The lines that match and decode, in the file or in its last bytes. A rollout can be large, so it is never held whole. */
-const records = <A>(path: string, pattern: RegExp, decode: (line: string) => Option.Option<A>, bytes = Infinity) =>
-  Effect.acquireRelease(Effect.tryPromise({ try: () => open(path), catch: unreadable }), (file) =>
-    Effect.promise(() => file.close()),
-  ).pipe(
-    Effect.flatMap((file) =>
-      Effect.map(Effect.tryPromise({ try: () => file.stat(), catch: unreadable }), ({ size }) =>
-        Stream.fromAsyncIterable(file.readLines({ start: Math.max(0, size - bytes) }), unreadable),
-      ),
-    ),
-    Stream.unwrap,
-    Stream.filter((line) => pattern.test(line)),
-    Stream.flatMap((line) => Stream.fromIterable(Option.toArray(decode(line)))),
-  )
-
-export interface Ending {
-  readonly turn: string
-  readonly at: string | undefined
-}
-
-/** The turns that ended, oldest first: those in the tail if they are `enough`, and otherwise all. */
-const endings = Effect.fnUntraced(function* (path: string, enough: (found: Array<Ending>) => boolean) {
-  const within = (bytes: number) =>
-    records(path, ENDING, decodeEnding, bytes).pipe(
-      Stream.map(({ payload, timestamp }): Ending => ({ turn: payload.turn_id, at: timestamp })),
-      Stream.runCollect,
-    )
-  const recent = yield* within(TAIL_BYTES)
-  return enough(recent) ? recent : yield* within(Infinity)
+const Ending = Schema.Struct({
+  timestamp: Schema.optionalKey(Schema.String),
+  payload: Schema.Struct({ type: Schema.Literals(["task_complete", "turn_aborted"]), turn_id: Schema.String }),
 })
+const decodeEnding = Schema.decodeOption(Schema.fromJsonString(Ending))
 
-/** The turns that ended after the marked one, which must be there to its end. Compaction only adds lines. */
+const endingOf = (line: Buffer) =>
+  line.includes('"task_complete"') || line.includes('"turn_aborted"') ? decodeEnding(line.toString()) : Option.none()
+
+/** Gives `read` the lines, last first. A rollout can be large, so only as much of it is read as `read` takes. */
+export const fromEnd = <A>(
+  path: string,
+  read: (lines: ReturnType<typeof Tail.linesFromEnd>) => A,
+): Effect.Effect<A, AdapterError> =>
+  Effect.try({
+    try: () => read(Tail.linesFromEnd(path)),
+    catch: (error) => damaged(`Codex's history cannot be read (${String(error)})`),
+  })
+
+/** The turns that ended, last first, back to the one that `isOldest` picks. */
+const endings = (path: string, isOldest: (turn: string) => boolean) =>
+  fromEnd(path, (lines) => {
+    const found: Array<{ readonly turn: string; readonly at: string | undefined }> = []
+    for (const { line } of lines) {
+      const ending = Option.getOrUndefined(endingOf(line))
+      if (ending === undefined) continue
+      found.push({ turn: ending.payload.turn_id, at: ending.timestamp })
+      if (isOldest(ending.payload.turn_id)) break
+    }
+    return found
+  })
+
+/** The turns that ended after the marked one, last first. That one must be there to its end. Compaction only adds lines. */
 export const after: (mark: Mark) => Effect.Effect<ReadonlyArray<string>, AdapterError> = Effect.fnUntraced(function* ({
   path,
   turn,
 }) {
   if (turn === null) return []
-  const found = yield* endings(path, (recent) => recent.some((_) => _.turn === turn))
-  const turns = found.map((_) => _.turn)
-  if (turns.includes(turn)) return turns.slice(turns.lastIndexOf(turn) + 1)
-  return yield* damaged(`the last turn is missing from ${path}`)
+  const turns = (yield* endings(path, (ended) => ended === turn)).map((_) => _.turn)
+  return turns.pop() === turn ? turns : yield* damaged(`the last turn is missing from ${path}`)
 })
 
 /** Confirms that the marked turn is in the rollout. */
@@ -93,62 +75,37 @@ export const isCompressed = (path: string): boolean => !existsSync(path) && exis
 export const checkUnlessCompressed = (mark: Mark): Effect.Effect<void, AdapterError> =>
   Effect.suspend(() => (isCompressed(mark.path) ? Effect.void : Effect.asVoid(check(mark))))
 
-export const lastEnding = (path: string): Effect.Effect<Ending | undefined, AdapterError> =>
+/** Marks the rollout as it is now. `at` is when the marked turn ended. */
+export const mark = (path: string): Effect.Effect<Mark & { readonly at?: string | undefined }, AdapterError> =>
   Effect.map(
-    endings(path, ({ length }) => length > 0),
-    (found) => found.at(-1),
+    endings(path, () => true),
+    ([last = { turn: null }]) => ({ path, ...last }),
   )
 
-/** Marks the rollout as it is now, for a client that is not told the ids of turns. */
-export const mark = (path: string): Effect.Effect<Mark, AdapterError> =>
-  Effect.map(lastEnding(path), (last) => ({ path, turn: last?.turn ?? null }))
-
 /** Whether the last turn that began in the rollout has ended there. In one that cannot be read, it has not. */
-export const isAtRest = (path: string): boolean => {
-  try {
-    for (const { line } of Tail.linesFromEnd(path)) {
+export const isAtRest = (path: string): Effect.Effect<boolean> =>
+  fromEnd(path, (lines) => {
+    for (const { line } of lines) {
       if (line.includes('"type":"task_started"')) return false
-      if (ENDING.test(line.toString()) && Option.isSome(decodeEnding(line.toString()))) return true
+      if (Option.isSome(endingOf(line))) return true
     }
     return false
-  } catch {
-    return false
-  }
-}
-
-/** Reads one kind of record, from a time in epoch milliseconds. Only lines that match `pattern` are parsed. */
-export const payloads = <A>(
-  pattern: RegExp,
-  payload: Schema.Decoder<A>,
-): ((path: string, since: number) => Stream.Stream<A, AdapterError>) => {
-  const decode = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Struct({ timestamp: Schema.String, payload })))
-  return (path, since) =>
-    records(path, pattern, decode).pipe(
-      Stream.filter(({ timestamp }) => Date.parse(timestamp) >= since),
-      Stream.map(({ payload }) => payload),
-    )
-}
+  }).pipe(Effect.orElseSucceed(() => false))
 
 /** Folders are named by year, month and day. A file's name has the local time, and then ids that sort by real time. */
-const newest = async (folder: string, threadId: string): Promise<string | undefined> => {
-  const names = (await readdir(folder)).map((name) => basename(name, COMPRESSED))
+const newest = (folder: string, threadId: string): string | undefined => {
+  const names = Files.list(folder).map((path) => basename(path, COMPRESSED))
   const ids = (name: string) => name.slice(name.indexOf(threadId))
   const own = names.filter((name) => name.includes(`-${threadId}`) && name.endsWith(".jsonl"))
-  if (own.length > 0)
-    return join(
-      folder,
-      own.reduce((a, b) => (ids(a) > ids(b) ? a : b)),
-    )
-  for (const name of names
-    .filter((name) => /^\d+$/.test(name))
-    .toSorted()
-    .toReversed()) {
-    const found = await newest(join(folder, name), threadId)
-    if (found !== undefined) return found
-  }
-  return undefined
+  const [last] = own.toSorted((a, b) => (ids(a) > ids(b) ? -1 : 1))
+  if (last !== undefined) return join(folder, last)
+  const folders = names.filter((name) => /^\d+$/.test(name)).toSorted()
+  return folders.reduceRight<string | undefined>(
+    (found, name) => found ?? newest(join(folder, name), threadId),
+    undefined,
+  )
 }
 
 /** The current rollout of a thread, for a client that is not told its path. Each rewind begins a new one. It may be compressed. */
 export const find = (home: string, threadId: string): Effect.Effect<string | undefined> =>
-  Effect.promise(() => newest(join(home, "sessions"), threadId).catch(() => undefined))
+  Effect.sync(() => newest(join(home, "sessions"), threadId))

@@ -2,55 +2,38 @@
  * Later models call their tools from scripts, and a script may outlive its turn. No method or notification of Codex
  * shows one. Its runner does, with a thread for each script, and so does the rollout, though not a script's own end.
  */
-import { readdir, readFile } from "node:fs/promises"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
-import * as Stream from "effect/Stream"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
 import { members } from "@torpor/core/process/Census"
 import type { Process } from "@torpor/core/process/ProcessTable"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
+import * as Handles from "./Handles.ts"
 import * as Rollout from "./Rollout.ts"
+import { readThreads } from "./Servers.ts"
 
 /** How `codex-code-mode-host` and each of its script threads are named, as far as the system keeps a name. */
 const NAME = "codex-code-mode"
 
 export const isRunner = ({ name }: Process): boolean => name.startsWith(NAME)
 
-/** Fails on a system that does not list threads, and if one ends meanwhile. */
-const runsScript = ({ pid }: Process) =>
-  Effect.tryPromise(async () => {
-    const others = (await readdir(`/proc/${pid}/task`)).filter((thread) => thread !== String(pid))
-    const names = await Promise.all(others.map((thread) => readFile(`/proc/${pid}/task/${thread}/comm`, "utf8")))
-    return names.some((name) => name.startsWith(NAME))
-  })
+/** The runner's first thread has the name too. */
+const runsScript = (runner: Process) =>
+  Effect.map(readThreads(runner, "comm"), (names) => names.filter((name) => name.startsWith(NAME)).length > 1)
 
-const Wait = Schema.Struct({
-  call_id: Schema.String,
-  name: Schema.Literal("wait"),
-  arguments: Schema.fromJsonString(Schema.Struct({ cell_id: Schema.String })),
-})
-const Parts = Schema.TupleWithRest(Schema.Tuple([Schema.Struct({ text: Schema.String })]), [Schema.Unknown])
-const Output = Schema.Struct({ call_id: Schema.String, output: Schema.Union([Schema.String, Parts]) })
-
-const steps = Rollout.payloads(/"Script |"wait"/, Schema.Union([Wait, Output]))
+const timeOf = (line: Buffer) => Date.parse(/"timestamp":"(.+?)"/.exec(line.toString("utf8", 0, 100))?.[1] ?? "")
 
 /** The scripts that were left running since that time, and that no later `wait` of the model saw end. */
-export const leftRunning: (rollout: string, since: number) => Effect.Effect<ReadonlyArray<string>, AdapterError> =
-  Effect.fnUntraced(function* (rollout, since) {
-    const cells = new Set<string>()
-    const waits = new Map<string, string>()
-    yield* Stream.runForEach(steps(rollout, since), (step) =>
-      Effect.sync(() => {
-        if ("arguments" in step) return void waits.set(step.call_id, step.arguments.cell_id)
-        const status = typeof step.output === "string" ? step.output : step.output[0].text
-        const [, cell] = /^Script running with cell ID (\S+)/.exec(status) ?? []
-        if (cell !== undefined) cells.add(cell)
-        else if (/^Script (completed|failed|terminated)/.test(status)) cells.delete(waits.get(step.call_id) ?? "")
-      }),
-    )
-    return [...cells]
+export const leftRunning = (rollout: string, since: number): Effect.Effect<ReadonlyArray<string>, AdapterError> =>
+  Rollout.fromEnd(rollout, (lines) => {
+    const steps: Array<string> = []
+    for (const { line } of lines) {
+      if (timeOf(line) < since) break
+      if (line.includes('"Script ') || line.includes('"wait"')) steps.push(line.toString())
+    }
+    const handles = Handles.make(() => {})
+    steps.toReversed().forEach(handles.onLine)
+    return handles.scripts()
   })
 
 // No job stands behind it, so it has a timer's ways out: wait, ask the agent, or force.

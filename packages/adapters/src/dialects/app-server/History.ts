@@ -1,15 +1,23 @@
 /** Whether Codex's history holds all that the thread has seen, and what a user gives up by accepting one that does not. */
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
 import type { Adapter } from "@torpor/core/adapter/Adapter"
-import type { Finding } from "@torpor/core/model/Blocker"
-import { damaged } from "../../agents/HistoryFiles.ts"
+import { damaged, readCheckpoint } from "../../agents/HistoryFiles.ts"
 import { home } from "../../agents/codex/Identity.ts"
 import * as Rollout from "../../agents/codex/Rollout.ts"
-import * as Checkpoint from "./Checkpoint.ts"
+import { Grant } from "./Settings.ts"
+
+/** What the adapter keeps of a thread between connections. The first release wrote no version. */
+export const Checkpoint = Schema.Struct({
+  version: Schema.optionalKey(Schema.Literal(1)),
+  rollout: Rollout.Mark,
+  grant: Grant,
+})
+export type Checkpoint = typeof Checkpoint.Type
 
 /** Whether another process holds the session, Codex itself says at the resume. */
 export const check: NonNullable<Adapter["checkHistory"]> = Effect.fnUntraced(function* (session) {
-  const checkpoint = yield* Checkpoint.of(session)
+  const checkpoint = yield* readCheckpoint(Checkpoint, session.checkpoint)
   if (checkpoint !== undefined) yield* Rollout.checkUnlessCompressed(checkpoint.rollout)
 })
 
@@ -18,7 +26,7 @@ export const accept: NonNullable<Adapter["accept"]> = Effect.fnUntraced(function
   const folder = home(env, session.cwd)
   const path = session.resume === null ? null : yield* Rollout.find(folder, session.resume)
   if (path === undefined) return yield* damaged(`Codex has no history of the session in ${folder}`)
-  const known = yield* Effect.orElseSucceed(Checkpoint.of(session), () => undefined)
+  const known = yield* Effect.orElseSucceed(readCheckpoint(Checkpoint, session.checkpoint), () => undefined)
   if (known === undefined || path === null) {
     const note =
       "The checkpoint could not be read. Codex's history, and its config's permissions, are taken as they are."
@@ -28,16 +36,10 @@ export const accept: NonNullable<Adapter["accept"]> = Effect.fnUntraced(function
   if (yield* Effect.isSuccess(Rollout.checkUnlessCompressed(moved))) {
     return { checkpoint: { ...known, rollout: moved }, note: `Codex's history is now ${path}.` }
   }
-  const last = yield* Rollout.lastEnding(path)
-  const missing = last === undefined ? "every turn" : `the turns after the one that ended at ${last.at}`
+  const { at, ...rollout } = yield* Rollout.mark(path)
+  const missing = rollout.turn === null ? "every turn" : `the turns after the one that ended at ${at}`
   return {
-    checkpoint: { ...known, rollout: { path, turn: last?.turn ?? null } },
+    checkpoint: { ...known, rollout },
     note: `Codex's history is missing all or part of ${missing}. The model no longer knows what is missing.`,
   }
 })
-
-export const probe = (mark: Rollout.Mark): Effect.Effect<ReadonlyArray<Finding>> =>
-  Effect.match(Effect.retry(Rollout.check(mark), Rollout.WRITE_GRACE), {
-    onSuccess: () => [],
-    onFailure: () => [{ kind: "unsaved", detail: Rollout.UNSAVED }],
-  })

@@ -14,10 +14,6 @@ type Since = (itemId: string) => number | undefined
 /** Finds running scripts, given the rollouts of all threads. */
 type Scripts = (rollouts: ReadonlyArray<string>) => Findings
 
-const Ids = Wire.page(Schema.String)
-const Terminals = Wire.page(Wire.Terminal)
-const Queue = Wire.page(Schema.Unknown)
-
 const all = (probes: ReadonlyArray<Findings>): Findings =>
   Effect.map(Effect.all(probes, { concurrency: "unbounded" }), (found) => found.flat())
 
@@ -31,12 +27,12 @@ const status = (thread: Wire.Thread, own: boolean): ReadonlyArray<Finding> => {
 }
 
 const terminals = (agent: Client, threadId: string, since: Since): Findings =>
-  Effect.map(agent.request("thread/backgroundTerminals/list", { threadId }, Terminals), ({ data }) =>
+  Effect.map(agent.request("thread/backgroundTerminals/list", { threadId }, Wire.Terminals), ({ data }) =>
     data.map((_) => ({ kind: "background-task", detail: _.command.slice(0, 120), since: since(_.itemId) })),
   )
 
 const queue = (agent: Client, threadId: string): Findings =>
-  Effect.map(agent.request("thread/queue/list", { threadId }, Queue), ({ data }) =>
+  Effect.map(agent.request("thread/queue/list", { threadId }, Wire.page(Schema.Unknown)), ({ data }) =>
     data.length === 0 ? [] : [{ kind: "queued", detail: "Codex has messages in a queue of its own" }],
   )
 
@@ -62,7 +58,7 @@ export const goesOn = (agent: Client, threadId: string): Effect.Effect<boolean> 
 /** Every other thread in the process is a subagent of `root`. */
 export const probe: (agent: Client, root: string, since: Since, scripts: Scripts) => Findings = Effect.fnUntraced(
   function* (agent, root, since, scripts) {
-    const { data: ids } = yield* agent.request("thread/loaded/list", {}, Ids)
+    const { data: ids } = yield* agent.request("thread/loaded/list", {}, Wire.page(Schema.String))
     const read = (threadId: string) => agent.request("thread/read", { threadId }, Wire.Read)
     const threads = (yield* Effect.forEach(ids, read, { concurrency: "unbounded" })).map(({ thread }) => thread)
     const background = yield* all([

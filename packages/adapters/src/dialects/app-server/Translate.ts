@@ -2,6 +2,8 @@
 import * as Effect from "effect/Effect"
 import { AdapterError, type Outcome } from "@torpor/core/adapter/Adapter"
 import type { Content, Update } from "@torpor/core/model/Event"
+import type { Env } from "@torpor/core/model/Thread"
+import * as Secrets from "../../agents/Secrets.ts"
 import type * as Wire from "./Wire.ts"
 
 const text = (text: string) => ({ type: "text", text })
@@ -18,9 +20,10 @@ export const input = (block: Content): Effect.Effect<object, AdapterError> => {
   return Effect.fail(new AdapterError({ kind: "invalid", message }))
 }
 
-export const outcome = ({ status, error }: Wire.Turn): Outcome => {
+export const outcome = ({ status, error }: Wire.Turn, env: Env): Outcome => {
   if (status === "completed") return { state: "completed", stopReason: "end_turn" }
-  return status === "interrupted" ? { state: "cancelled" } : { state: "failed", detail: error?.message ?? status }
+  if (status === "interrupted") return { state: "cancelled" }
+  return { state: "failed", detail: Secrets.without(error?.message ?? status, env) }
 }
 
 export const paths = (changes: ReadonlyArray<Wire.Change> = []): ReadonlyArray<string> =>

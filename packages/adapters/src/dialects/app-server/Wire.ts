@@ -1,16 +1,15 @@
 /** The parts of the app-server's protocol that Torpor reads. `codex app-server generate-ts --experimental` has it all. */
 import * as Schema from "effect/Schema"
+import { Fields } from "@torpor/core/wire/Fields"
 
 const Text = Schema.optional(Schema.NullOr(Schema.String))
 const Anything = Schema.optional(Schema.Unknown)
-const open = <const Fields extends Schema.Struct.Fields>(fields: Fields) =>
-  Schema.StructWithRest(Schema.Struct(fields), [Schema.Record(Schema.String, Schema.Unknown)])
 
 export const page = <A>(entry: Schema.Decoder<A>): Schema.Decoder<{ readonly data: ReadonlyArray<A> }> =>
   Schema.Struct({ data: Schema.Array(entry) })
 
 /** Unknown fields of a sandbox are kept: a change in any of them is a change of permissions. */
-const Sandbox = open({ type: Schema.String })
+const Sandbox = Schema.StructWithRest(Schema.Struct({ type: Schema.String }), [Fields])
 
 const inForce = {
   model: Schema.String,
@@ -37,7 +36,7 @@ export type Opened = typeof Opened.Type
 export const Configured = Schema.Struct({
   config: Schema.Struct({
     model_provider: Text,
-    mcp_servers: Schema.optional(Schema.NullOr(Schema.Record(Schema.String, Schema.Unknown))),
+    mcp_servers: Schema.optional(Schema.NullOr(Fields)),
     sandbox_workspace_write: Schema.NullOr(
       Schema.Struct({
         writable_roots: Schema.Array(Schema.String),
@@ -69,7 +68,7 @@ export type Thread = typeof Thread.Type
 
 export const Read = Schema.Struct({ thread: Thread })
 
-export const Terminal = Schema.Struct({ itemId: Schema.String, command: Schema.String })
+export const Terminals = page(Schema.Struct({ itemId: Schema.String, command: Schema.String }))
 
 export const Goal = Schema.Struct({ goal: Schema.NullOr(Schema.Struct({ status: Schema.String })) })
 
@@ -103,9 +102,9 @@ const Item = Schema.Struct({
 })
 export type Item = typeof Item.Type
 
-const message = <const Method extends string, const Fields extends Schema.Struct.Fields>(
+const message = <const Method extends string, const Params extends Schema.Struct.Fields>(
   methods: ReadonlyArray<Method>,
-  fields: Fields,
+  fields: Params,
 ) => Schema.Struct({ method: Schema.Literals(methods), params: Schema.Struct({ threadId: Text, ...fields }) })
 
 export const Notification = Schema.Union([
@@ -168,7 +167,7 @@ export const Ask = Schema.Union([
   message(["mcpServer/elicitation/request"], {
     serverName: Schema.String,
     message: Schema.String,
-    requestedSchema: Schema.optional(Schema.Struct({ properties: Schema.Record(Schema.String, Schema.Unknown) })),
+    requestedSchema: Schema.optional(Schema.Struct({ properties: Fields })),
     _meta: Schema.optional(Schema.NullOr(Schema.Struct({ tool_params: Anything }))),
   }),
 ])

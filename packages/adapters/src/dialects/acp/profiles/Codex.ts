@@ -16,7 +16,6 @@ import * as Memory from "../../../agents/codex/Memory.ts"
 import * as Rollout from "../../../agents/codex/Rollout.ts"
 import * as Scripts from "../../../agents/codex/Scripts.ts"
 import * as Servers from "../../../agents/codex/Servers.ts"
-import * as ServerStart from "../../../agents/codex/ServerStart.ts"
 import { startupFiles } from "../../../agents/codex/Startup.ts"
 import * as DirectLaunch from "../../../agents/DirectLaunch.ts"
 import type { Profile, Start } from "../Profile.ts"
@@ -24,7 +23,7 @@ import { fields, list, text } from "../Wire.ts"
 import * as Grants from "./Grants.ts"
 
 const hasRested = (folder: string, threadId: string): Effect.Effect<boolean> =>
-  Effect.map(Rollout.find(folder, threadId), (file) => file !== undefined && Rollout.isAtRest(file))
+  Effect.flatMap(Rollout.find(folder, threadId), (file) => (file ? Rollout.isAtRest(file) : Effect.succeed(false)))
 
 /** For each tree, whether each of the sessions in it may be running a command. */
 const sessions = new WeakMap<ProcessTree, Set<() => boolean>>()
@@ -52,7 +51,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
     const known = history.checkpoint().saved?.file
     return known === undefined ? Rollout.find(folder, history.nativeId()) : Effect.succeed(known)
   })
-  const followRollout = Effect.flatMap(rollout, (file) => (file === undefined ? Effect.void : memory.follow(file)))
+  const followRollout = Effect.map(rollout, (file) => (file === undefined ? undefined : memory.follow(file)))
 
   // The servers of other sessions may be at work, and are not waited for.
   const servers = Helpers.serverProcesses(tree)
@@ -61,7 +60,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
 
   const awaitServers = Effect.gen(function* () {
     if ((yield* servers).length === 0) return
-    yield* ServerStart.awaitRest(Effect.map(servers, (found) => found.filter(isNew)))
+    yield* Servers.awaitRest(Effect.map(servers, (found) => found.filter(isNew)))
     // If the wrapper cannot list the hooks, one of them may call a server.
     hasServerHook = true
     const { hooks } = yield* request("_codex/hooks/list", { cwd: session.cwd })
@@ -72,7 +71,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
     if (!hasWorked || turns.isRunning() || history.nativeId() === "") return
     // An archived or deleted session has no rollout in the usual place.
     const file = yield* rollout
-    if (file === undefined || !existsSync(file) || Rollout.isAtRest(file)) return
+    if (file === undefined || !existsSync(file) || (yield* Rollout.isAtRest(file))) return
     return yield* damaged(Rollout.UNSAVED)
   })
 
@@ -119,7 +118,7 @@ const watch: Profile["watch"] = Effect.fnUntraced(function* ({ launch, greeting,
         ...(greeting().version === 1 ? work.openCalls() : []),
         ...Array.from(subagents, (id): Finding => ({ kind: "subagent", detail: id })),
         ...(yield* Scripts.probe(tree, file === undefined ? [] : [file], since)),
-        ...(hadSubagents && file !== undefined ? yield* memory.unreadReports(file) : []),
+        ...(hadSubagents && file !== undefined ? memory.unreadReports(file) : []),
       ]
     }),
   }
