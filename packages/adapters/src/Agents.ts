@@ -5,6 +5,7 @@ import { type Adapter, Adapters, unknownAgent } from "@torpor/core/adapter/Adapt
 import { Config, type Values } from "@torpor/core/config/Config"
 import { invalid, type TorporError } from "@torpor/core/model/TorporError"
 import { type Builtin, builtins, type Options } from "./agents/Builtins.ts"
+import { familyOf } from "./agents/Families.ts"
 
 export { type Builtin, builtins, type Options }
 
@@ -34,6 +35,7 @@ export const layer = (...own: ReadonlyArray<Adapter>): Layer.Layer<Adapters, nev
   Layer.effect(
     Adapters,
     Config.useSync((config) => ({
+      familyOf,
       get: (name) =>
         Effect.suspend(() => {
           const adapter = own.find((_) => _.name === name)

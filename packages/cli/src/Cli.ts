@@ -223,6 +223,24 @@ const codex = dropIn("codex").pipe(
   help("Run Codex, and unload its idle threads", { "alias codex='torpor codex'": "Always run it so" }),
 )
 
+const open = Command.make(
+  "open",
+  { thread },
+  lazy(async () => (await import("./commands/Open.ts")).open),
+).pipe(help("Go on with a thread in the UI of Claude Code or Codex"))
+
+const adopt = Command.make(
+  "adopt",
+  {
+    sessionId: Argument.String("session-id").pipe(
+      Argument.withDescription("The id that the agent gave the conversation"),
+    ),
+    thread: Flag.withAlias(text("thread", "NAME", "The new thread's name. Default: that of its folder"), "t"),
+    cwd: text("cwd", "FOLDER", "Its folder. Default: the one in which it began"),
+  },
+  lazy(async () => (await import("./commands/Adopt.ts")).adopt),
+).pipe(help("Make a thread of a conversation that plain Claude Code or Codex began"))
+
 const serve = Command.make(
   "serve",
   {
@@ -296,9 +314,9 @@ export const torpor = Command.make("torpor").pipe(
     'torpor send -t api "Why does the build fail?"': "Hold a conversation",
   }),
   Command.withSubcommands([
-    { group: "Talk", commands: [send, read, approve, revoke, cancel] },
+    { group: "Talk", commands: [send, open, read, approve, revoke, cancel] },
     { group: "Look", commands: [ps, top, why, receipts] },
-    { group: "Manage", commands: [set, pin, unpin, unload, recover, rm] },
+    { group: "Manage", commands: [adopt, set, pin, unpin, unload, recover, rm] },
     { group: "Hosts", commands: [claude, codex, acp, serve, stop] },
     { group: "Setup", commands: [demo, doctor, config, completions] },
   ]),

@@ -14,7 +14,7 @@ const nameOf = (file = "") => /^(?:torpor-)?(claude|codex)(?:\.js)?$/.exec(basen
 const agent = nameOf(import.meta.filename) ?? nameOf(process.argv[1])
 const args = [...(agent === undefined ? [] : [agent]), ...process.argv.slice(2)]
 
-const isHost = ["serve", "acp", "claude", "codex"].includes(args[0] ?? "")
+const isHost = ["serve", "acp", "claude", "codex", "open"].includes(args[0] ?? "")
 if (isHost) Heap.keepSmall()
 
 // The demo leaves no file behind.

@@ -63,17 +63,21 @@ const findAgent = Effect.fnUntraced(function* (name: Name, given: ReadonlyArray<
 
 const OFF = "Torpor unloads nothing yet. Turn it on with `torpor config set mode enforce`."
 
-export const run: (name: Name, given: ReadonlyArray<string>) => Attempt<void, Scope.Scope> = Effect.fnUntraced(
-  function* (name, given) {
-    const home = Home.fromEnv()
-    const { values: config, problem } = yield* ConfigFile.read(home.configFile)
-    const { program, args } = yield* findAgent(name, given, config)
-    const load = dropIns[name](args)
-    if (load !== undefined && (config.executionConnections.idleUnload.mode !== "off" || Sleep.isWaking())) {
-      const dropIn = yield* Effect.promise(load)
-      return yield* dropIn({ program, args, home, config })
-    }
-    if (load !== undefined && isatty(2)) yield* Output.remark(problem?.message ?? OFF)
-    return yield* PassThrough.run([program, ...args])
-  },
-)
+/** With `isHostNeeded`, it stands in front of the agent even if the mode is off. */
+export const run: (
+  name: Name,
+  given: ReadonlyArray<string>,
+  options?: { isHostNeeded: boolean },
+) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (name, given, options) {
+  const home = Home.fromEnv()
+  const { values: config, problem } = yield* ConfigFile.read(home.configFile)
+  const { program, args } = yield* findAgent(name, given, config)
+  const load = dropIns[name](args)
+  const isOff = config.executionConnections.idleUnload.mode === "off"
+  if (load !== undefined && (!isOff || options?.isHostNeeded || Sleep.isWaking())) {
+    const dropIn = yield* Effect.promise(load)
+    return yield* dropIn({ program, args, home, config })
+  }
+  if (load !== undefined && isatty(2)) yield* Output.remark(problem?.message ?? OFF)
+  return yield* PassThrough.run([program, ...args])
+})

@@ -53,7 +53,7 @@ const hostLayer = (config: Input | undefined, installed: () => Adapter | undefin
       const adapter = installed()
       return adapter?.name === name ? Effect.succeed(adapter) : others.get(name)
     }
-    return { get }
+    return { ...others, get }
   })
   return Torpor.layer({
     kind: "editor",

@@ -200,10 +200,18 @@ export interface Adapter {
   readonly spare?: (like: Omit<Launch, "emit">) => Effect.Effect<Spare | undefined, AdapterError, Scope.Scope>
 }
 
+/** Agents of one family keep their sessions in the same files, as Claude Code and its ACP wrapper do. */
+export interface Family {
+  readonly name: string
+  /** This agent's words for settings that were made under another of the family. The permission mode is never a wider one. */
+  readonly translate: (settings: Settings) => Settings
+}
+
 /** The adapters that a host may use, by agent name. */
-export class Adapters extends Context.Service<Adapters, { readonly get: (agent: string) => Attempt<Adapter> }>()(
-  "torpor/Adapters",
-) {}
+export class Adapters extends Context.Service<
+  Adapters,
+  { readonly get: (agent: string) => Attempt<Adapter>; readonly familyOf?: (agent: string) => Family | undefined }
+>()("torpor/Adapters") {}
 
 export const unknownAgent = (agent: string, known: ReadonlyArray<string>): TorporError =>
   invalid(`There is no agent "${agent}". Known agents: ${known.join(", ")}.`)

@@ -30,6 +30,7 @@ import * as Metrics from "../thread/Metrics.ts"
 import type { Services } from "../thread/Services.ts"
 import { isSettled } from "../thread/State.ts"
 import * as Enrolment from "./Enrolment.ts"
+import * as Family from "./Family.ts"
 import * as Inspect from "./Inspect.ts"
 import { liveHosts } from "./Liveness.ts"
 import { move } from "./Folder.ts"
@@ -52,8 +53,13 @@ export class Host extends Context.Service<
     readonly attach: (thread: string) => Attempt<void, Scope.Scope>
     /** Records the session id under which an editor knows the thread. The thread is found by it from then on. */
     readonly alias: (request: { thread: string; editorId: string; prompted?: false }) => Attempt<void>
-    /** Has the thread work in another folder from now on. It is unloaded for that, so a blocker refuses. */
-    readonly move: (request: { thread: string; cwd: string }) => Attempt<void>
+    /**
+     * Has the thread go on in that folder, and under that agent of its family. If either is a change, the thread is unloaded
+     * for it, so a blocker refuses.
+     */
+    readonly move: (request: { thread: string; cwd?: string | undefined; agent?: string }) => Attempt<void>
+    /** Whether a thread of the one agent can go on under the other. */
+    readonly areRelated: (agent: string, other: string) => boolean
     /** Loads the thread for a user's request that is no message, and keeps it loaded until the Scope closes. */
     readonly wake: (request: { thread: string; cause: string; env?: Env }) => Attempt<void, Scope.Scope>
     readonly switchEnvironment: Environment.Environment["switch"]
@@ -162,7 +168,11 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       usage: reclaimer.usage,
       stop,
       start: (params) => start(services, fs, params),
-      send: command(Turns.send),
+      send: command((actor, params) => {
+        const { thread } = actor.snapshot()
+        const agent = kind === "editor" ? thread.agent : Family.sendsWith(thread)
+        return Effect.andThen(Family.passTo(actor, agent, params.env), Turns.send(actor, params))
+      }),
       cancel: command((actor, { messageId }) => actor.ask({ _tag: "Cancel", messageId })),
       answer: command((actor, { requestId, answer }) => actor.ask({ _tag: "Answer", requestId, answer })),
       set: command((actor, { settings }) => done(Turns.set(actor, settings))),
@@ -187,7 +197,13 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       ...validating(api),
       attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.ask({ _tag: "Wait", until: isSettled })),
       alias: command((actor, request) => actor.ask({ _tag: "Amend", change: Struct.omit(request, ["thread"]) })),
-      move: command((actor, { cwd }) => move(actor, fs, cwd)),
+      move: command(
+        Effect.fnUntraced(function* (actor, { cwd, agent }) {
+          if (agent !== undefined) yield* Family.passTo(actor, agent)
+          if (cwd !== undefined) yield* move(actor, fs, cwd)
+        }),
+      ),
+      areRelated: (agent, other) => Family.areRelated(services.adapters, agent, other),
       wake: Effect.fnUntraced(function* ({ thread, cause, env }) {
         const actor = yield* lease(thread)
         yield* actor.hold("request", cause)

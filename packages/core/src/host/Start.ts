@@ -7,6 +7,7 @@ import * as Reminder from "../thread/Reminder.ts"
 import { type Thread, ThreadId } from "../model/Thread.ts"
 import { invalid, type TorporError } from "../model/TorporError.ts"
 import type { Services } from "../thread/Services.ts"
+import { sendsWith } from "./Family.ts"
 import { realFolder } from "./Folder.ts"
 
 /** A shorter prefix of an id is too likely to be somebody's idea of a new name. */
@@ -14,6 +15,7 @@ const SURE_PREFIX = 6
 
 export const newThread = (fields: Pick<Thread, "name" | "agent" | "cwd" | "createdAt"> & Partial<Thread>): Thread => ({
   id: ThreadId.make(randomUUID()),
+  firstAgent: null,
   ofFolder: false,
   editorId: null,
   state: "unloaded",
@@ -63,8 +65,8 @@ export const start: (
       return yield* invalid(`"${name}" begins the id ${thread.id}. Give more of that id, or pick another name.`)
     }
     const fix = "Name another thread for that."
-    if (params.agent !== undefined && params.agent !== thread.agent) {
-      return yield* invalid(`Thread "${thread.name}" runs ${thread.agent}, not ${params.agent}. ${fix}`)
+    if (params.agent !== undefined && params.agent !== sendsWith(thread)) {
+      return yield* invalid(`Thread "${thread.name}" runs ${sendsWith(thread)}, not ${params.agent}. ${fix}`)
     }
     if (params.cwd !== undefined && (yield* folder) !== thread.cwd) {
       return yield* invalid(`Thread "${thread.name}" works in ${thread.cwd}, not ${params.cwd}. ${fix}`)
@@ -72,7 +74,7 @@ export const start: (
     return thread
   })
   const ofFolder = Effect.map(Effect.flatMap(folder, store.ofFolder), (threads) =>
-    threads.find((thread) => params.agent === undefined || thread.agent === params.agent),
+    threads.find((thread) => params.agent === undefined || sendsWith(thread) === params.agent),
   )
 
   // Another host may create it meanwhile, or a folder's name may be taken: then look again.

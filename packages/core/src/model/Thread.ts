@@ -55,6 +55,8 @@ export const Thread = Schema.Struct({
   id: ThreadId,
   name: Schema.String,
   agent: Schema.String,
+  /** Set while a drop-in has it under another agent of the family: the one that it began with, and that `send` uses. */
+  firstAgent: Schema.NullOr(Schema.String),
   cwd: Schema.String,
   /** Whether this is the thread that its folder gets when none is named. */
   ofFolder: Schema.Boolean,

@@ -13,7 +13,7 @@ import * as Follow from "../protocol/Follow.ts"
 import type { Store } from "../store/Store.ts"
 import { Message } from "./Message.ts"
 import * as Takeover from "./Takeover.ts"
-import { isUnused } from "./Unused.ts"
+import { isDeleted, isUnused } from "./Unused.ts"
 
 /** What a session keeps while its drop-in sleeps. */
 export const Memory = Schema.Struct({
@@ -50,6 +50,21 @@ export interface Prompt {
 const MAX_HELD = 100
 
 const REMOVED = "This conversation's thread was removed. Open the conversation again: the agent still has it."
+
+/** The thread of a session that a client names, whichever agent of that one's family has had it. */
+export const threadOf = (
+  host: Host["Service"],
+  store: Store["Service"],
+  { agent, sessionId }: { readonly agent: string; readonly sessionId: string },
+): Attempt<Thread | undefined> =>
+  Effect.map(store.find(sessionId), (threads) =>
+    threads.find(
+      (thread) =>
+        (thread.editorId === sessionId || thread.nativeSessionId === sessionId) &&
+        host.areRelated(agent, thread.agent) &&
+        !isDeleted(thread),
+    ),
+  )
 
 /** Stores a removed thread again, under another name if its own has been given away. */
 const recreate = Effect.fnUntraced(function* (store: Store["Service"], record: Thread) {

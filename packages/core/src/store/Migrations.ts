@@ -45,6 +45,9 @@ export const migrations: ReadonlyArray<ReadonlyArray<string>> = [
   [
     `ALTER TABLE threads ADD COLUMN reliance TEXT NOT NULL DEFAULT '{"state":{},"files":{}}'`,
     `ALTER TABLE threads ADD COLUMN previousMode TEXT`,
+    `ALTER TABLE threads ADD COLUMN firstAgent TEXT`,
+    `DROP INDEX threads_of_folder`,
+    `CREATE UNIQUE INDEX threads_of_folder ON threads (cwd, coalesce(firstAgent, agent)) WHERE ofFolder`,
     `ALTER TABLE threads ADD COLUMN rules TEXT NOT NULL DEFAULT '[]'`,
     // Format 1 kept what "always" had allowed in the checkpoints of Claude Code and of Codex.
     `UPDATE threads SET rules = (

@@ -12,16 +12,8 @@ import { text } from "../Wire.ts"
 import type { Context } from "./Context.ts"
 import { type EditorSession, type LoadedSession, setupOf } from "./EditorSession.ts"
 
-/** The thread of a session that the editor names. Another agent's thread may hold the same native session. */
-export const recorded = ({ store, agent }: Context, sessionId: string): Attempt<Thread | undefined> =>
-  Effect.map(store.find(sessionId), (threads) =>
-    threads.find(
-      (thread) =>
-        thread.agent === agent.name &&
-        !Unused.isDeleted(thread) &&
-        (thread.editorId === sessionId || thread.nativeSessionId === sessionId),
-    ),
-  )
+export const recorded = ({ host, store, agent }: Context, sessionId: string): Attempt<Thread | undefined> =>
+  Session.threadOf(host, store, { agent: agent.name, sessionId })
 
 /** Notes that the editor has opened the thread. That does not make the thread this host's own. */
 export const add = (
@@ -47,10 +39,9 @@ export const forget: (context: Context, editorSession: EditorSession) => Effect.
 
 /** Makes the thread this host's own until the Scope closes. The agent works in the folder that this window has it in. */
 export const take: (context: Context, editorSession: EditorSession) => Attempt<void, Scope.Scope> = Effect.fnUntraced(
-  function* ({ host }, { take, thread, setup }) {
+  function* ({ host, agent }, { take, thread, setup }) {
     yield* take
-    const cwd = text(setup.cwd)
-    if (cwd !== undefined) yield* host.move({ thread, cwd })
+    yield* host.move({ thread, cwd: text(setup.cwd), agent: agent.name })
   },
 )
 
