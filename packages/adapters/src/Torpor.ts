@@ -39,10 +39,10 @@ export interface Options extends Omit<Host.Options, "socket" | "peers"> {
 /** The watched config file, the store, process control and the memory monitor. */
 export const layerServices = (options: Options = {}): Layer.Layer<Services, TorporError> =>
   Layer.suspend(() => {
-    const { configFile, storeFile } = Home.from(options.home)
+    const { configFile, storeFile, selfTestFile } = Home.from(options.home)
     // A broken config file must not cost an editor its agent.
     const config = ConfigFile.layer(configFile, { overrides: options.config, lenient: options.kind === "editor" })
-    return Layer.mergeAll(SqlStore.layer(storeFile), Platform.layer, MemoryScope.layer()).pipe(
+    return Layer.mergeAll(SqlStore.layer(storeFile), Platform.layerWith(selfTestFile), MemoryScope.layer()).pipe(
       Layer.provideMerge([config, NodeFileSystem.layer]),
     )
   })

@@ -13,7 +13,7 @@ import * as TestClock from "effect/testing/TestClock"
 import * as Adapter from "@torpor/core/adapter/Adapter"
 import * as Config from "@torpor/core/config/Config"
 import * as Host from "@torpor/core/host/Host"
-import { ProcessTable } from "@torpor/core/process/ProcessTable"
+import { ProcessTable, type SelfTest } from "@torpor/core/process/ProcessTable"
 import * as SqlStore from "@torpor/core/store/SqlStore"
 import { Store } from "@torpor/core/store/Store"
 import type { TorporError } from "@torpor/core/model/TorporError"
@@ -54,6 +54,8 @@ export interface Options {
   /** In place of `adapters`, for one that is made after the host. A crash does not cut it off from its agents. */
   readonly findAdapter?: Adapter.Adapters["Service"]["get"]
   readonly peers?: Host.Options["peers"]
+  /** By default there is none, and the fake machine is trusted. */
+  readonly selfTest?: SelfTest
 }
 
 export const FOLDER = "/project"
@@ -112,6 +114,7 @@ export const make: (options?: Options) => Effect.Effect<TestHost, TorporError, S
         ),
         Layer.succeed(ProcessTable, {
           ...table,
+          selfTest: options.selfTest,
           signal: (...args) => (isDead() ? Effect.void : table.signal(...args)),
         }),
         fileSystem(world),

@@ -11,6 +11,7 @@ import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Home from "@torpor/core/config/Home"
 import { Host } from "@torpor/core/host/Host"
 import { ProcessTable } from "@torpor/core/process/ProcessTable"
+import * as SelfTest from "@torpor/core/process/SelfTest"
 import * as Client from "@torpor/core/client/Client"
 import { invalid } from "@torpor/core/model/TorporError"
 import { type Handler, OFF_NOTICE } from "../Connect.ts"
@@ -44,13 +45,14 @@ export const versionOf = (program: string, env: NodeJS.ProcessEnv): Effect.Effec
     Effect.match({ onSuccess: ({ stdout }) => /\d+\.\d+\.\d+[\w.-]*/.exec(stdout)?.[0], onFailure: () => undefined }),
   )
 
+/** The self-test, whatever is remembered of it. */
 const platform = Effect.gen(function* () {
-  const table = yield* ProcessTable
-  const seesItself = (yield* table.snapshot(table.self.start)).byPid(process.pid).length > 0
-  return seesItself
-    ? finding("ok", `${process.platform}, Node ${process.versions.node}: an agent's exit can be proven`)
-    : finding("failed", "the process table does not show this process, so no exit can be proven")
-}).pipe(orFailed)
+  const failure = yield* SelfTest.check(yield* ProcessTable)
+  if (failure === undefined)
+    return finding("ok", `${process.platform}, Node ${process.versions.node}: the self-test passes`)
+  yield* SelfTest.forget(Home.fromEnv().selfTestFile)
+  return finding("failed", failure)
+})
 
 const store = Effect.gen(function* () {
   const client = yield* Client.make()

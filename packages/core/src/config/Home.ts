@@ -9,6 +9,7 @@ export interface Home {
   readonly configFile: string
   readonly storeFile: string
   readonly logFile: string
+  readonly selfTestFile: string
   readonly socketFolder: string
   /** The variables with which another process, in any folder, finds this same home. */
   readonly env: Readonly<Record<string, string>>
@@ -29,6 +30,7 @@ const layout = (config: string, state: string, env: Home["env"]): Home => ({
   configFile: join(config, "config.json"),
   storeFile: join(state, "torpor.db"),
   logFile: join(state, "host.log"),
+  selfTestFile: join(state, "self-test"),
   socketFolder: socketFolder(state),
   env,
 })

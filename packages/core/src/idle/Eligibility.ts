@@ -38,6 +38,7 @@ export const standing = (context: Context, group: Group): Standing => {
   if (group.some((member) => Verdict.known(member).length > 0 || !Verdict.isAllowlisted(member))) {
     return { _tag: "Blocked", at: Infinity }
   }
+  if (context.owner.table.selfTest?.isRunning()) return { _tag: "Pending", at: Infinity }
   const retryAt = latest((watch) => watch.retryAt)
   if (retryAt > now) return { _tag: watches.every(({ candidate }) => candidate) ? "Pending" : "Blocked", at: retryAt }
   const quietAt = latest((watch) => Math.max(watch.lastMailAt, watch.activeAt)) + quietMs(context)
@@ -51,6 +52,12 @@ export const standing = (context: Context, group: Group): Standing => {
  */
 export const nominate = (context: Context, group: Group, trigger: Trigger | null): Effect.Effect<Outcome> => {
   const { settings, clock } = context
+  // The self-test runs beside everything else, since a wake may be waiting for this call.
+  const selfTest = context.owner.table.selfTest?.beginIfDue()
+  if (selfTest !== undefined) {
+    context.fork(Effect.map(selfTest, context.onChange))
+    return Effect.succeed({ _tag: "Disturbed" })
+  }
   const setAttempting = (value: boolean) => group.forEach((member) => (watchOf(member).isAttempting = value))
   const proceed = () =>
     trigger !== null &&

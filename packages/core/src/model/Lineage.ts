@@ -13,6 +13,8 @@ export const Lineage = Schema.Struct({
   since: Schema.Number,
   /** When the first turn began. */
   firstTurn: Schema.NullOr(Schema.Number),
+  /** Those that were seen before the first turn, and that started too near to it for the clock to show that. */
+  early: Schema.optionalKey(Schema.Array(ProcessId)),
   /** The spans of time in which a server may have been used, in order. Without it, all the time since the first turn. */
   uses: Schema.optionalKey(Schema.Array(Schema.Struct({ from: Schema.Number, to: Schema.NullOr(Schema.Number) }))),
   /** Whether the agent's shell commands leave its process group. */

@@ -34,7 +34,9 @@ export const sort = (lineage: Lineage, snapshot: Snapshot, { owned, agents, serv
     for (const parent of all) for (const child of childrenOf(parent)) if (test(child, parent)) all.add(child)
     return all
   }
-  const isEarly = ({ start }: Process) => start <= (lineage.firstTurn ?? Infinity)
+  const isEarly = (process: Process) =>
+    process.start <= (lineage.firstTurn ?? Infinity) ||
+    (lineage.early ?? []).some(({ pid, start }) => pid === process.pid && start === process.start)
   const sharesStdin = (child: Process, parent: Process) => {
     const stdin = snapshot.stdinOf(child)
     return typeof stdin === "string" && stdin === snapshot.stdinOf(parent)
@@ -55,7 +57,7 @@ export const sort = (lineage: Lineage, snapshot: Snapshot, { owned, agents, serv
       (child, parent) => LAUNCHER.test(parent.name) && sharesStdin(child, parent),
     )
     const usedFrom = firstUse(lineage, server)
-    return [...withDescendants(launched, ({ start }) => start <= usedFrom)]
+    return [...withDescendants(launched, (worker) => worker.start <= usedFrom || isEarly(worker))]
   }
 
   const findHelpers = () => {

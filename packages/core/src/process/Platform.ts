@@ -3,6 +3,7 @@ import * as Layer from "effect/Layer"
 import { type TorporError, unavailable } from "../model/TorporError.ts"
 import * as Linux from "./Linux.ts"
 import { ProcessTable } from "./ProcessTable.ts"
+import * as SelfTest from "./SelfTest.ts"
 import * as System from "./System.ts"
 
 const make = Effect.gen(function* () {
@@ -11,8 +12,14 @@ const make = Effect.gen(function* () {
   return yield* System.attempt("read /proc", () => Linux.make())
 })
 
-/** Process control for the machine that this runs on. */
-export const layer: Layer.Layer<ProcessTable, TorporError> = Layer.effect(
-  ProcessTable,
-  Effect.mapError(make, ({ message }) => unavailable(`This machine's processes cannot be seen: ${message}.`)),
-)
+/** Process control for the machine that this runs on. A pass of the self-test is remembered in that file, if one is given. */
+export const layerWith = (selfTestFile?: string): Layer.Layer<ProcessTable, TorporError> =>
+  Layer.effect(
+    ProcessTable,
+    make.pipe(
+      Effect.mapError(({ message }) => unavailable(`This machine's processes cannot be seen: ${message}.`)),
+      Effect.flatMap((table) => Effect.map(SelfTest.make(table, selfTestFile), (selfTest) => ({ ...table, selfTest }))),
+    ),
+  )
+
+export const layer: Layer.Layer<ProcessTable, TorporError> = layerWith()

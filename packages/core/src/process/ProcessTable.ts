@@ -35,6 +35,15 @@ export interface Memory {
 
 export class ProcessError extends Data.TaggedError("ProcessError")<{ readonly message: string }> {}
 
+/** Whether this machine's table has proved itself. See `SelfTest.ts`. */
+export interface SelfTest {
+  /** What went wrong in this host's last test. While there is something, every verdict is `unknown`. */
+  readonly failure: () => string | undefined
+  readonly isRunning: () => boolean
+  /** The test, if one is needed now. It counts as running from this call on, so run it. */
+  readonly beginIfDue: () => Effect.Effect<void> | undefined
+}
+
 /** Process control: all that a host knows of, and does to, the machine's processes. */
 export class ProcessTable extends Context.Service<
   ProcessTable,
@@ -46,6 +55,8 @@ export class ProcessTable extends Context.Service<
     /** Set where a snapshot can miss a connection's process. Every verdict is then `unknown`. */
     readonly limitation?: string
     readonly self: ProcessId
+    /** Absent in a table whose processes are not real. */
+    readonly selfTest?: SelfTest
     /** Milliseconds on the table's own clock. A process that starts after this is read has a later `start`. */
     readonly now: Effect.Effect<number>
     /** One live process, without its marker. A zombie is not alive. */

@@ -7,7 +7,6 @@ import * as Census from "./Census.ts"
 import { limitMarkOf, MARKER, type Process, ProcessError, type ProcessId, type ProcessTable } from "./ProcessTable.ts"
 
 const GRACE_MS = 1000
-const CLOCK_STEP_MS = 11
 const MAX_USES = 8
 
 const identity = ({ pid, start }: ProcessId): ProcessId => ({ pid, start })
@@ -107,10 +106,11 @@ export class ProcessTree {
 
   /** Records the agent's helpers once it has started. After a crash, nothing else tells them from what must be left. */
   get settle(): Effect.Effect<void, ProcessError> {
-    return Effect.flatMap(Effect.zip(this.census, this.#table.now), ([{ helpers }, now]) =>
-      // A worker that started in the same step of the clock as the first turn could not be told from a job.
-      helpers.some(({ start }) => start > now) ? Effect.sleep(CLOCK_STEP_MS) : Effect.void,
-    )
+    return Effect.zipWith(this.census, this.#table.now, ({ helpers, jobs }, now) => {
+      // What started in the same step of the clock as the first turn could not be told from a job. On macOS a step is a second.
+      const early = [...helpers, ...jobs].filter(({ start }) => start > now).map(identity)
+      if (early.length > 0 && this.#lineage.firstTurn === null) this.#update({ early })
+    })
   }
 
   /** A turn begins, or other work of the user's. What the agent and its servers start from now on is a job. */

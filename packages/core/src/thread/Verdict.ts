@@ -62,6 +62,8 @@ const findJobs = Effect.fnUntraced(
   function* (actor: Actor, { tree }: Link) {
     const { owner, clock } = actor.services
     const { table } = owner
+    const failure = table.selfTest?.failure()
+    if (failure !== undefined) return yield* unknown(failure)
     const census = yield* tree.census
     if (table.limitation !== undefined) return yield* unknown(table.limitation)
     const jobs = blocking(actor, census)
