@@ -5,6 +5,7 @@ import * as Latch from "effect/Latch"
 import type { Reason } from "../model/TorporError.ts"
 import type { Fields } from "../wire/Fields.ts"
 import { Code } from "../wire/JsonRpc.ts"
+import * as Flood from "./Flood.ts"
 import type { Message } from "./Message.ts"
 
 export interface Failure {
@@ -30,7 +31,7 @@ export interface Downstream {
   readonly isBehind: () => boolean
   readonly caughtUp: Effect.Effect<void>
   /** Tells whoever feeds it when to stop, and when to go on. Returns the way to stop being told. */
-  readonly onPressure: (listener: (isBehind: boolean) => void) => () => void
+  readonly onPressure: (listener: (mustStop: boolean) => void) => () => void
 }
 
 /** How many characters may wait for a slow client before the agent is no longer read. */
@@ -39,17 +40,18 @@ const BACKLOG = 1024 * 1024
 /** `actionable` lists those of the agent's error codes that the client acts on. They are kept when Torpor words the error. */
 export const make = (output: Writable, actionable: ReadonlyArray<number>): Downstream => {
   const waiting = new Map<unknown, Message>()
-  const listeners = new Set<(isBehind: boolean) => void>()
+  const listeners = new Set<(mustStop: boolean) => void>()
   const caughtUp = Latch.makeUnsafe(true)
   let isBehind = false
   let batch = ""
 
+  const tell = (mustStop: boolean) => listeners.forEach((listener) => listener(mustStop))
   const setBehind = (now: boolean) => {
     if (isBehind === now) return
     isBehind = now
     if (now) caughtUp.closeUnsafe()
     else caughtUp.openUnsafe()
-    for (const listener of listeners) listener(now)
+    tell(now)
   }
   // With the client gone, the agent must still be read to its end.
   output.on("drain", () => setBehind(false)).on("error", () => setBehind(false))
@@ -59,10 +61,15 @@ export const make = (output: Writable, actionable: ReadonlyArray<number>): Downs
     batch = ""
     if (text !== "" && output.writable && !output.write(text) && output.writableLength > BACKLOG) setBehind(true)
   }
+  const countLine = Flood.watch(
+    () => tell(true),
+    () => tell(isBehind),
+  )
   /** The lines of one read of the agent leave in one write. */
   const write = (line: string) => {
     if (batch === "") queueMicrotask(flush)
     batch += `${line}\n`
+    countLine()
     if (batch.length > BACKLOG) flush()
   }
   const codeOf = ({ code, reason }: Failure) => {
