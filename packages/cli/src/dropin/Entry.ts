@@ -3,6 +3,7 @@ import { basename, isAbsolute } from "node:path"
 import { isatty } from "node:tty"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import * as CodexArguments from "@torpor/adapters/agents/codex/Arguments"
 import * as Program from "@torpor/adapters/files/Program"
 import type { Values } from "@torpor/core/config/Config"
 import * as ConfigFile from "@torpor/core/config/ConfigFile"
@@ -32,7 +33,12 @@ export type DropIn = (invocation: Invocation) => Attempt<void, Scope.Scope>
 /** For each agent, the drop-in that understands these arguments, if one does. Its code is loaded only when it runs. */
 const dropIns: Record<Name, (args: ReadonlyArray<string>) => (() => Promise<DropIn>) | undefined> = {
   claude: () => undefined,
-  codex: () => undefined,
+  codex: (args) => {
+    const use = CodexArguments.useOf(args)
+    return (
+      use && (async () => (use._tag === "AppServer" ? await import("./Codex.ts") : await import("./CodexTab.ts")).run)
+    )
+  },
 }
 
 /** Counts the drop-ins above a process. It stops a loop through a wrapper in which `Program` cannot recognise Torpor. */
@@ -61,6 +67,9 @@ const findAgent = Effect.fnUntraced(function* (name: Name, given: ReadonlyArray<
   return { program, args: [...configured, ...(isWrapper ? others : given)] }
 })
 
+/** With this variable, `torpor codex` is the server that a tab has started, and listens there. */
+export const SERVE_TABS_AT = "TORPOR_CODEX_SOCKET"
+
 const OFF = "Torpor unloads nothing yet. Turn it on with `torpor config set mode enforce`."
 
 /** With `isHostNeeded`, it stands in front of the agent even if the mode is off. */
@@ -72,9 +81,11 @@ export const run: (
   const home = Home.fromEnv()
   const { values: config, problem } = yield* ConfigFile.read(home.configFile)
   const { program, args } = yield* findAgent(name, given, config)
+  // Codex Desktop finds Torpor by this variable. The real Codex must not.
+  if (name === "codex") delete process.env.CODEX_CLI_PATH
   const load = dropIns[name](args)
   const isOff = config.executionConnections.idleUnload.mode === "off"
-  if (load !== undefined && (!isOff || options?.isHostNeeded || Sleep.isWaking())) {
+  if (load !== undefined && (!isOff || options?.isHostNeeded || Sleep.isWaking() || SERVE_TABS_AT in process.env)) {
     const dropIn = yield* Effect.promise(load)
     return yield* dropIn({ program, args, home, config })
   }

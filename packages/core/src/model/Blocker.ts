@@ -19,6 +19,8 @@ export const Kind = Schema.Literals([
   "quarantine",
   "pinned",
   "pile-up",
+  "nothing-to-free",
+  "not-resumable",
   "not-allowlisted",
   "unknown",
 ])
@@ -41,7 +43,7 @@ export const isWork = (finding: Finding): boolean => Work.literals.some((kind) =
 
 /** Whether closing the connection now would cut something short. The other kinds are choices and doubts. */
 export const isUnfinished = ({ kind }: Finding): boolean =>
-  !["pinned", "pile-up", "not-allowlisted", "unknown", "quarantine"].includes(kind)
+  !["pinned", "pile-up", "nothing-to-free", "not-resumable", "not-allowlisted", "unknown", "quarantine"].includes(kind)
 
 const quote = (word: string): string => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)
 
@@ -72,6 +74,10 @@ export const remedy = (kind: Kind, thread: string): string => {
       return `run ${command("unpin", thread)}`
     case "pile-up":
       return `have the shell profile or hook that starts it reuse the one that runs; ${command("unload", thread)} unloads it all the same`
+    case "nothing-to-free":
+      return `leave it; ${command("unload", thread)} unloads it all the same`
+    case "not-resumable":
+      return `close it in its client, or give that up with ${command("unload", thread, "--force")}`
     case "not-allowlisted":
       return `add the agent to executionConnections.idleUnload.adapterAllowlist, or run ${command("unload", thread)}`
     case "unknown":

@@ -22,6 +22,8 @@ export const Lineage = Schema.Struct({
   /** The agent's process group, and the processes that are the agent itself. */
   group: Schema.NullOr(Schema.Int),
   agents: Schema.Array(ProcessId),
+  /** An agent that holds this connection's session among others, and outlives it. It is `null` once it has closed the session. */
+  sharedAgent: Schema.optionalKey(Schema.NullOr(ProcessId)),
   /** The servers that the adapter has named. */
   servers: Schema.optionalKey(Schema.Array(ProcessId)),
   /** What the last census found. These stay owned when they lose their parent and have no mark. */

@@ -46,7 +46,7 @@ export const take = (lineage: Lineage, snapshot: Snapshot, circumstances: Circum
 
   // A host can die between starting an agent and storing its pid. The oldest marked leader of a group is that agent.
   const marked = snapshot.byMarker(lineage.marker).filter(unclaimed)
-  const unstored = !isAttended && lineage.agents.length === 0
+  const unstored = !isAttended && lineage.agents.length === 0 && lineage.sharedAgent === undefined
   const leaders = marked.filter(({ pid, group }) => pid === group).sort((a, b) => a.start - b.start)
   const agents = alive(unstored ? leaders.slice(0, 1) : lineage.agents)
   const helpers = alive(lineage.helpers)
@@ -67,6 +67,14 @@ export const take = (lineage: Lineage, snapshot: Snapshot, circumstances: Circum
     }
   }
 
-  const keptHelpers = isClosing || agents.size === 0 ? helpers : undefined
-  return Kinds.sort(lineage, snapshot, { owned, agents, servers: alive(lineage.servers ?? []), keptHelpers })
+  // A shared agent's other children are not ours. Only where no host can ask it to close the session must it go itself.
+  const parents = new Set([...agents, ...alive(lineage.sharedAgent ? [lineage.sharedAgent] : [])])
+  const keptHelpers = isClosing || parents.size === 0 ? helpers : undefined
+  const census = Kinds.sort(lineage, snapshot, {
+    owned,
+    agents: parents,
+    servers: alive(lineage.servers ?? []),
+    keptHelpers,
+  })
+  return isAttended ? { ...census, agents: [...agents] } : census
 }

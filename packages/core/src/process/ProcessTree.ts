@@ -99,6 +99,23 @@ export class ProcessTree {
     this.#update({ servers: Arr.union(servers, added), helpers: Arr.union(helpers, added) })
   }
 
+  /** Declares that the session lives in an agent that holds others too, and with `null`, that this agent has closed it. */
+  setSharedAgent(agent: ProcessId | null): void {
+    const { since } = this.#lineage
+    this.#update({ sharedAgent: agent && identity(agent), since: Math.min(since, agent?.start ?? since) })
+  }
+
+  /** Gives up processes that may be another connection's, with their descendants. They are neither waited for nor signalled. */
+  disown(processes: ReadonlyArray<ProcessId>): Effect.Effect<void, ProcessError> {
+    return Effect.map(this.census, (census) => {
+      const pids = new Set(processes.map(({ pid }) => pid))
+      for (const pid of pids) for (const child of Census.members(census)) if (child.parent === pid) pids.add(child.pid)
+      const { servers = [], helpers, others } = this.#lineage
+      const without = (ids: ReadonlyArray<ProcessId>) => ids.filter(({ pid }) => !pids.has(pid))
+      this.#update({ servers: without(servers), helpers: without(helpers), others: without(others) })
+    })
+  }
+
   /** Declares that the agent's shell commands leave its process group, so that a late server in that group is a helper. */
   trustGroup(): void {
     this.#update({ commandsLeaveGroup: true })

@@ -104,7 +104,7 @@ const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
 const RELISTEN_MS = 200
 
 /** Makes the socket's folder, for its owner alone. In /tmp, another user may have made one of that name first. */
-const makeFolder = async (folder: string) => {
+export const makeFolder = async (folder: string): Promise<void> => {
   await mkdir(folder, { recursive: true, mode: 0o700 })
   const stats = await lstat(folder)
   if (!stats.isDirectory() || stats.uid !== process.getuid?.()) throw new Error(`${folder} is not a folder of yours`)

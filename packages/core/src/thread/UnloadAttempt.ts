@@ -30,9 +30,9 @@ export const groupOf = (actor: Actor): Group => {
 
 /** Blockers that these reasons ignore. A stale agent is unloaded for a queued message, so that must not block it. */
 const overlooked: Partial<Record<CloseReason, ReadonlyArray<Kind>>> = {
-  manual: ["not-allowlisted", "pile-up"],
-  stale: ["not-allowlisted", "pile-up", "queued"],
-  recover: ["not-allowlisted", "pile-up", "unsaved"],
+  manual: ["not-allowlisted", "pile-up", "nothing-to-free"],
+  stale: ["not-allowlisted", "pile-up", "nothing-to-free", "queued"],
+  recover: ["not-allowlisted", "pile-up", "nothing-to-free", "unsaved"],
 }
 
 /** A member's blocker, as it concerns another thread of its group. */

@@ -89,7 +89,10 @@ export const checkReport = (thread: Thread, report: Report): Result.Result<Parti
 }
 
 /** Those of the given settings that are not in force already. */
-export const changesOf = ({ requested, accepted }: Thread, settings: Settings): Settings =>
+export const changesOf = (
+  { requested, accepted }: Pick<Thread, "requested" | "accepted">,
+  settings: Settings,
+): Settings =>
   Struct.pick(
     settings,
     settingNames.filter((name) => ![undefined, requested[name], accepted[name]].includes(settings[name])),

@@ -20,48 +20,59 @@ export const serverProcesses = (tree: ProcessTree): Effect.Effect<ReadonlyArray<
   Effect.map(tree.census, ({ helpers, jobs }) => [...helpers, ...jobs].filter(({ marker }) => marker === null))
 
 const commandOf = ({ pid }: Process) => Files.textOf(`/proc/${pid}/cmdline`)
-const runSame = (a: Process, b: Process) => a.name === b.name && commandOf(a) !== "" && commandOf(a) === commandOf(b)
+
+/** For each Codex, the most workers that any copy of a server has had. A key is the commands of both. */
+const mostWorkers = new WeakMap<ProcessTree, Map<string, number>>()
 
 /**
- * A subagent gets its own copy of an MCP server at its first call, so the copy's workers start with the work that the call
- * asks for. Time cannot tell them apart, but the first copy can: it had the same workers before it was ever used. This is the
- * oldest job that is a worker which its parent lacks, and which another copy of its parent has.
+ * A later thread or a subagent gets its own copy of an MCP server at its first call, so the copy's workers start with the work
+ * that the call asks for. Time cannot tell them apart, but the first copy can: it had the same workers before it was ever used.
+ * This is the oldest job that is a worker which its parent lacks, and which another copy of its parent has had.
  */
-const nextWorker = ({ helpers, jobs }: Census): Process | undefined => {
-  const workersLike = (job: Process, parent: Process) =>
-    helpers.filter((helper) => helper.parent === parent.pid && runSame(helper, job)).length
+const nextWorker = ({ helpers, jobs }: Census, most: Map<string, number>): Process | undefined => {
+  const asWorker = (child: Process) => {
+    const parent = helpers.find(({ pid }) => pid === child.parent)
+    if (parent === undefined || commandOf(child) === "") return undefined
+    const twins = helpers.filter((_) => _.parent === parent.pid && commandOf(_) === commandOf(child))
+    return { key: `${commandOf(parent)}\n${commandOf(child)}`, count: twins.length }
+  }
+  for (const worker of helpers.map(asWorker)) {
+    if (worker) most.set(worker.key, Math.max(worker.count, most.get(worker.key) ?? 0))
+  }
   return jobs
     .toSorted((a, b) => a.start - b.start)
     .find((job) => {
-      const parent = helpers.find(({ pid }) => pid === job.parent)
       // The tree would take a shell that is declared a helper for a launcher, and its commands for servers.
-      if (parent === undefined || /^(ba|da|z)?sh$/.test(job.name)) return false
-      return helpers.some((copy) => runSame(copy, parent) && workersLike(job, copy) > workersLike(job, parent))
+      const worker = /^(ba|da|z)?sh$/.test(job.name) ? undefined : asWorker(job)
+      return worker !== undefined && worker.count < (most.get(worker.key) ?? 0)
     })
 }
 
 /**
  * Declares Codex to be an agent, also behind a wrapper, and its servers to be helpers, without their children. An MCP
  * server is known by its lack of the marker, since Codex gives it an environment of its own, which it gives no hook.
- * A command can shed the marker too, so none may be running.
+ * A command can shed the marker too, so none may be running. `whole` is Codex's own tree, where that is not the thread's.
  */
-export const claim: (tree: ProcessTree, runsCommand: () => boolean) => Effect.Effect<void> = Effect.fnUntraced(
-  function* (tree: ProcessTree, runsCommand: () => boolean) {
-    const ranCommand = runsCommand()
-    const census = yield* tree.census
-    // Whatever Codex starts leaves the group, so only wrappers share it.
-    const inGroup = members(census).filter(({ group }) => group === tree.lineage().group)
-    const codex = inGroup.filter(({ name }) => CODEX.test(name))
-    for (const { pid } of codex) yield* tree.ownAgent(pid)
+export const claim: (tree: ProcessTree, runsCommand: () => boolean, whole?: ProcessTree) => Effect.Effect<void> =
+  Effect.fnUntraced(
+    function* (tree: ProcessTree, runsCommand: () => boolean, whole: ProcessTree = tree) {
+      const ranCommand = runsCommand()
+      const census = yield* tree.census
+      // Whatever Codex starts leaves the group, so only wrappers share it.
+      const inGroup = members(census).filter(({ group }) => group === tree.lineage().group)
+      const codex = inGroup.filter(({ name }) => CODEX.test(name))
+      for (const { pid } of codex) yield* tree.ownAgent(pid)
 
-    const isServer = ({ marker, isBare }: Process) => marker === null && !isBare && !ranCommand && !runsCommand()
-    const children = census.jobs.filter(({ parent }) => codex.some(({ pid }) => pid === parent))
-    const late = children.filter((child) => isRunner(child) || isServer(child))
-    if (late.length > 0) tree.ownHelpers(late)
+      const isServer = ({ marker, isBare }: Process) => marker === null && !isBare && !ranCommand && !runsCommand()
+      const children = census.jobs.filter(({ parent }) => codex.some(({ pid }) => pid === parent))
+      const late = children.filter((child) => isRunner(child) || isServer(child))
+      if (late.length > 0) tree.ownHelpers(late)
 
-    let worker = nextWorker(late.length > 0 ? yield* tree.census : census)
-    for (; worker !== undefined; worker = nextWorker(yield* tree.census)) tree.ownHelpers([worker])
-  },
-  // Where processes cannot be read, the host's own look fails too, and the verdict is `unknown`.
-  (claiming) => Effect.ignore(claiming, { log: "Debug" }),
-)
+      const most = mostWorkers.get(whole) ?? new Map<string, number>()
+      mostWorkers.set(whole, most)
+      let worker = nextWorker(late.length > 0 ? yield* tree.census : census, most)
+      for (; worker !== undefined; worker = nextWorker(yield* tree.census, most)) tree.ownHelpers([worker])
+    },
+    // Where processes cannot be read, the host's own look fails too, and the verdict is `unknown`.
+    (claiming) => Effect.ignore(claiming, { log: "Debug" }),
+  )

@@ -10,21 +10,29 @@ import * as Tail from "../../files/Tail.ts"
 import { home } from "./Identity.ts"
 import * as CommandLine from "./Launch.ts"
 
-const usesKeyring = (file: string): boolean =>
-  file.endsWith(".toml") && /cli_auth_credentials_store\W+(keyring|auto)/.test(Files.textOf(file))
+interface Place {
+  readonly env: Env
+  readonly cwd: string
+}
+
+const configFiles = ({ env, cwd }: Place) => [
+  join(home(env, cwd), "config.toml"),
+  ...["config.toml", "managed_config.toml", "requirements.toml"].map((name) => join("/etc/codex", name)),
+  ...Stamp.upwards(cwd).map((folder) => join(folder, ".codex", "config.toml")),
+]
+
+/** Whether any of the config files that hold in that folder has such a line. */
+export const configures = (place: Place, line: RegExp): boolean =>
+  configFiles(place).some((file) => line.test(Files.textOf(file)))
 
 /**
  * What Codex may read once, as it starts. Instructions and skills it reads when it opens a thread. With a login in the
  * system's keyring there is no such list.
  */
-export const startupFiles = ({ env, cwd }: { env: Env; cwd: string }): ReadonlyArray<string> | undefined => {
-  const files = [
-    ...["config.toml", "auth.json", ".env"].map((name) => join(home(env, cwd), name)),
-    ...["config.toml", "managed_config.toml", "requirements.toml"].map((name) => join("/etc/codex", name)),
-    ...Stamp.upwards(cwd).map((folder) => join(folder, ".codex", "config.toml")),
-  ]
-  return files.some(usesKeyring) ? undefined : files
-}
+export const startupFiles = (place: Place): ReadonlyArray<string> | undefined =>
+  configures(place, /cli_auth_credentials_store\W+(keyring|auto)/)
+    ? undefined
+    : [...configFiles(place), ...["auth.json", ".env"].map((name) => join(home(place.env, place.cwd), name))]
 
 /** There is no stamp where a change could go unseen: behind a wrapper, or with arguments of the user's. */
 export const stamp = (command: ReadonlyArray<string>, like: Omit<Launch, "emit">): Effect.Effect<string | undefined> =>

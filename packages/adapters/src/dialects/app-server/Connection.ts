@@ -16,6 +16,7 @@ import * as RpcAgent from "../../wire/RpcAgent.ts"
 import * as Waiting from "../../wire/Waiting.ts"
 import * as Asks from "./Asks.ts"
 import * as Opening from "./Opening.ts"
+import * as Probe from "./Probe.ts"
 import * as Session from "./Session.ts"
 import * as Settings from "./Settings.ts"
 import * as Translate from "./Translate.ts"
@@ -53,7 +54,8 @@ export const make: (
     onIncoming: (incoming) => receive?.(incoming),
   })
   const { peer } = agent
-  const session = yield* Session.make(launch, agent)
+  // Every other thread in the process is a subagent.
+  const session = yield* Session.make(launch, { ...agent, tree, family: Probe.loaded(agent) })
 
   const onAsk = (id: JsonRpc.Id, asked: Wire.Ask): void => {
     const ask = Asks.read(asked, (item) => session.items.get(item))

@@ -1,7 +1,7 @@
 /** Whether Codex's history holds all that the thread has seen, and what a user gives up by accepting one that does not. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Adapter } from "@torpor/core/adapter/Adapter"
+import type { Adapter, AdapterError } from "@torpor/core/adapter/Adapter"
 import { damaged, readCheckpoint } from "../../agents/HistoryFiles.ts"
 import { home } from "../../agents/codex/Identity.ts"
 import * as Rollout from "../../agents/codex/Rollout.ts"
@@ -20,6 +20,19 @@ export const check: NonNullable<Adapter["checkHistory"]> = Effect.fnUntraced(fun
   const checkpoint = yield* readCheckpoint(Checkpoint, session.checkpoint)
   if (checkpoint !== undefined) yield* Rollout.checkUnlessCompressed(checkpoint.rollout)
 })
+
+/** The mark of a session that Codex has opened at `path`, and how many turns ended since `kept`. Only now is a compressed rollout readable. */
+export const afterOpening: (
+  kept: Rollout.Mark | undefined,
+  path: string,
+) => Effect.Effect<{ readonly rollout: Rollout.Mark; readonly added: number }, AdapterError> = Effect.fnUntraced(
+  function* (kept, path) {
+    const added = kept === undefined ? [] : yield* Rollout.after(kept)
+    const rollout = { path, turn: added[0] ?? kept?.turn ?? null }
+    if (path !== kept?.path) yield* Rollout.check(rollout)
+    return { rollout, added: added.length }
+  },
+)
 
 export const accept: NonNullable<Adapter["accept"]> = Effect.fnUntraced(function* (session, env) {
   if (yield* Effect.isSuccess(check(session))) return undefined

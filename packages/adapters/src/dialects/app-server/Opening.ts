@@ -3,16 +3,15 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AdapterError, type Report, type Session } from "@torpor/core/adapter/Adapter"
 import { readCheckpoint } from "../../agents/HistoryFiles.ts"
-import * as Rollout from "../../agents/codex/Rollout.ts"
 import * as Servers from "../../agents/codex/Servers.ts"
 import type { Classify, Client } from "../../wire/RpcAgent.ts"
-import { Checkpoint } from "./History.ts"
+import * as History from "./History.ts"
 import * as Probe from "./Probe.ts"
 import * as Settings from "./Settings.ts"
 import * as Wire from "./Wire.ts"
 
 export interface Opening {
-  readonly report: Report & { readonly checkpoint?: Checkpoint }
+  readonly report: Report & { readonly checkpoint?: History.Checkpoint }
   readonly inForce: Wire.ThreadSettings
   /** How many turns ended while Torpor did not hold the session. */
   readonly added: number
@@ -20,7 +19,7 @@ export interface Opening {
   readonly ready: Effect.Effect<void>
 }
 
-const whyNotResumed: Classify = ({ message }) => {
+export const whyNotResumed: Classify = ({ message }) => {
   if (message.includes("active writer")) return "held"
   return /rollout|invalid (session|thread) id|archived/i.test(message) ? "history" : "agent"
 }
@@ -51,7 +50,7 @@ const awaitServers = (agent: Client, threadId: string, { mcp_servers }: Wire.Con
 export const open: (agent: Client, session: Session) => Effect.Effect<Opening, AdapterError> = Effect.fnUntraced(
   function* (agent, session) {
     const { cwd, resume: threadId, settings } = session
-    const last = yield* readCheckpoint(Checkpoint, session.checkpoint)
+    const last = yield* readCheckpoint(History.Checkpoint, session.checkpoint)
     yield* Settings.validate(agent, cwd, settings)
     const { config } = yield* Effect.mapError(agent.request("config/read", { cwd }, Wire.Configured), namingFile)
     const provider = config.model_provider ?? "openai"
@@ -87,14 +86,10 @@ export const open: (agent: Client, session: Session) => Effect.Effect<Opening, A
       )
     const opened = yield* threadId === null ? start(false) : resume
     if (opened.modelProvider !== provider) return yield* otherProvider(opened.modelProvider, provider)
-    // Only now is a compressed rollout readable.
-    const added = kept === undefined ? [] : yield* Rollout.after(kept.rollout)
+    const { rollout, added } = yield* History.afterOpening(kept?.rollout, opened.thread.path ?? "")
     const { accepted, grant, inForce } = read(opened)
-
-    const rollout = { path: opened.thread.path ?? "", turn: added[0] ?? kept?.rollout.turn ?? null }
-    if (rollout.path !== kept?.rollout.path) yield* Rollout.check(rollout)
-    const checkpoint: Checkpoint = { version: 1, rollout, grant }
+    const checkpoint: History.Checkpoint = { version: 1, rollout, grant }
     const report = { nativeSessionId: opened.thread.id, cwd: opened.cwd, accepted, checkpoint }
-    return { report, inForce, added: added.length, ready: awaitServers(agent, opened.thread.id, config) }
+    return { report, inForce, added, ready: awaitServers(agent, opened.thread.id, config) }
   },
 )

@@ -55,18 +55,24 @@ export const goesOn = (agent: Client, threadId: string): Effect.Effect<boolean> 
     onFailure: () => true,
   })
 
-/** Every other thread in the process is a subagent of `root`. */
-export const probe: (agent: Client, root: string, since: Since, scripts: Scripts) => Findings = Effect.fnUntraced(
-  function* (agent, root, since, scripts) {
-    const { data: ids } = yield* agent.request("thread/loaded/list", {}, Wire.page(Schema.String))
-    const read = (threadId: string) => agent.request("thread/read", { threadId }, Wire.Read)
-    const threads = (yield* Effect.forEach(ids, read, { concurrency: "unbounded" })).map(({ thread }) => thread)
-    const background = yield* all([
-      ...ids.map((id) => terminals(agent, id, since)),
-      scripts(threads.flatMap(({ path }) => path ?? [])),
-      queue(agent, root),
-      goal(agent, root),
-    ])
-    return [...threads.flatMap((thread) => status(thread, thread.id === root)), ...background]
-  },
-)
+export const loaded = (agent: Client): Effect.Effect<ReadonlyArray<string>, AdapterError> =>
+  Effect.map(agent.request("thread/loaded/list", {}, Wire.page(Schema.String)), ({ data }) => data)
+
+/** `ids` are `root` and its subagents. */
+export const probe: (
+  agent: Client,
+  root: string,
+  ids: ReadonlyArray<string>,
+  since: Since,
+  scripts: Scripts,
+) => Findings = Effect.fnUntraced(function* (agent, root, ids, since, scripts) {
+  const read = (threadId: string) => agent.request("thread/read", { threadId }, Wire.Read)
+  const threads = (yield* Effect.forEach(ids, read, { concurrency: "unbounded" })).map(({ thread }) => thread)
+  const background = yield* all([
+    ...ids.map((id) => terminals(agent, id, since)),
+    scripts(threads.flatMap(({ path }) => path ?? [])),
+    queue(agent, root),
+    goal(agent, root),
+  ])
+  return [...threads.flatMap((thread) => status(thread, thread.id === root)), ...background]
+})

@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { AdapterError, Evidence, Launch } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
+import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import { fields } from "@torpor/core/wire/Fields"
 import type { Incoming } from "@torpor/core/wire/JsonRpc"
 import * as Helpers from "../../agents/codex/Helpers.ts"
@@ -36,7 +37,7 @@ export interface Session {
   readonly subagents: Map<unknown, { readonly isEarlier: boolean }>
   /** Takes a notification of Codex's, and gives it back decoded if it is one that Torpor reads. */
   readonly receive: (notification: Incoming) => Wire.Notification | undefined
-  readonly opened: (opening: Opening) => Effect.Effect<Opening["report"]>
+  readonly opened: (opening: Omit<Opening, "inForce">) => Effect.Effect<Opening["report"]>
   readonly record: (change: (last: Checkpoint) => Partial<Checkpoint>) => void
   readonly note: (text: string) => void
   readonly probe: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
@@ -44,7 +45,14 @@ export interface Session {
   readonly saved: Evidence
 }
 
-export const make: (launch: Launch, agent: Client) => Effect.Effect<Session, never, Scope.Scope> = Effect.fnUntraced(
+/** The app-server that holds the thread. */
+export interface Server extends Client {
+  readonly tree: ProcessTree
+  /** The ids of the thread and of its loaded subagents. */
+  readonly family: Effect.Effect<ReadonlyArray<string>, AdapterError>
+}
+
+export const make: (launch: Launch, agent: Server) => Effect.Effect<Session, never, Scope.Scope> = Effect.fnUntraced(
   function* ({ env, tree, emit }, agent) {
     const startedAt = yield* Clock.currentTimeMillis
     const fork = yield* FiberSet.makeRuntime()
@@ -60,7 +68,8 @@ export const make: (launch: Launch, agent: Client) => Effect.Effect<Session, nev
     let hadSubagents = false
 
     const note = (text: string) => emit({ _tag: "Note", text: Secrets.without(text, env) })
-    const claimHelpers = Helpers.claim(tree, () => [...items.values()].some(({ type }) => type === "commandExecution"))
+    const runsCommand = () => [...items.values()].some(({ type }) => type === "commandExecution")
+    const claimHelpers = Helpers.claim(tree, runsCommand, agent.tree)
     const onWorkChanged = () => {
       fork(claimHelpers)
       emit({ _tag: "WorkChanged" })
@@ -157,8 +166,9 @@ export const make: (launch: Launch, agent: Client) => Effect.Effect<Session, nev
 
       probe: Effect.gen(function* () {
         const started = [...items.keys()]
-        const scripts = (rollouts: ReadonlyArray<string>) => Scripts.probe(tree, rollouts, startedAt)
-        const findings = yield* Probe.probe(agent, session.threadId ?? "", (id) => items.get(id)?.since, scripts)
+        const scripts = (rollouts: ReadonlyArray<string>) => Scripts.probe(agent.tree, rollouts, startedAt)
+        const ids = yield* agent.family
+        const findings = yield* Probe.probe(agent, session.threadId ?? "", ids, (id) => items.get(id)?.since, scripts)
         // An item that a cancel cut short is never completed.
         if (findings.length === 0) for (const id of started) items.delete(id)
         yield* claimHelpers

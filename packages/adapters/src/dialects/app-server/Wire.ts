@@ -62,6 +62,8 @@ const Thread = Schema.Struct({
   id: Schema.String,
   status: Schema.Struct({ type: Schema.String }),
   agentNickname: Text,
+  parentThreadId: Text,
+  cwd: Text,
   path: Text,
 })
 export type Thread = typeof Thread.Type
