@@ -9,6 +9,7 @@ import { once } from "node:events"
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
+import { setTimeout } from "node:timers/promises"
 
 const has = (flag) => process.argv.includes(flag)
 const file = (name) => join(process.env.HOME, name)
@@ -18,7 +19,7 @@ const chunk = (sessionId, who, text) =>
     method: "session/update",
     params: { sessionId, update: { sessionUpdate: `${who}_message_chunk`, content: { type: "text", text } } },
   })
-const fail = (code, message) => Promise.reject({ code, message })
+const fail = (code, message, data) => Promise.reject({ code, message, data })
 
 const open = new Map()
 const answers = new Map()
@@ -39,7 +40,7 @@ const controls = ({ mode, fast }) => ({
 
 const start = (sessionId) => {
   if (!isLoggedIn) return fail(-32000, "Authentication required")
-  if (existsSync(file("logged-out"))) return fail(-32000, "Sign in first")
+  if (existsSync(file("logged-out"))) return fail(-32000, "Sign in first", { details: "no key" })
   open.set(sessionId, { mode: "bold", fast: false })
   const update = {
     sessionUpdate: "available_commands_update",
@@ -128,4 +129,7 @@ for await (const line of createInterface({ input: process.stdin })) {
       (error) => id !== undefined && send({ id, error }),
     )
 }
-process.exit(0)
+// It stays for as long as its home has a file named `slow-exit`.
+while (existsSync(file("slow-exit"))) await setTimeout(20)
+// As Qwen Code does. On a socket, that ends the output of every process that shares it.
+process.stdout.end(() => process.exit(0))

@@ -1,5 +1,5 @@
 /** Runs the agent on this process's own stdio, so that nothing at all stands between it and whoever called. */
-import { spawn } from "node:child_process"
+import { spawn, type StdioOptions } from "node:child_process"
 import { constants } from "node:os"
 import { isatty } from "node:tty"
 import * as Effect from "effect/Effect"
@@ -9,16 +9,20 @@ import type { Attempt } from "../model/TorporError.ts"
 /** How long the first line may take before the agent is started without it. */
 const SILENCE_MS = 300
 
+/** How long an agent that was started in vain has to exit by itself. */
+const EXIT_MS = 3000
+
 type Fail = (failure: TorporError.TorporError) => void
 
-const exitLike = (code: number | null, signal: NodeJS.Signals | null): never => {
+const exitLike = async (code: number | null, signal: NodeJS.Signals | null): Promise<never> => {
+  for (const stream of [process.stdout, process.stderr]) await new Promise((resolve) => stream.write("", resolve))
   if (signal !== null) process.removeAllListeners(signal).kill(process.pid, signal)
   return process.exit(signal === null ? code : 128 + constants.signals[signal])
 }
 
-/** Until `abandon` is called, the agent gets this process's signals, and its exit is this process's own. */
-const start = ([file = "", ...args]: ReadonlyArray<string>, stdin: "inherit" | "pipe", fail: Fail) => {
-  const child = spawn(file, args, { stdio: [stdin, "inherit", "inherit"], windowsHide: true })
+/** Unless it is abandoned, the agent gets this process's signals, and its exit is this process's own. */
+const start = ([file = "", ...args]: ReadonlyArray<string>, stdio: StdioOptions, fail: Fail) => {
+  const child = spawn(file, args, { stdio, windowsHide: true })
   // A terminal sends its Ctrl+C to the agent too.
   const forward = (signal: NodeJS.Signals) => {
     if (signal !== "SIGINT" || !isatty(0)) child.kill(signal)
@@ -26,14 +30,22 @@ const start = ([file = "", ...args]: ReadonlyArray<string>, stdin: "inherit" | "
   const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const
   for (const signal of signals) process.on(signal, forward)
   child.on("error", ({ message }) => fail(TorporError.invalid(`The agent cannot start: ${message}.`)))
-  child.on("exit", exitLike).stdin?.on("error", () => {})
+  const onClose = (code: number | null, signal: NodeJS.Signals | null) => void exitLike(code, signal)
+  child.on("spawn", () => child.on("close", onClose)).stdin?.on("error", () => {})
+  const outputs = [
+    [child.stdout, process.stdout],
+    [child.stderr, process.stderr],
+  ] as const
+  for (const [from, to] of outputs) from?.pipe(to)
   return {
     stdin: child.stdin,
-    abandon: () => {
+    /** Closes its stdin, and waits: a signal could leave a lock of its own in the next agent's way. */
+    abandon: Effect.callback<void>((resume) => {
       for (const signal of signals) process.off(signal, forward)
-      child.off("exit", exitLike).stdin?.end()
-      child.kill("SIGTERM")
-    },
+      for (const [from] of outputs) from?.unpipe().resume()
+      child.off("close", onClose).on("close", () => resume(Effect.void))
+      child.stdin?.end()
+    }).pipe(Effect.timeoutOrElse({ duration: EXIT_MS, orElse: () => Effect.sync(() => void child.kill("SIGTERM")) })),
   }
 }
 
@@ -53,19 +65,21 @@ export const runUnless = (command: ReadonlyArray<string>, isProtocol: (line: str
     let head = Buffer.alloc(0)
     let agent: ReturnType<typeof start> | undefined
     let isDecided = false
-    const started = () => (agent ??= start(command, "pipe", resume))
+    // It gets pipes of its own, since an agent may shut its stdout down as it exits, and a client would need that one.
+    const startUnasked = () => {
+      if (!isDecided) agent = start(command, "pipe", resume)
+    }
     // After a stall, timers run before waiting input is read.
-    setTimeout(() => setImmediate(() => isDecided || started()), SILENCE_MS).unref()
+    setTimeout(() => setImmediate(startUnasked), SILENCE_MS).unref()
 
     const onLine = (line: string) => {
       isDecided = true
       stdin.off("readable", read).off("end", onEnd).off("error", onEnd)
       if (isProtocol(line)) {
-        agent?.abandon()
         stdin.unshift(head)
-        return resume(Effect.void)
+        return resume(agent?.abandon ?? Effect.void)
       }
-      const input = started().stdin
+      const input = (agent ?? start(command, ["pipe", "inherit", "inherit"], resume)).stdin
       input?.write(head)
       if (input) stdin.pipe(input)
     }
