@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
@@ -42,11 +43,16 @@ export interface Options extends Omit<AgentProcess.Options, "onFrame"> {
 
 const oneLine = (text: string): string => text.replace(/\s+/g, " ").slice(0, 400)
 
+const inWords = (data: unknown): string =>
+  Predicate.isObjectKeyword(data)
+    ? Object.entries(data)
+        .map(([name, value]) => (Array.isArray(data) ? inWords(value) : `${name}: ${inWords(value)}`))
+        .join(", ")
+    : String(data)
+
 /** An error in words. Many agents say only "Internal error", and put the cause in `data`. */
 export const describe = ({ message, data }: JsonRpc.RpcError, env: Env): string =>
-  oneLine(
-    AgentProcess.redact(data === undefined || data === null ? message : `${message} ${JSON.stringify(data)}`, env),
-  )
+  oneLine(AgentProcess.redact(data === undefined || data === null ? message : `${message} (${inWords(data)})`, env))
 
 export const client = (peer: Pick<JsonRpc.Peer, "request" | "call">, env: Env): Client => {
   const failure = (method: string, error: JsonRpc.RpcError, classify?: Classify) =>

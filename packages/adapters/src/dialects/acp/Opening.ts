@@ -72,7 +72,7 @@ const NOT_FOUND = -32002
 
 /** Only some agents use ACP's code for a session that they do not have. These are the words of the others. */
 const UNKNOWN_SESSION =
-  /session .{0,50}not found|no rollout|invalid session|no previous sessions|unknown session|service failure \{"service":"session"/i
+  /session .{0,50}not found|no rollout|invalid session|no previous sessions|unknown session|service failure \(service: session/i
 
 const classify = (failure: AdapterError, error: RpcError | undefined, resumes: boolean): AdapterError => {
   const message = Secrets.without(failure.message, {})

@@ -29,6 +29,8 @@ export interface EditorSession extends RelaySession {
   setup: Fields
   /** The settings that the editor shows while the thread is unloaded. */
   controls: Controls
+  /** The last update of its slash commands that the editor was sent. */
+  commands?: Update | undefined
   /** The editor's request that is to open the thread's first connection. */
   openingRequest?: { readonly request: Message; readonly onAnswered: () => void }
   loaded?: LoadedSession

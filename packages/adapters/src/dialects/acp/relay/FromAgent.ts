@@ -4,6 +4,7 @@ import type { AgentRun } from "@torpor/core/relay/Relay"
 import * as Notice from "../Notice.ts"
 import * as Profiles from "../Profiles.ts"
 import { type Fields, fields, isUpdate } from "../Wire.ts"
+import * as Commands from "./Commands.ts"
 import type { Context } from "./Context.ts"
 import { type EditorSession, find } from "./EditorSession.ts"
 
@@ -44,6 +45,8 @@ export const handle = (
     const asked = fields((sessionId === undefined ? initializeParams : editorSession?.setup)?._meta)
     if (Profiles.isPrivate(method, params, asked)) return
   }
+  const { update } = params
+  if (editorSession && isUpdate(update) && update.sessionUpdate === Commands.UPDATE) editorSession.commands = update
   const line = asks.pass(run, editorSession?.loaded, Message.about(message, editorSession?.editorId))
   if (line !== undefined) editor.write(line)
 }

@@ -8,6 +8,7 @@ import * as Message from "@torpor/core/relay/Message"
 import type { Handling } from "@torpor/core/relay/Relay"
 import * as Controls from "../Controls.ts"
 import { text } from "../Wire.ts"
+import * as Commands from "./Commands.ts"
 import { relayPrompt } from "./Connection.ts"
 import type { Context } from "./Context.ts"
 import { announce, type EditorSession, find } from "./EditorSession.ts"
@@ -138,7 +139,9 @@ export const handle: (context: Context, queued: Forward.Queued) => Handling = Ef
       const known = yield* Threads.recorded(context, sessionId)
       // The editor may still have the session under a thread that has been removed since.
       if (editorSession && editorSession.thread !== known?.id) context.editorSessions.delete(editorSession.thread)
-      return yield* known === undefined ? Threads.begin(context, message) : load(context, known, message)
+      yield* known === undefined ? Threads.begin(context, message) : load(context, known, message)
+      const opened = editorSessionOf(context, message)
+      return opened && Commands.repeatSoon(context, opened)
     }
     if (editorSession !== undefined) return yield* Effect.asVoid(inSession(context, editorSession, queued))
     if (opens) return yield* Threads.begin(context, message)

@@ -13,18 +13,14 @@ import type { Content, Event, Update } from "@torpor/core/model/Event"
 import { endsTool } from "@torpor/core/model/Event"
 import type { Thread, ThreadId } from "@torpor/core/model/Thread"
 import type { TorporError } from "@torpor/core/model/TorporError"
+import * as Commands from "./Commands.ts"
 import type { Context } from "./Context.ts"
 import type { Message } from "@torpor/core/relay/Message"
 import * as Playback from "./Playback.ts"
 import { sendUpdate } from "./EditorSession.ts"
 
-const COMMANDS = "available_commands_update"
-
-/** Zed drops the commands that arrive before it has drawn the thread, so they are sent a second time. */
-const REPEAT_COMMANDS_MS = 500
-
 /** Updates that describe the session now. Only the last of each kind is sent, after the answer. */
-const STATES = new Set([COMMANDS, "usage_update"])
+const STATES = new Set([Commands.UPDATE, "usage_update"])
 
 /** Updates that were true only at the time, or that the answer carries. */
 const PASSING = new Set(["config_option_update", "current_mode_update", "notice", "prompt_suggestions_update"])
@@ -89,7 +85,7 @@ const states = Effect.fnUntraced(function* ({ host }: Context, thread: ThreadId)
       found.set(event.update.sessionUpdate, event.update)
   }
   for (const from of [{ thread, turns: RECENT_TURNS }, { thread }]) {
-    if (found.has(COMMANDS)) break
+    if (found.has(Commands.UPDATE)) break
     yield* Stream.runForEachArray(Follow.history(host, from), (events) => Effect.sync(() => events.forEach(note)))
   }
   return [...found.values()]
@@ -104,7 +100,7 @@ export const answer: (
   request: Message,
   controls: Controls,
 ) => Effect.Effect<void, TorporError> = Effect.fnUntraced(function* (context, { id, checkpoint }, request, controls) {
-  const { editor, agent, editorSessions, relay } = context
+  const { editor, agent, editorSessions } = context
   const { sessionId = "" } = request
   const current = yield* states(context, id)
   // Only an empty session is answered here when its events are not the conversation, as after a rewind and then `/clear`.
@@ -113,10 +109,6 @@ export const answer: (
     sendUpdate(editor, sessionId, { sessionUpdate: "state_update", state: "idle", background: [] })
   editor.respond(request, controls)
   for (const update of current) sendUpdate(editor, sessionId, update)
-
-  const commands = current.find(({ sessionUpdate }) => sessionUpdate === COMMANDS)
-  if (commands === undefined) return
-  // An agent that has been woken meanwhile names its own.
-  const repeat = Effect.sync(() => editorSessions.get(id)?.loaded ?? sendUpdate(editor, sessionId, commands))
-  relay.queue.add(repeat, () => Effect.asVoid(Effect.delay(repeat, REPEAT_COMMANDS_MS)))
+  const editorSession = editorSessions.get(id)
+  if (editorSession) editorSession.commands = current.find(({ sessionUpdate }) => sessionUpdate === Commands.UPDATE)
 })
