@@ -44,7 +44,10 @@ const checkShown = Effect.fnUntraced(function* ({ client, sandbox }: Rig.Rig, de
   assert.ok(unlisted.length <= totals.processes - shown.size, `ps does not show ${JSON.stringify(unlisted)}`)
   for (const { state, hostPid } of threads) {
     assert.notEqual(hostPid, dead, "a dead host is shown as the owner")
-    assert.ok(hostPid !== null || state === "unloaded" || state === "quarantined", `a dead host's thread is ${state}`)
+    assert.ok(
+      hostPid !== null || ["unloading", "unloaded", "quarantined"].includes(state),
+      `a dead host's thread is ${state}`,
+    )
   }
 })
 

@@ -34,7 +34,6 @@ const actions = {
   newPlainThread: newThread("Plain"),
   openHistory: "agent::OpenHistory",
   allow: "agent::AllowOnce",
-  closeWindow: "workspace::CloseWindow",
   quit: "zed::Quit",
 }
 
@@ -142,9 +141,8 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options = {})
     })
 
     return {
-      frames,
-      type,
-      press,
+      /** Waits for the thread that Zed opens by itself when it starts a second time. */
+      shown: next(0, ({ result }) => result?.sessions),
       /** Opens a thread, and gives its session's id. */
       begin: Effect.fnUntraced(function* (action: "newThread" | "newPlainThread") {
         const { from } = yield* showing(press(action))

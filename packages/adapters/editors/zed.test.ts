@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -43,5 +43,36 @@ describe("Zed, with the settings of the manual", () => {
 
       yield* zed.quit
     }),
+  )
+
+  it.live.each(["newPlainThread", "newThread"] as const)(
+    "leaves a running command to finish when it quits: %s",
+    (action) =>
+      Effect.gen(function* () {
+        const { start, cwd, run, until } = yield* Zed.desk()
+        const exists = (name: string) =>
+          eventually(
+            Effect.sync(() => existsSync(join(cwd, name))),
+            Boolean,
+          )
+        const zed = yield* start()
+        const id = yield* zed.begin(action)
+        yield* zed.approve("run: touch began; until [ -e go ]; do sleep 0.1; done; touch finished")
+        yield* exists("began")
+
+        yield* zed.quit
+
+        writeFileSync(join(cwd, "go"), "")
+        yield* exists("finished")
+        if (action === "newPlainThread") return
+        expect(yield* until(id, ({ state }) => state === "unloaded")).toMatchObject({ blockers: [] })
+        expect(yield* run(["ps"])).toMatchObject({ stdout: expect.not.stringContaining("quarantine"), stderr: "" })
+
+        // It starts with an empty thread. The load goes to the agent, since the last turn was cut off.
+        const again = yield* start()
+        yield* again.shown
+        yield* again.reopen
+        expect(yield* again.ask("/context ")).toContain("Context Usage")
+      }),
   )
 })

@@ -72,6 +72,27 @@ describe("Zed", () => {
     }),
   )
 
+  it.live("kills the agent with the proxy's process group, and the thread is then simply unloaded", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, inHome, until, ok, json } = yield* site
+      const killed = proxy()
+      const id = yield* zed(killed, cwd)
+      yield* killed.ask(id, "first")
+      writeFileSync(inHome("slow-exit"), "")
+
+      process.kill(-killed.child.pid!, "SIGKILL")
+
+      const left = yield* until(id, ({ state }) => state === "unloaded")
+      expect(left).toMatchObject({ pids: [], blockers: [] })
+      expect(yield* ok("ps")).toContain("0 connections")
+      const editor = proxy()
+      yield* zed(editor, cwd, id)
+      expect(yield* editor.ask(id, "second")).toBe("Heard second")
+      expect(yield* json("receipts", id)).toMatchObject([{ complete: true }])
+      expect(yield* ok("read", id)).not.toContain("quarantined")
+    }),
+  )
+
   it.live("gets no notice from ps that unloading is off, once it has gone", () =>
     Effect.gen(function* () {
       const { proxy, cwd, run } = yield* site
@@ -141,7 +162,9 @@ describe("Zed", () => {
 
       // An editor offers its login for this code, whatever the agent's words are.
       writeFileSync(join(sandbox.home, "logged-out"), "")
-      expect(yield* refusal("session/prompt", prompt(sessionId, "second"))).toEqual(worded(-32000, "Sign in first"))
+      expect(yield* refusal("session/prompt", prompt(sessionId, "second"))).toEqual(
+        worded(-32000, "Sign in first (details: no key)"),
+      )
       rmSync(join(sandbox.home, "logged-out"))
 
       rmSync(join(sandbox.home, sessionId))
@@ -151,6 +174,49 @@ describe("Zed", () => {
 })
 
 describe("CodeCompanion", () => {
+  /** Neovim has quit. It kills the one process that it started, and the agent is slow to follow. */
+  const afterQuit = Effect.gen(function* () {
+    const made = yield* site
+    const killed = made.proxy()
+    const id = yield* codeCompanion(killed, made.cwd)
+    yield* killed.ask(id, "first")
+    const [agent] = (yield* made.view(id)).pids
+    writeFileSync(made.inHome("slow-exit"), "")
+    killed.child.kill("SIGKILL")
+    return { ...made, id, agent, left: yield* made.until(id, ({ hostPid }) => hostPid === null) }
+  })
+
+  it.live("has a resume wait for the agent that outlived its last run", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, id, agent, left, inHome, view, ok } = yield* afterQuit
+      expect(left).toMatchObject({ state: "unloading", pids: [agent], blockers: [{ kind: "exiting" }] })
+      const editor = proxy()
+      yield* codeCompanion(editor, cwd)
+
+      const loaded = editor.begin("session/load", { cwd, mcpServers: [], sessionId: id })
+      yield* editor.request("session/list", { cwd })
+      rmSync(inHome("slow-exit"))
+
+      expect(yield* loaded).toHaveProperty("result")
+      expect(yield* editor.ask(id, "second")).toBe("Heard second")
+      expect((yield* view(id)).pids).not.toContain(agent)
+      expect(yield* ok("read", id)).not.toContain("quarantined")
+    }),
+  )
+
+  it.live("leaves a thread to an agent that stays, which is named, until the user ends it", () =>
+    Effect.gen(function* () {
+      const { id, agent, fails, ok, view, heard } = yield* afterQuit
+
+      expect(yield* fails(6, ["send", "-t", id, "refused"])).toContain(`(pid ${agent})`)
+
+      expect(yield* view(id)).toMatchObject({ state: "unloading", generation: 1, pids: [agent] })
+      yield* ok("recover", id, "--force")
+      expect(yield* ok("send", "-t", id, "second")).toContain("Heard second")
+      expect(heard().join()).not.toContain("refused")
+    }),
+  )
+
   it.live("resumes a chat that is open in another buffer, and both go on with it", () =>
     Effect.gen(function* () {
       const { proxy, cwd } = yield* small(["--login"])

@@ -132,10 +132,12 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
 
     /** A command runs to its end on the host's own fiber, so a caller that leaves never leaves it half done. */
     const command =
-      <P extends { readonly thread: string }, A>(run: (actor: Actor, params: P) => Attempt<A>) =>
+      <P extends { readonly thread: string; readonly force?: boolean | undefined }, A>(
+        run: (actor: Actor, params: P) => Attempt<A>,
+      ) =>
       (params: P): Attempt<A> =>
         Effect.suspend(() =>
-          Fiber.join(fork(Effect.scoped(Effect.flatMap(lease(params.thread), (_) => run(_, params))))),
+          Fiber.join(fork(Effect.scoped(Effect.flatMap(lease(params.thread, params.force), (_) => run(_, params))))),
         )
     const done = Effect.as(null)
 

@@ -13,6 +13,7 @@ import type { HostRecord, Listed, Store } from "../store/Store.ts"
 import { settingNames, type Thread, type ThreadId } from "../model/Thread.ts"
 import { find } from "../store/Lookup.ts"
 import type { Actor } from "../thread/Actor.ts"
+import * as AfterQuit from "./AfterQuit.ts"
 import { liveHosts } from "./Liveness.ts"
 import { type Inspection, shownFields, type ThreadView } from "../model/View.ts"
 
@@ -90,10 +91,16 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
   })
 
   /** What the store alone can say of a thread whose owner is absent, silent or dead. */
-  const unattended = (thread: Listed, owner: HostRecord | undefined, queued = 0): Inspection => {
+  const unattended = (
+    thread: Listed,
+    owner: HostRecord | undefined,
+    exiting: ReadonlyArray<Blocker> | undefined,
+    queued = 0,
+  ): Inspection => {
     const { state, quarantine, activeAt: since } = thread
     const blockers: Array<Blocker> = []
     if (quarantine !== null) blockers.push({ kind: "quarantine", detail: quarantine.detail, since: quarantine.since })
+    else if (exiting !== undefined) blockers.push(...exiting)
     else if (state !== "unloaded") {
       blockers.push(
         owner === undefined
@@ -105,6 +112,16 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
     return { blockers, requests: [], candidate: null }
   }
 
+  /** The threads that an editor had loaded when it quit, each with what keeps it from being unloaded. */
+  const afterQuit = Effect.fnUntraced(function* (threads: ReadonlyArray<Thread>, hosts: ReadonlyArray<HostRecord>) {
+    const found = new Map<ThreadId, ReadonlyArray<Blocker>>()
+    for (const thread of threads) {
+      const remains = hosts.some(({ id }) => id === thread.owner) ? undefined : yield* AfterQuit.remains(table, thread)
+      if (remains) found.set(thread.id, AfterQuit.blockers(thread, [...remains.agents, ...remains.helpers]))
+    }
+    return found
+  })
+
   /** `inUse` is every thread that may share a process with those that are shown. */
   const view = Effect.fnUntraced(function* (
     shown: ReadonlyArray<Listed>,
@@ -112,6 +129,13 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
     allHosts: boolean,
   ) {
     const hosts = yield* liveHosts(store, table)
+    const exiting = yield* afterQuit(inUse, hosts)
+    const stateOf = ({ id, state, owner }: Listed): ThreadView["state"] => {
+      if (state === "unloaded" || hosts.some((host) => host.id === owner)) return state
+      const blockers = exiting.get(id)
+      if (blockers === undefined) return "quarantined"
+      return blockers.length > 0 ? "unloading" : "unloaded"
+    }
     const asked = hosts.flatMap((host) => {
       const ids = shown.filter(({ owner }) => owner === host.id).map(({ id }) => id)
       return allHosts || ids.length > 0 ? [inspect(host, ids)] : []
@@ -128,8 +152,8 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
       const own = processes.of(thread.id)
       return {
         ...Struct.pick(thread, shownFields),
-        ...(inspections.get(thread.id) ?? unattended(thread, owner, queued.get(thread.id))),
-        state: owner === undefined && thread.state !== "unloaded" ? "quarantined" : thread.state,
+        ...(inspections.get(thread.id) ?? unattended(thread, owner, exiting.get(thread.id), queued.get(thread.id))),
+        state: stateOf(thread),
         hostPid: owner?.pid ?? null,
         hostKind: owner?.kind ?? null,
         pids: own.map(({ pid }) => pid),
@@ -138,7 +162,8 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
         unverified: settingNames.filter((name) => name in thread.requested && !(name in thread.accepted)),
       }
     })
-    return { threads, hosts: answers.flatMap((answer) => (answer ? [answer.host] : [])), totals: processes.totals }
+    const totals = { connections: inUse.filter((thread) => stateOf(thread) !== "unloaded").length, ...processes.totals }
+    return { threads, hosts: answers.flatMap((answer) => (answer ? [answer.host] : [])), totals }
   })
 
   const page = Effect.fnUntraced(function* (id: ThreadId, after: number, isFollowing: boolean) {
@@ -186,8 +211,7 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
     list: Effect.fnUntraced(function* ({ limit = -1, offset = 0 }) {
       const inUse = yield* store.inUse
       const { threads, hosts, totals } = yield* view(yield* store.list({ limit, offset }), inUse, true)
-      const connections = inUse.filter(({ state }) => state !== "unloaded").length
-      return { threads, hosts, totals: { threads: yield* store.count, connections, ...totals } }
+      return { threads, hosts, totals: { threads: yield* store.count, ...totals } }
     }),
     receipts: ({ thread }) => Effect.flatMap(find(store, thread), ({ id }) => store.receipts(id)),
   }

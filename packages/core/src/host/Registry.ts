@@ -1,5 +1,6 @@
 /** A thread has an actor from the moment that this host claims it, until it holds nothing and nobody is using it. */
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { Thread } from "../model/Thread.ts"
@@ -7,10 +8,14 @@ import * as TorporError from "../model/TorporError.ts"
 import { find } from "../store/Lookup.ts"
 import * as Actor from "../thread/Actor.ts"
 import type { Services } from "../thread/Services.ts"
+import * as AfterQuit from "./AfterQuit.ts"
 import { isAlive } from "./Liveness.ts"
 
-/** Gives the thread's actor, which stays at least until the Scope closes. */
-export type Lease = (ref: string) => Effect.Effect<Actor.Actor, TorporError.TorporError, Scope.Scope>
+/**
+ * Gives the thread's actor, which stays at least until the Scope closes. If an editor has quit and its agent still runs, only
+ * a caller that may end that agent by `force` gets the thread.
+ */
+export type Lease = (ref: string, force?: boolean) => Effect.Effect<Actor.Actor, TorporError.TorporError, Scope.Scope>
 
 export interface Options {
   readonly hostId: string
@@ -20,6 +25,9 @@ export interface Options {
   readonly fork: (effect: Effect.Effect<void>) => unknown
 }
 
+/** An agent is gone a few seconds after its editor, unless it is finishing a turn. */
+const UNTIL_AGENT_EXITS = Schedule.spaced(50).pipe(Schedule.upTo({ duration: 8000 }))
+
 export const make = ({ hostId, services, actors, fork }: Options): Lease => {
   const { store, owner } = services
   const leases = new WeakMap<Actor.Actor, number>()
@@ -27,7 +35,7 @@ export const make = ({ hostId, services, actors, fork }: Options): Lease => {
   /** Claiming and letting go exclude each other, so a thread never has two actors here. */
   const lock = Semaphore.makeUnsafe(1)
 
-  const claim = Effect.fnUntraced(function* (seen: Thread) {
+  const claim = Effect.fnUntraced(function* (seen: Thread, force: boolean) {
     for (let thread = seen; ; thread = yield* find(store, seen.id)) {
       const other =
         thread.owner === null || thread.owner === hostId
@@ -41,14 +49,17 @@ export const make = ({ hostId, services, actors, fork }: Options): Lease => {
           socket: other.socket,
         })
       }
+      const remains = force ? undefined : yield* AfterQuit.remains(owner.table, thread)
+      const blockers = AfterQuit.blockers(thread, remains?.agents ?? [])
+      if (blockers.length > 0) return yield* TorporError.make({ _tag: "Blocked", thread: thread.name, blockers })
       const claimed = yield* store.claim(thread.id, thread.owner, hostId)
       if (claimed !== undefined) return { thread: claimed, isOrphaned: thread.owner !== null }
     }
   })
 
-  const spawn = Effect.fnUntraced(function* (thread: Thread) {
+  const spawn = Effect.fnUntraced(function* (thread: Thread, force: boolean) {
     const { actor, run } = yield* Actor.make(services, {
-      ...(yield* claim(thread)),
+      ...(yield* claim(thread, force)),
       isInUse: (): boolean => leases.get(actor) !== 0,
       exclusively: (effect) => lock.withPermit(effect),
       onEnd: (): boolean => actors.get(thread.id) === actor && actors.delete(thread.id),
@@ -58,10 +69,10 @@ export const make = ({ hostId, services, actors, fork }: Options): Lease => {
     return actor
   })
 
-  const acquire = Effect.fnUntraced(function* (ref: string) {
+  const acquire = Effect.fnUntraced(function* (ref: string, force: boolean) {
     if (services.isStopping()) return yield* TorporError.stopping()
     const thread = actors.get(ref)?.snapshot().thread ?? (yield* find(store, ref))
-    const actor = actors.get(thread.id) ?? (yield* spawn(thread))
+    const actor = actors.get(thread.id) ?? (yield* spawn(thread, force))
     countLease(actor, 1)
     return actor
   }, Semaphore.withPermit(lock))
@@ -71,5 +82,8 @@ export const make = ({ hostId, services, actors, fork }: Options): Lease => {
     if (leases.get(actor) === 0 && actor.snapshot().link === undefined) actor.nudge()
   }
 
-  return (ref) => Effect.acquireRelease(acquire(ref), (actor) => Effect.sync(() => release(actor)))
+  return (ref, force = false) =>
+    Effect.acquireRelease(acquire(ref, force), (actor) => Effect.sync(() => release(actor))).pipe(
+      Effect.retry({ while: ({ reason }) => reason._tag === "Blocked", schedule: UNTIL_AGENT_EXITS }),
+    )
 }

@@ -16,6 +16,7 @@ export const Kind = Schema.Literals([
   "settings-switch",
   "environment-switch",
   "close-refused",
+  "exiting",
   "quarantine",
   "pinned",
   "pile-up",
@@ -85,6 +86,8 @@ export const remedy = (kind: Kind, thread: string): string => {
       return `if you know that it is idle, run ${command("unload", thread, "--force")}`
     case "unsaved":
       return `make room on the disk, and the host writes its store again; ${command("recover", thread, "--accept")} gives up what the agent could not save`
+    case "exiting":
+      return `wait for it, or end it with ${command("recover", thread, "--force")}`
     case "quarantine":
       return `run ${command("recover", thread)}`
     case "hook":

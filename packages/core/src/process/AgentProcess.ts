@@ -14,6 +14,7 @@ import * as Prlimit from "./Prlimit.ts"
 import { limitMarkOf } from "./ProcessTable.ts"
 import type { ProcessTree } from "./ProcessTree.ts"
 import { hasCode } from "./System.ts"
+import * as Watchdog from "./Watchdog.ts"
 import type { Env } from "../model/Thread.ts"
 import * as Lines from "../wire/Lines.ts"
 import { AdapterError, type Evidence } from "../model/AdapterError.ts"
@@ -23,6 +24,10 @@ export interface Options extends Lines.Handlers {
   readonly cwd: string
   readonly env: Env
   readonly tree: ProcessTree
+  /** Whether it stays in this host's process group, so that what a client sends to that group reaches it too. */
+  readonly inHostsGroup?: boolean
+  /** Whether it is killed if this host is. Only for a wrapper, which holds no work itself. */
+  readonly diesWithHost?: boolean | undefined
   /** What its last words must not hold, besides the environment. By default, all of its arguments. */
   readonly secrets?: () => Env
   /** Runs once, with its last words on stderr, when the process has exited, its output has ended, or `onFrame` threw. */
@@ -101,7 +106,7 @@ const withLimits = ({ command, cwd, env, tree }: Options, sender: Inherited.Inhe
 }
 
 /**
- * Starts an agent in a process group of its own. Effect's spawner signals that group when its Scope closes, which would
+ * Starts an agent, by default in a process group of its own. Effect's spawner signals that group when its Scope closes, which would
  * kill the work that Torpor promises to keep. This Scope only lets go of the pipes.
  */
 export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterError, Scope.Scope> = Effect.fnUntraced(
@@ -119,7 +124,8 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
         const sender = Inherited.of(options.env)
         const [program = "", ...args] = withLimits(options, sender)
         // Windows has no groups, and `detached` there opens a console. cross-spawn is for its `.cmd` launchers.
-        const settings = { cwd: options.cwd, env, detached: process.platform !== "win32", windowsHide: true }
+        const detached = process.platform !== "win32" && !options.inHostsGroup
+        const settings = { cwd: options.cwd, env, detached, windowsHide: true }
         return Inherited.apply(sender, () => unbuffered(() => spawnProcess(program, args, settings)))
       },
       catch: failure,
@@ -177,8 +183,10 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       endSoon()
     })
 
+    const callOffWatchdog = options.diesWithHost ? Watchdog.start(child) : undefined
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
+        callOffWatchdog?.()
         end()
         for (const pipe of [stdin, stdout, stderr]) pipe.destroy()
         child.unref()

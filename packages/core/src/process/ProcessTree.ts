@@ -73,19 +73,19 @@ export class ProcessTree {
     return Effect.match(this.census, { onSuccess: (_) => Census.members(_).length > 0, onFailure: () => true })
   }
 
-  /** Declares a process to be the agent itself: it is waited for, and only `--force` ends it. */
-  ownAgent(pid: number, leadsGroup = false): Effect.Effect<void> {
+  /** Declares a process to be the agent itself: it is waited for, and only `--force` ends it. `isChild` says that this host started it. */
+  ownAgent(pid: number, isChild = false): Effect.Effect<void> {
     const own = Effect.flatMap(this.#table.find(pid), (found) => {
       const { since, agents, group, marker } = this.#lineage
-      // A launcher may be gone already. Its group is still ours, and no process has that start time.
-      const process = found ?? (leadsGroup ? { pid, group: pid, start: -1 } : undefined)
+      // A launcher may be gone already. A group that it led is still ours, and no process has that start time.
+      const process = found ?? (isChild ? { pid, group: pid, start: -1 } : undefined)
       if (process === undefined || (found && found.start < since)) return Effect.void
       if (agents.some((agent) => agent.pid === pid && agent.start === process.start)) return Effect.void
       this.#update({ agents: [...agents, identity(process)], group: group ?? process.group })
 
       // A wrapper that serves several threads started this one, so it has the wrapper's limit mark.
       const limit = limitMarkOf(marker)
-      if (found === undefined || leadsGroup || found.limitMark === limit) return Effect.void
+      if (found === undefined || isChild || found.limitMark === limit) return Effect.void
       return this.#table.setLimitMark?.(found, limit) ?? Effect.void
     })
     // Where processes cannot be read, the census fails too, and the verdict is `unknown`.

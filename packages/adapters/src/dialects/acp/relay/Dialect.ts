@@ -107,7 +107,15 @@ export const run: (
     dialect: {
       sessionParam: "sessionId",
       adopt,
-      spawn: (handlers) => spawn({ ...(profile.directLaunch?.(start) ?? start), ...handlers }),
+      // An editor's SIGKILL must reach the agent, as it would without Torpor. If the agent only saw its stdin close, it would
+      // first end the command that it is running.
+      spawn: (handlers) =>
+        spawn({
+          ...(profile.directLaunch?.(start) ?? start),
+          ...handlers,
+          inHostsGroup: true,
+          diesWithHost: profile.separate,
+        }),
       repeat: (upstream, request) => Handshake.repeat(upstream, request, start.env),
       onMessage: (run, message) =>
         FromAgent.handle(
