@@ -17,8 +17,8 @@ export const desk = Effect.fnUntraced(function* (command: ReadonlyArray<string>,
     return { ...client, child, ended, quit: Effect.suspend(() => (child.stdin.end(), ended)) }
   }
   const agentPids = Effect.map(
-    Effect.zip(Witness.pids(terminal.sandbox), Witness.sleepers(terminal.sandbox)),
-    ([pids, sleepers]) => pids.filter((pid) => !hosts.includes(pid) && !sleepers.includes(pid)),
+    Effect.forEach([Witness.pids, Witness.sleepers, Witness.daemons], (look) => look(terminal.sandbox)),
+    ([pids = [], ...ours]) => pids.filter((pid) => ![...hosts, ...ours.flat()].includes(pid)),
   )
 
   return {
@@ -31,7 +31,7 @@ export const desk = Effect.fnUntraced(function* (command: ReadonlyArray<string>,
       hosts.push(editor.child.pid)
       return editor
     },
-    /** The sandbox's processes, without the proxies. */
+    /** The sandbox's processes, without Torpor's own. */
     agentPids,
     noAgentRuns: eventually(agentPids, ({ length }) => length === 0),
     /** Unloads from the terminal, as soon as nothing blocks it. */

@@ -37,6 +37,12 @@ export const sleepers = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<number>>
   return Effect.flatMap(pids(sandbox), (all) => Effect.filter(all, isSleeper))
 }
 
+/** The daemons that commands in the sandbox have started. */
+export const daemons = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<number>> =>
+  Effect.flatMap(pids(sandbox), (all) =>
+    Effect.filter(all, (pid) => Effect.map(entries(pid, "cmdline"), (words) => words.includes("--on-demand"))),
+  )
+
 /** The running copies of the sandbox's MCP server. */
 export const mcpServers = ({ mcpServer }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("cmdline", mcpServer)
 
