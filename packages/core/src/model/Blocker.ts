@@ -16,9 +16,12 @@ export const Kind = Schema.Literals([
   "settings-switch",
   "environment-switch",
   "close-refused",
+  "exiting",
   "quarantine",
   "pinned",
   "pile-up",
+  "nothing-to-free",
+  "not-resumable",
   "not-allowlisted",
   "unknown",
 ])
@@ -41,7 +44,7 @@ export const isWork = (finding: Finding): boolean => Work.literals.some((kind) =
 
 /** Whether closing the connection now would cut something short. The other kinds are choices and doubts. */
 export const isUnfinished = ({ kind }: Finding): boolean =>
-  !["pinned", "pile-up", "not-allowlisted", "unknown", "quarantine"].includes(kind)
+  !["pinned", "pile-up", "nothing-to-free", "not-resumable", "not-allowlisted", "unknown", "quarantine"].includes(kind)
 
 const quote = (word: string): string => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)
 
@@ -72,6 +75,10 @@ export const remedy = (kind: Kind, thread: string): string => {
       return `run ${command("unpin", thread)}`
     case "pile-up":
       return `have the shell profile or hook that starts it reuse the one that runs; ${command("unload", thread)} unloads it all the same`
+    case "nothing-to-free":
+      return `leave it; ${command("unload", thread)} unloads it all the same`
+    case "not-resumable":
+      return `close it in its client, or give that up with ${command("unload", thread, "--force")}`
     case "not-allowlisted":
       return `add the agent to executionConnections.idleUnload.adapterAllowlist, or run ${command("unload", thread)}`
     case "unknown":
@@ -79,6 +86,8 @@ export const remedy = (kind: Kind, thread: string): string => {
       return `if you know that it is idle, run ${command("unload", thread, "--force")}`
     case "unsaved":
       return `make room on the disk, and the host writes its store again; ${command("recover", thread, "--accept")} gives up what the agent could not save`
+    case "exiting":
+      return `wait for it, or end it with ${command("recover", thread, "--force")}`
     case "quarantine":
       return `run ${command("recover", thread)}`
     case "hook":
