@@ -19,7 +19,6 @@ import * as Keys from "@torpor/core/config/Keys"
 import { command } from "@torpor/core/model/Blocker"
 import * as Budget from "@torpor/core/idle/Budget"
 import * as Darwin from "@torpor/core/process/Darwin"
-import * as Windows from "@torpor/core/process/Windows"
 import * as MemoryLimit from "@torpor/memory/MemoryLimit"
 import * as Format from "../src/terminal/Format.ts"
 import * as Text from "../src/terminal/Text.ts"
@@ -161,16 +160,15 @@ it.live.prop(
 )
 
 it.live.prop(
-  "no name of a process changes its ids, on macOS or on Windows",
+  "no name of a process changes its ids on macOS",
   [Pieces, between(1, 99_999)],
   ([pieces, pid]) =>
     Effect.gen(function* () {
       const name = `a 1 2 Z ${oneLine(pieces)}.`
       const expected = { pid, parent: 1, name, start: Date.UTC(2027, 0, 2, 3, 4, 5) }
       const mac = yield* Darwin.make(() => Effect.succeed(`${pid} 1 7 Ss Sat Jan  2 03:04:05 2027  ${name}\n`))
-      const windows = yield* Windows.make(() => Effect.succeed(JSON.stringify([{ ...expected, bytes: 0 }])))
 
-      for (const table of [mac, windows]) expect((yield* table.snapshot(0)).byPid(pid)).toMatchObject([expected])
+      expect((yield* mac.snapshot(0)).byPid(pid)).toMatchObject([expected])
     }),
   seeded(50),
 )

@@ -9,7 +9,6 @@ import { eventually } from "@torpor/adapters/testing/LiveHost"
 import { AgentProcess, ProcessTable, ProcessTree } from "@torpor/core"
 import * as Darwin from "@torpor/core/process/Darwin"
 import * as Linux from "@torpor/core/process/Linux"
-import * as Windows from "@torpor/core/process/Windows"
 
 /** The names of the processes of each kind. A kind with none is left out. */
 const names = (tree: ProcessTree.ProcessTree) =>
@@ -398,24 +397,6 @@ describe("on macOS, from the documented output of ps and top", () => {
         mac({ "pid=,ppid=,pgid=,state=,lstart=,ucomm=": "501 400 501 Ss Sa  2 Jan 10:15:07 2027 claude" }),
       )
       expect(message).toBe("the output of ps is not understood")
-    }),
-  )
-})
-
-describe("on Windows, from the JSON of PowerShell", () => {
-  it.effect("follows descent and private bytes, and admits what it cannot see", () =>
-    Effect.gen(function* () {
-      const rows = [
-        { pid: 40, parent: 4, name: "cmd.exe", bytes: 100, start: 5000 },
-        { pid: 44, parent: 40, name: "claude.exe", bytes: 2000, start: 5010 },
-      ]
-      const table = yield* Windows.make(() => Effect.succeed(`${JSON.stringify(rows)}\r\n`))
-      const tree = yield* ProcessTree.make(table)
-      yield* tree.ownAgent(40)
-
-      expect(yield* names(tree)).toEqual({ agents: ["cmd.exe"], helpers: ["claude.exe"] })
-      expect((yield* table.memory(rows[1])).proportional).toBe(2000)
-      expect(table.limitation).toContain("lost its parent")
     }),
   )
 })

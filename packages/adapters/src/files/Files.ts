@@ -1,10 +1,15 @@
 /** Reads and tidies an agent's own files. They are small and local, so a synchronous read is the cheapest. */
 import { existsSync, readdirSync, readFileSync, rmSync, type Stats, statSync } from "node:fs"
+import { homedir } from "node:os"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import type { Env } from "@torpor/core/model/Thread"
 import * as Stamp from "./Stamp.ts"
+
+/** The user's folder, as an agent with that environment finds it. On Windows, agents ignore the `HOME` that Git Bash sets. */
+export const home = (env: Env): string => (process.platform === "win32" ? env.USERPROFILE : env.HOME) || homedir()
 
 /** Most of the files that could be there are not, and asking is far cheaper than an exception. */
 export const ifThere =

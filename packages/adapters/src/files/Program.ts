@@ -1,17 +1,10 @@
 /** Finds what a command would run, so that an adapter can skip an npm package's launcher. */
-import { accessSync, constants, realpathSync } from "node:fs"
-import { basename, delimiter, dirname, join, resolve } from "node:path"
-import * as Option from "effect/Option"
+import { basename, dirname, join } from "node:path"
 import * as Schema from "effect/Schema"
 import type { Env } from "@torpor/core/model/Thread"
+import * as Executable from "@torpor/core/process/Executable"
 import * as Files from "./Files.ts"
 import { upwards } from "./Stamp.ts"
-
-/** The real path of an executable file. */
-const executable = Files.ifThere((file) => {
-  accessSync(file, constants.X_OK)
-  return realpathSync.native(file)
-})
 
 /** No launcher or wrapper script is longer than this. */
 const SCRIPT_BYTES = 8192
@@ -27,10 +20,7 @@ const isTorpor = (file: string): boolean => {
 
 /** The programs by this name, with that `PATH` and in that folder. The first is the one that runs. */
 function* candidates(name: string, env: Env, cwd: string) {
-  for (const folder of name.includes("/") ? [""] : (env.PATH?.split(delimiter) ?? [])) {
-    const path = resolve(cwd, folder, name)
-    for (const real of Option.toArray(executable(path))) yield { path, real, isTorpor: isTorpor(real) }
-  }
+  for (const found of Executable.candidates(name, env, cwd)) yield { ...found, isTorpor: isTorpor(found.real) }
 }
 
 /** The program that this name runs or, where Torpor stands in for it, the next one on `PATH`. A shim needs to be run by `path`. */

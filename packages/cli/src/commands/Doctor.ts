@@ -1,6 +1,7 @@
-import { execFile } from "node:child_process"
-import { promisify } from "node:util"
+import { once } from "node:events"
+import { text } from "node:stream/consumers"
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
+import spawn from "cross-spawn"
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
 import * as References from "effect/References"
@@ -14,6 +15,7 @@ import { ProcessTable } from "@torpor/core/process/ProcessTable"
 import * as SelfTest from "@torpor/core/process/SelfTest"
 import * as Client from "@torpor/core/client/Client"
 import { invalid } from "@torpor/core/model/TorporError"
+import * as Environment from "@torpor/core/thread/Environment"
 import { type Handler, OFF_NOTICE } from "../Connect.ts"
 import * as Format from "../terminal/Format.ts"
 import * as Output from "../terminal/Output.ts"
@@ -37,12 +39,19 @@ const finding = (status: Check["status"], detail: string): Finding => ({ status,
 const orFailed = Effect.catch(({ message }: { readonly message: string }) => Effect.succeed(finding("failed", message)))
 
 export const versionOf = (program: string, env: NodeJS.ProcessEnv): Effect.Effect<string | undefined> =>
-  Effect.tryPromise((signal) => {
-    const running = promisify(execFile)(program, ["--version"], { env, signal, timeout: 10_000, killSignal: "SIGKILL" })
-    running.child.stdin?.end()
-    return running
+  Effect.tryPromise(async (signal) => {
+    // On Windows, cross-spawn also runs a script.
+    const child = spawn(program, ["--version"], {
+      env,
+      signal,
+      stdio: ["ignore", "pipe", "ignore"],
+      killSignal: "SIGKILL",
+    })
+    const [said, [code]] = await Promise.all([child.stdout && text(child.stdout), once(child, "close")])
+    return code === 0 ? /\d+\.\d+\.\d+[\w.-]*/.exec(said ?? "")?.[0] : undefined
   }).pipe(
-    Effect.match({ onSuccess: ({ stdout }) => /\d+\.\d+\.\d+[\w.-]*/.exec(stdout)?.[0], onFailure: () => undefined }),
+    Effect.timeout(10_000),
+    Effect.orElseSucceed(() => undefined),
   )
 
 /** The self-test, whatever is remembered of it. */
@@ -119,7 +128,7 @@ export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> =
     yield* report({ name: "platform", ...(yield* platform) })
     for (const name of names) {
       const [program = ""] = agents[name]?.command ?? []
-      const path = Program.locate(program, { PATH: process.env.PATH ?? "" }, scratch)
+      const path = Program.locate(program, Environment.ofProcess(), scratch)
       if (path === undefined)
         yield* report({ name, ...finding("absent", `not found: ${program || "it has no command"}`) })
       else

@@ -31,7 +31,11 @@ const say = (sessionId: string, { role, content: text }: (typeof History.Type)[n
 const reply = async (messages: typeof History.Type): Promise<string> => {
   const seconds = /^background: sleep (\d+)$/.exec(messages.at(-1)?.content ?? "")?.[1]
   if (seconds !== undefined) {
-    spawn("sleep", [seconds], { detached: true, stdio: "ignore" }).unref()
+    const [program, ...args]: [string, ...Array<string>] =
+      process.platform === "win32"
+        ? [process.execPath, "-e", `setTimeout(() => {}, ${seconds}000)`]
+        : ["sleep", seconds]
+    spawn(program, args, { detached: true, stdio: "ignore", windowsHide: true }).unref()
     return "Started."
   }
   const body = JSON.stringify({ model: "tiny", messages, tools: [{ name: "none", input_schema: {} }] })

@@ -12,6 +12,7 @@ import * as Home from "../config/Home.ts"
 import * as Inherited from "../process/Inherited.ts"
 import { MARKER } from "../process/ProcessTable.ts"
 import type { Event } from "../model/Event.ts"
+import * as Shell from "../model/Shell.ts"
 import * as TorporError from "../model/TorporError.ts"
 import type { Attempt } from "../model/TorporError.ts"
 import * as Follow from "../protocol/Follow.ts"
@@ -122,7 +123,7 @@ export const make: (options?: Options) => Effect.Effect<Client["Service"], never
     const silent = Effect.fnUntraced(function* (socket: string) {
       const pid = (yield* offline((_) => _.hosts)).find((host) => host.socket === socket)?.pid
       if (pid === undefined) return yield* unavailable(`No host answers on ${socket}.`)
-      const fix = `\`kill -CONT ${pid}\` continues it if it is suspended, and \`kill ${pid}\` ends it.`
+      const fix = Shell.unfreezeOrKill(pid)
       return yield* unavailable(`The host with pid ${pid} does not answer on ${socket}. ${fix}`)
     })
     const patiently = <A>(call: Attempt<A>, socket: () => string): Attempt<A> =>

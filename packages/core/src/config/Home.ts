@@ -20,8 +20,9 @@ const MAX_SOCKET_FOLDER = 70
 
 const socketFolder = (state: string): string => {
   const digest = () => process.getBuiltinModule("node:crypto").hash("sha256", state).slice(0, 16)
-  if (process.platform === "win32") return `\\\\.\\pipe\\torpor-${digest()}`
   const folder = join(state, "run")
+  // There, a socket is a file that names a pipe.
+  if (process.platform === "win32") return folder
   // Not $TMPDIR, which differs between the processes that must meet here.
   return Buffer.byteLength(folder) <= MAX_SOCKET_FOLDER ? folder : `/tmp/torpor-${process.getuid?.()}-${digest()}`
 }

@@ -12,7 +12,7 @@ export type Whereabouts = Pick<HostRecord, "bootId" | "pid" | "start" | "socket"
 const isListening = (path: string): Effect.Effect<boolean> =>
   Effect.callback((resume) => {
     const socket = connect({ path }, () => (socket.destroy(), resume(Effect.succeed(true))))
-    socket.on("error", (error) => resume(Effect.succeed(!hasCode(error, "ECONNREFUSED", "ENOENT"))))
+    socket.on("error", (error) => resume(Effect.succeed(!hasCode(error, "ECONNREFUSED", "ENOENT", "ENOTSOCK"))))
   })
 
 /**

@@ -59,11 +59,10 @@ export const make = (store: Store["Service"], table: ProcessTable["Service"], lo
   const survey = Effect.fnUntraced(function* (threads: ReadonlyArray<Thread>, hosts: ReadonlyArray<HostRecord>) {
     const lineagesOf = ({ lineage, leftovers }: Thread) => (lineage === null ? leftovers : [lineage, ...leftovers])
     const hostLineages = hosts.flatMap(({ lineages }) => lineages)
-    const since = [...threads.flatMap(lineagesOf), ...hostLineages]
-      .filter(({ bootId }) => bootId === table.bootId)
-      .reduce((min, lineage) => Math.min(min, lineage.since), Infinity)
+    const here = [...threads.flatMap(lineagesOf), ...hostLineages].filter(({ bootId }) => bootId === table.bootId)
+    const since = here.reduce((min, lineage) => Math.min(min, lineage.since), Infinity)
     const snapshot =
-      since === Infinity ? undefined : yield* Effect.orElseSucceed(table.snapshot(since), () => undefined)
+      since === Infinity ? undefined : yield* Effect.orElseSucceed(table.snapshot(since, here), () => undefined)
 
     const sharers = new Map<Process, number>()
     const processesOf = (lineages: ReadonlyArray<Lineage>) =>

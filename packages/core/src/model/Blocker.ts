@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import * as Shell from "./Shell.ts"
 
 /** Work that the agent, or a process under it, is doing. The end of such work is real activity. */
 const Work = Schema.Literals(["tool", "background-task", "subagent", "hook", "timer", "job"])
@@ -46,11 +47,9 @@ export const isWork = (finding: Finding): boolean => Work.literals.some((kind) =
 export const isUnfinished = ({ kind }: Finding): boolean =>
   !["pinned", "pile-up", "nothing-to-free", "not-resumable", "not-allowlisted", "unknown", "quarantine"].includes(kind)
 
-const quote = (word: string): string => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)
-
 /** A command that a person can paste into a shell, whatever the thread is called. */
 export const command = (verb: string, thread: string, flag?: string): string =>
-  `\`torpor ${verb} ${quote(thread)}${flag === undefined ? "" : ` ${flag}`}\``
+  `\`torpor ${verb} ${Shell.quote(thread)}${flag === undefined ? "" : ` ${flag}`}\``
 
 /** How to release a blocker. */
 export const remedy = (kind: Kind, thread: string): string => {

@@ -7,6 +7,8 @@ export type ProcessId = typeof ProcessId.Type
 /** What is stored so that any host, even after a crash, can tell which processes belong to a connection. */
 export const Lineage = Schema.Struct({
   marker: Schema.String,
+  /** The marker of the wrapper that starts this connection's processes, if one does. */
+  wrapper: Schema.optionalKey(Schema.String),
   bootId: Schema.String,
   machine: Schema.optionalKey(Schema.String),
   /** Nothing that started before this time is ours. Times are on the process table's clock. */

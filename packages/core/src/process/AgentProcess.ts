@@ -1,9 +1,9 @@
+import { spawn as spawnChild } from "node:child_process"
 import { once } from "node:events"
 import { accessSync, constants, existsSync } from "node:fs"
 import { resolve } from "node:path"
 import { finished, getDefaultHighWaterMark, setDefaultHighWaterMark } from "node:stream"
 import { stripVTControlCharacters } from "node:util"
-import spawnProcess from "cross-spawn"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -123,10 +123,9 @@ export const spawn: (options: Options) => Effect.Effect<AgentProcess, AdapterErr
       try: () => {
         const sender = Inherited.of(options.env)
         const [program = "", ...args] = withLimits(options, sender)
-        // Windows has no groups, and `detached` there opens a console. cross-spawn is for its `.cmd` launchers.
-        const detached = process.platform !== "win32" && !options.inHostsGroup
-        const settings = { cwd: options.cwd, env, detached, windowsHide: true }
-        return Inherited.apply(sender, () => unbuffered(() => spawnProcess(program, args, settings)))
+        const settings = { cwd: options.cwd, env, detached: !options.inHostsGroup }
+        const start = options.tree.spawn ?? spawnChild
+        return Inherited.apply(sender, () => unbuffered(() => start(program, args, settings)))
       },
       catch: failure,
     })

@@ -50,7 +50,8 @@ export const take = (lineage: Lineage, snapshot: Snapshot, circumstances: Circum
   const leaders = marked.filter(({ pid, group }) => pid === group).sort((a, b) => a.start - b.start)
   const agents = alive(unstored ? leaders.slice(0, 1) : lineage.agents)
   const helpers = alive(lineage.helpers)
-  const seen = [...helpers, ...alive(lineage.others), ...marked, ...snapshot.byLimitMark(limitMarkOf(lineage.marker))]
+  const held = snapshot.inJobObject?.(lineage) ?? snapshot.byLimitMark(limitMarkOf(lineage.marker))
+  const seen = [...helpers, ...alive(lineage.others), ...marked, ...held]
   const owned = new Set([...agents, ...seen.filter(unclaimed)])
 
   const { group } = lineage

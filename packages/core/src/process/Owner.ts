@@ -26,8 +26,8 @@ export interface Owner {
   readonly table: ProcessTable["Service"]
   /** Whether every process has been released. */
   readonly isEmpty: () => boolean
-  /** A process for one thread alone, which its adapter then launches. */
-  readonly open: (member: Member) => Effect.Effect<OwnedProcess>
+  /** A process for one thread alone, which its adapter then launches, by itself or through a wrapper. */
+  readonly open: (member: Member, wrapper?: OwnedProcess) => Effect.Effect<OwnedProcess>
   /** Starts a process that waits for a member, for half an hour at most. `start` may decide against it. */
   readonly startSpare: <A extends Program>(
     start: Start<A | undefined>,
@@ -100,8 +100,8 @@ export const make: (
     table,
     current,
     isEmpty: () => host.processes.size === 0,
-    open: (member) =>
-      Effect.map(ProcessTree.make(table), (tree) => {
+    open: (member, wrapper) =>
+      Effect.map(ProcessTree.make(table, wrapper?.tree), (tree) => {
         const process = new OwnedProcess(host, tree, [member])
         process.tell({ _tag: "Started" })
         return process

@@ -1,7 +1,8 @@
 /** Runs the agent on this process's own stdio, so that nothing at all stands between it and whoever called. */
-import { spawn, type StdioOptions } from "node:child_process"
+import type { StdioOptions } from "node:child_process"
 import { constants } from "node:os"
 import { isatty } from "node:tty"
+import spawn from "cross-spawn"
 import * as Effect from "effect/Effect"
 import * as TorporError from "../model/TorporError.ts"
 import type { Attempt } from "../model/TorporError.ts"
@@ -22,6 +23,7 @@ const exitLike = async (code: number | null, signal: NodeJS.Signals | null): Pro
 
 /** Unless it is abandoned, the agent gets this process's signals, and its exit is this process's own. */
 const start = ([file = "", ...args]: ReadonlyArray<string>, stdio: StdioOptions, fail: Fail) => {
+  // On Windows, cross-spawn also runs the `.cmd` launchers that npm makes.
   const child = spawn(file, args, { stdio, windowsHide: true })
   // A terminal sends its Ctrl+C to the agent too.
   const forward = (signal: NodeJS.Signals) => {

@@ -17,7 +17,7 @@ export const find: (
   leftovers: ReadonlyArray<Lineage>,
 ) => Effect.Effect<ReadonlyArray<Finding>, ProcessError> = Effect.fnUntraced(function* (table, detached, leftovers) {
   if (detached.length === 0 || leftovers.length === 0) return []
-  const snapshot = yield* table.snapshot(Math.min(...leftovers.map(({ since }) => since)))
+  const snapshot = yield* table.snapshot(Math.min(...leftovers.map(({ since }) => since)), leftovers)
   const earlier = leftovers.flatMap((lineage) => withoutChildren(Census.take(lineage, snapshot).detached))
   const commands = new Set(earlier.map(snapshot.commandOf))
   const again = withoutChildren(detached).filter((process) => commands.has(snapshot.commandOf(process)))

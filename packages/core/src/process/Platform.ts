@@ -2,13 +2,23 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { type TorporError, unavailable } from "../model/TorporError.ts"
 import * as Linux from "./Linux.ts"
-import { ProcessTable } from "./ProcessTable.ts"
+import { ProcessError, ProcessTable } from "./ProcessTable.ts"
 import * as SelfTest from "./SelfTest.ts"
 import * as System from "./System.ts"
 
+const onWindows = Effect.tryPromise({
+  try: async () => (await import("./windows/Table.ts")).make(),
+  catch: (error) => {
+    const message = System.hasCode(error, "MODULE_NOT_FOUND")
+      ? "Windows needs the package koffi, so install Torpor with its optional dependencies"
+      : String(error)
+    return new ProcessError({ message })
+  },
+})
+
 const make = Effect.gen(function* () {
   if (process.platform === "darwin") return yield* (yield* Effect.promise(() => import("./Darwin.ts"))).make()
-  if (process.platform === "win32") return yield* (yield* Effect.promise(() => import("./Windows.ts"))).make()
+  if (process.platform === "win32") return yield* onWindows
   return yield* System.attempt("read /proc", () => Linux.make())
 })
 

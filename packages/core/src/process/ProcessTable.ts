@@ -1,7 +1,9 @@
+import type { ChildProcess } from "node:child_process"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
-import type { ProcessId } from "../model/Lineage.ts"
+import type { Lineage, ProcessId } from "../model/Lineage.ts"
+import type { Env } from "../model/Thread.ts"
 
 /** The environment variable that marks every process of one connection. `MARKER=none` disowns a process. */
 export const MARKER = "TORPOR_CONNECTION"
@@ -44,6 +46,13 @@ export interface SelfTest {
   readonly beginIfDue: () => Effect.Effect<void> | undefined
 }
 
+/** Starts a process with pipes for its stdio. */
+export type Spawn = (
+  file: string,
+  args: ReadonlyArray<string>,
+  options: { readonly cwd: string; readonly env: Env },
+) => ChildProcess
+
 /** Process control: all that a host knows of, and does to, the machine's processes. */
 export class ProcessTable extends Context.Service<
   ProcessTable,
@@ -52,8 +61,8 @@ export class ProcessTable extends Context.Service<
     readonly bootId: string
     /** Names this machine across its boots. */
     readonly machine?: string
-    /** Set where a snapshot can miss a connection's process. Every verdict is then `unknown`. */
-    readonly limitation?: string
+    /** Set where the system has no process groups. Each process is then in one of its own. */
+    readonly hasNoGroups?: boolean
     readonly self: ProcessId
     /** Absent in a table whose processes are not real. */
     readonly selfTest?: SelfTest
@@ -61,12 +70,14 @@ export class ProcessTable extends Context.Service<
     readonly now: Effect.Effect<number>
     /** One live process, without its marker. A zombie is not alive. */
     readonly find: (pid: number) => Effect.Effect<Omit<Process, "marker"> | undefined, ProcessError>
-    /** At least the live processes that started at or after `since`, as read after this call. */
-    readonly snapshot: (since: number) => Effect.Effect<Snapshot, ProcessError>
+    /** At least the live processes that started at or after `since`, as read after this call. Windows looks closely only at those of `lineages`. */
+    readonly snapshot: (since: number, lineages?: ReadonlyArray<Lineage>) => Effect.Effect<Snapshot, ProcessError>
     /** Zero for a process that has gone. */
     readonly memory: (process: ProcessId) => Effect.Effect<Memory>
     /** Gives a running process the limit mark, for its later children. Absent where the system has no such mark. */
     readonly setLimitMark?: (process: ProcessId, limit: number) => Effect.Effect<void, ProcessError>
+    /** Starts a process of the tree with that marker. Absent where Node's own `spawn` will do. */
+    readonly spawn?: (marker: string, ...start: Parameters<Spawn>) => ChildProcess
     /** Signals the process only if pid and start time both still match. */
     readonly signal: (process: ProcessId, signal: "SIGTERM" | "SIGKILL") => Effect.Effect<void, ProcessError>
   }
@@ -89,6 +100,8 @@ export interface Snapshot extends Details {
   readonly byGroup: (group: number) => ReadonlyArray<Process>
   readonly byMarker: (marker: string) => ReadonlyArray<Process>
   readonly byLimitMark: (limit: number) => ReadonlyArray<Process>
+  /** On Windows, those that count for the lineage because its Job Object holds them. */
+  readonly inJobObject?: (lineage: Lineage) => ReadonlyArray<Process>
 }
 
 const noDetails: Details = { stdinOf: () => undefined, isTiedTo: () => false, commandOf: ({ name }) => name }

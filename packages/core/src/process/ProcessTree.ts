@@ -4,7 +4,15 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Lineage } from "../model/Lineage.ts"
 import * as Census from "./Census.ts"
-import { limitMarkOf, MARKER, type Process, ProcessError, type ProcessId, type ProcessTable } from "./ProcessTable.ts"
+import {
+  limitMarkOf,
+  MARKER,
+  type Process,
+  ProcessError,
+  type ProcessId,
+  type ProcessTable,
+  type Spawn,
+} from "./ProcessTable.ts"
 
 const GRACE_MS = 1000
 const MAX_USES = 8
@@ -41,6 +49,11 @@ export class ProcessTree {
     return { [MARKER]: this.#lineage.marker }
   }
 
+  /** The system's own way to start a process in this tree, if it has one. */
+  get spawn(): Spawn | undefined {
+    return this.#table.spawn?.bind(undefined, this.#lineage.marker)
+  }
+
   /** Where its processes are, if they cannot be seen from here. Only a reboot proves them gone without a look. */
   get hiddenIn(): string | undefined {
     const here = this.#table
@@ -55,7 +68,7 @@ export class ProcessTree {
     if (this.hiddenIn !== undefined) {
       return new ProcessError({ message: `its processes are in ${this.hiddenIn}, and cannot be seen from here` })
     }
-    return Effect.map(this.#table.snapshot(this.#lineage.since), (snapshot) => {
+    return Effect.map(this.#table.snapshot(this.#lineage.since, [this.#lineage]), (snapshot) => {
       const { group, agents } = this.#lineage
       const found = Census.take(this.#lineage, snapshot, { isAttended: this.#isAttended, isClosing: this.#isClosing })
       this.#isAttended &&= group === null || snapshot.byGroup(group).length > 0
@@ -90,6 +103,12 @@ export class ProcessTree {
     })
     // Where processes cannot be read, the census fails too, and the verdict is `unknown`.
     return Effect.ignore(own, { log: "Debug" })
+  }
+
+  /** Whether a process may be the agent behind its launchers. They share its group. Where there are none, it must be early. */
+  mayBeAgent({ group, start }: Process): boolean {
+    const lineage = this.#lineage
+    return this.#table.hasNoGroups ? start <= (lineage.firstTurn ?? Infinity) : group === lineage.group
   }
 
   /** Declares processes from a census to be servers, where an adapter knows better than the default rule. */
@@ -218,12 +237,13 @@ const endAll = Effect.fnUntraced(function* (
   return [...ended.values()]
 })
 
-/** A new tree, with a marker of its own and no process yet. */
-export const make = (table: ProcessTable["Service"]): Effect.Effect<ProcessTree> =>
+/** A new tree, with a marker of its own and no process yet. `wrapper` is the tree of the program that is to start them. */
+export const make = (table: ProcessTable["Service"], wrapper?: ProcessTree): Effect.Effect<ProcessTree> =>
   Effect.map(table.now, (since) => {
     const empty = { firstTurn: null, group: null, agents: [], helpers: [], others: [] }
     const { bootId, machine } = table
-    return new ProcessTree(table, { marker: randomUUID(), bootId, ...(machine && { machine }), since, ...empty }, true)
+    const place = { bootId, ...(machine && { machine }), ...(wrapper && { wrapper: wrapper.lineage().marker }) }
+    return new ProcessTree(table, { marker: randomUUID(), ...place, since, ...empty }, true)
   })
 
 /** The tree of a stored lineage, such as the one that a dead host left. */

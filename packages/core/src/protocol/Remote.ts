@@ -22,12 +22,20 @@ const explain = ({ code, message, data }: JsonRpc.RpcError) => {
   return unavailable(`The host failed: ${what}. If Torpor was upgraded since it started, \`torpor stop\` ends it.`)
 }
 
+const open = (path: string): Attempt<Socket, Scope.Scope> =>
+  process.platform === "win32"
+    ? Effect.flatMap(
+        Effect.promise(() => import("../process/windows/Pipe.ts")),
+        (Pipe) => Pipe.connect(path),
+      )
+    : Effect.acquireRelease(
+        Effect.sync(() => connectSocket({ path })),
+        (socket) => Effect.sync(() => socket.destroy()),
+      )
+
 /** The protocol of the one host that listens on that socket. */
 export const connect: (path: string) => Attempt<Api, Scope.Scope> = Effect.fnUntraced(function* (path) {
-  const socket = yield* Effect.acquireRelease(
-    Effect.sync((): Socket => connectSocket({ path })),
-    (socket) => Effect.sync(() => socket.destroy()),
-  )
+  const socket = yield* open(path)
   const peer = JsonRpc.make({ write: (frame) => socket.write(`${JSON.stringify(frame)}\n`), onIncoming: () => {} })
   // A host that is not understood, or does not understand, has not gone: another try would fare no better.
   let misunderstanding: TorporError.TorporError | undefined

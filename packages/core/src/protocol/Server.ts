@@ -13,6 +13,7 @@ import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as FileChange from "../config/FileChange.ts"
+import * as Shell from "../model/Shell.ts"
 import * as TorporError from "../model/TorporError.ts"
 import type { Attempt } from "../model/TorporError.ts"
 import * as JsonRpc from "../wire/JsonRpc.ts"
@@ -47,7 +48,7 @@ const converse = Effect.fnUntraced(function* (api: Api, socket: Socket) {
       if (initialized) return Effect.succeed({ version: VERSION, pid: process.pid })
       // Such a client cannot ask it to stop either.
       const { pid } = process
-      const detail = `The host with pid ${pid} speaks version ${VERSION} of the protocol only. \`kill ${pid}\` ends it.`
+      const detail = `The host with pid ${pid} speaks version ${VERSION} of the protocol only. ${Shell.kill(pid)} ends it.`
       return fail(Code.request)(TorporError.unavailable(detail))
     }
     if (!initialized) return new RpcError({ code: Code.request, message: "Call `initialize` first." })
@@ -117,22 +118,23 @@ export const makeFolder = async (folder: string): Promise<void> => {
  */
 export const serve: (api: Api, path: string) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (api, path) {
   const run = yield* FiberSet.makeRuntime()
-  const server = createServer({ allowHalfOpen: true }, (socket) => void run(converse(api, socket)))
+  const onClient = (socket: Socket) => void run(converse(api, socket))
+  if (process.platform === "win32") {
+    return yield* (yield* Effect.promise(() => import("../process/windows/Pipe.ts"))).listen(path, onClient)
+  }
+  const server = createServer({ allowHalfOpen: true }, onClient)
   // With no descriptor left, one client is turned away, and the host goes on.
   server.on(
     "error",
     ({ message }) => server.listening && run(Effect.logWarning(`A client was not accepted: ${message}`)),
   )
-  const isFile = process.platform !== "win32"
   const folder = dirname(path)
   const listen = Effect.tryPromise({
     try: async () => {
-      if (isFile) {
-        await makeFolder(folder)
-        await rm(path, { force: true })
-      }
+      await makeFolder(folder)
+      await rm(path, { force: true })
       await once(server.listen({ path }), "listening")
-      if (isFile) await chmod(path, 0o600)
+      await chmod(path, 0o600)
     },
     catch: (error) => TorporError.unavailable(`Cannot listen on ${path}: ${String(error)}`),
   }).pipe(Effect.uninterruptible)
@@ -150,7 +152,6 @@ export const serve: (api: Api, path: string) => Attempt<void, Scope.Scope> = Eff
 
   yield* Effect.addFinalizer(() => Effect.sync(() => server.close()))
   yield* listen
-  if (!isFile) return
   yield* Effect.forever(listenAgain).pipe(
     Effect.catch((error) => Effect.logWarning("The host's socket will not be made again", Cause.fail(error))),
     Effect.forkScoped,

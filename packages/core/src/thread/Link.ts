@@ -104,7 +104,7 @@ export const make: (actor: Actor, start: Start) => Attempt<Link> = Effect.fnUntr
     if (spare === undefined) yield* reclaimer.makeRoom(thread.agent)
     const shared = adapter.shared && (yield* explained(actor, enterShared(owner, adapter.shared, thread, member)))
     const group = adapter.shared?.isGroup ? shared : undefined
-    const process = group ?? spare ?? (yield* owner.open(member))
+    const process = group ?? spare ?? (yield* owner.open(member, shared))
     if (group === undefined) yield* Scope.addFinalizerExit(scope, leaveOwn(process, member))
     const { tree } = process
 

@@ -65,7 +65,6 @@ const findJobs = Effect.fnUntraced(
     const failure = table.selfTest?.failure()
     if (failure !== undefined) return yield* unknown(failure)
     const census = yield* tree.census
-    if (table.limitation !== undefined) return yield* unknown(table.limitation)
     const jobs = blocking(actor, census)
     if (jobs.length === 0) return yield* PileUp.find(table, census.detached, actor.snapshot().thread.leftovers)
     const offset = clock.now() - (yield* table.now)

@@ -1,6 +1,5 @@
 /** Where a Claude Code process would send its requests, and as whom. None of it is secret. */
 import { readFileSync } from "node:fs"
-import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -12,15 +11,13 @@ import { Fields } from "@torpor/core/wire/Fields"
 import * as Files from "../../files/Files.ts"
 import { endpointOf } from "../Endpoint.ts"
 
-const home = (env: Env): string => env.HOME || homedir()
-
 /** The folder that holds the user's settings, transcripts and list of live sessions. */
 export const configFolder = (env: Env, cwd: string): string =>
-  resolve(cwd, env.CLAUDE_CONFIG_DIR || join(home(env), ".claude"))
+  resolve(cwd, env.CLAUDE_CONFIG_DIR || join(Files.home(env), ".claude"))
 
 /** The file that holds the login, the MCP servers and what is known of each project. */
 export const stateFile = (env: Env, cwd: string): string =>
-  resolve(cwd, env.CLAUDE_CONFIG_DIR || home(env), ".claude.json")
+  resolve(cwd, env.CLAUDE_CONFIG_DIR || Files.home(env), ".claude.json")
 
 /** Where an administrator puts settings. */
 export const managedFolder: string =

@@ -71,7 +71,7 @@ export const make = ({ session, env, emit }: Launch, place: () => Place): Relian
   const orNothing = <A>(read: Effect.Effect<A, unknown>) => Effect.runSync(Effect.orElseSucceed(read, () => undefined))
   const shellFolder = () => orNothing(Transcript.lastFolder(place())) ?? session.cwd
   const saw = (name: string) => {
-    const path = resolve(shellFolder(), name.replace(/^~(?=\/)/, env.HOME ?? "~"))
+    const path = resolve(shellFolder(), name.replace(/^~(?=\/)/, Files.home(env)))
     if (Files.stat(path)?.isFile()) emit({ _tag: "SawFile", path })
   }
 

@@ -59,8 +59,7 @@ export const claim: (tree: ProcessTree, runsCommand: () => boolean, whole?: Proc
       const ranCommand = runsCommand()
       const census = yield* tree.census
       // Whatever Codex starts leaves the group, so only wrappers share it.
-      const inGroup = members(census).filter(({ group }) => group === tree.lineage().group)
-      const codex = inGroup.filter(({ name }) => CODEX.test(name))
+      const codex = members(census).filter((process) => tree.mayBeAgent(process) && CODEX.test(process.name))
       for (const { pid } of codex) yield* tree.ownAgent(pid)
 
       const isServer = ({ marker, isBare }: Process) => marker === null && !isBare && !ranCommand && !runsCommand()

@@ -1,5 +1,4 @@
 /** Where Codex sends its requests, and as whom, read from the files that it reads. */
-import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Toml from "effect/encoding/Toml"
@@ -32,8 +31,7 @@ const accountOf = ({ auth_mode, OPENAI_API_KEY, tokens }: typeof Auth.Type) => {
 }
 
 /** Codex's own folder, which holds its config, its login and its history. */
-export const home = (env: Env, cwd: string): string =>
-  resolve(cwd, env.CODEX_HOME || join(env.HOME || homedir(), ".codex"))
+export const home = (env: Env, cwd: string): string => resolve(cwd, env.CODEX_HOME || join(Files.home(env), ".codex"))
 
 /** A file that is absent or malformed sets nothing here. Codex itself names the fault when it starts. */
 export const identify = (env: Env, cwd: string): Effect.Effect<Identity> =>

@@ -1,7 +1,6 @@
 /** Qwen Code's history on disk: one file of JSON lines for each session, only ever appended. */
 import { createHash } from "node:crypto"
 import { existsSync, statSync } from "node:fs"
-import { homedir } from "node:os"
 import { basename, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -20,7 +19,7 @@ const isMark = Schema.is(Mark)
 const MESSAGE = /"type":"(user|assistant)"|"subtype":"rewind"/
 
 export const userFolder = (env: Env, cwd: string): string =>
-  resolve(cwd, env.QWEN_HOME || join(env.HOME || homedir(), ".qwen"))
+  resolve(cwd, env.QWEN_HOME || join(Files.home(env), ".qwen"))
 
 const chats = (env: Env, cwd: string): string =>
   resolve(cwd, env.QWEN_RUNTIME_DIR || userFolder(env, cwd), "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"), "chats")

@@ -88,9 +88,8 @@ const watch: Profile["watch"] = ({ launch, greeting, sessionId, request, turns, 
   const ownInnerProcess = Effect.gen(function* () {
     const registered = Files.list(join(Chats.userFolder(env, session.cwd), "sessions"))
     const pids = registered.map((file) => Number.parseInt(basename(file)))
-    const { group } = tree.lineage()
     for (const process of (yield* tree.census).helpers) {
-      if (process.group === group && pids.includes(process.pid)) yield* tree.ownAgent(process.pid)
+      if (tree.mayBeAgent(process) && pids.includes(process.pid)) yield* tree.ownAgent(process.pid)
     }
   }).pipe(Effect.ignore({ log: "Debug" }))
 
