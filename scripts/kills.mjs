@@ -1,5 +1,5 @@
 // npm run kills -- [rounds] [seed] [--node FOLDER] [--lanes N] [--only ROUND]
-// Kills the daemon, the editor proxy, the wrapper or the agent at seeded moments, by default 300 times.
+// Kills the daemon, a drop-in, the wrapper or the agent at seeded moments, by default 300 times.
 import { run } from "./stress.mjs"
 
 await run("kills")

@@ -16,7 +16,7 @@ export interface Member {
 const roles: ReadonlyArray<readonly [Role, RegExp]> = [
   ["daemon", /torpor\.js serve/],
   ["sleeping proxy", /torpor-asleep/],
-  ["proxy", /torpor\.js acp/],
+  ["proxy", /torpor\.js (acp|claude)/],
   ["agent", /--input-format/],
   ["wrapper", /claude-agent-acp/],
 ]

@@ -1,5 +1,6 @@
-/** The two ways in which a user holds a conversation: through the daemon, and through an editor. */
+/** The ways in which a user holds a conversation: through the daemon, an editor, or a program that speaks stream-json. */
 import { spawn } from "node:child_process"
+import { createInterface } from "node:readline"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { allowOnce, connect, prompt } from "../packages/cli/test/proxyClient.ts"
@@ -69,5 +70,44 @@ export const editor = (
       wasAnswered = true
       acknowledge?.()
     }),
+  }
+}
+
+/** A program that starts `torpor claude` again when that has died, and resumes the session that it had. */
+export const program = ({ env, sandbox: { cwd } }: Rig, [node = "", ...torpor]: ReadonlyArray<string>): Driver => {
+  let sessionId: string | undefined
+  let onTurnEnd = (_failure: string | undefined) => {}
+  const open = () => {
+    const flags = ["--input-format=stream-json", "--output-format=stream-json", "--verbose", "--allowed-tools=Bash"]
+    const resume = sessionId === undefined ? [] : [`--resume=${sessionId}`]
+    const child = spawn(node, [...torpor, "claude", ...flags, ...resume], { cwd, env })
+    child.stdin.on("error", () => {})
+    child.stderr.resume()
+    createInterface({ input: child.stdout }).on("line", (line) => {
+      const frame = line.endsWith("}") ? JSON.parse(line) : {}
+      if (frame.subtype === "init") sessionId = frame.session_id
+      if (frame.startup_failure_reason === "resume_target_not_found") sessionId = undefined
+      // Claude Code may also end a turn of its own, after a resume.
+      if (frame.type === "result" && frame.user_message_uuid === uuid) onTurnEnd(frame.is_error ? line : undefined)
+    })
+    return child.on("exit", () => {
+      running = undefined
+      onTurnEnd("the drop-in exited")
+    })
+  }
+  let running: ReturnType<typeof open> | undefined
+  let uuid = ""
+
+  return {
+    mayRepeat: false,
+    say: (content, acknowledge) =>
+      Effect.callback((resume) => {
+        // As in ACP, there is no acknowledgement but the turn's end.
+        onTurnEnd = (message) =>
+          resume(message === undefined ? Effect.sync(() => acknowledge?.()) : Effect.fail({ message }))
+        uuid = crypto.randomUUID()
+        running ??= open()
+        running.stdin.write(`${JSON.stringify({ type: "user", uuid, message: { role: "user", content } })}\n`)
+      }),
   }
 }

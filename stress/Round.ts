@@ -16,7 +16,7 @@ import * as Drivers from "./Drivers.ts"
 import * as Rig from "./Rig.ts"
 
 export interface Plan {
-  readonly via: "daemon" | "editor" | "two windows"
+  readonly via: "daemon" | "editor" | "two windows" | "program"
   readonly victim: Cast.Role
   readonly torpor: readonly [string, ...ReadonlyArray<string>]
   readonly bins: ReadonlyArray<string>
@@ -125,7 +125,12 @@ export const play = Effect.fnUntraced(
     )
 
     const rig = yield* Rig.make({ script, bins, command: torpor, mcp })
-    const driver = via === "daemon" ? Drivers.daemon(rig) : Drivers.editor(rig, torpor, via === "editor" ? 1 : 2)
+    const driver = {
+      daemon: () => Drivers.daemon(rig),
+      editor: () => Drivers.editor(rig, torpor, 1),
+      "two windows": () => Drivers.editor(rig, torpor, 2),
+      program: () => Drivers.program(rig, torpor),
+    }[via]()
     const having = (role: Cast.Role) => Effect.map(Cast.of(rig.sandbox), (all) => all.filter((_) => _.role === role))
     let twins: ReadonlyArray<Cast.Member> = []
     // A scan is no single moment, so two agents count only if both are still alive after it.

@@ -35,6 +35,9 @@ const targets: ReadonlyArray<Pick<Round.Plan, "via" | "victim">> = [
   { via: "editor", victim: "sleeping proxy" },
   { via: "two windows", victim: "proxy" },
   { via: "two windows", victim: "agent" },
+  { via: "program", victim: "proxy" },
+  { via: "program", victim: "agent" },
+  { via: "program", victim: "sleeping proxy" },
 ]
 
 const main = Effect.gen(function* () {
@@ -42,7 +45,7 @@ const main = Effect.gen(function* () {
   const dir = join(import.meta.dirname, "cli")
   yield* Effect.promise(() => build({ ...cli, output: { ...cli.output, dir } }))
   const torpor = [process.execPath, join(dir, "torpor.js")] as const
-  const possible = targets.filter(({ via }) => hasWrapper || via === "daemon")
+  const possible = targets.filter(({ via }) => hasWrapper || via === "daemon" || via === "program")
 
   const tally = new Map<string, number>()
   const count = (what: string) => tally.set(what, (tally.get(what) ?? 0) + 1)

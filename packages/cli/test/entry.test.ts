@@ -20,13 +20,13 @@ const shell = Effect.fnUntraced(function* (options?: Terminal.Options) {
   return { ...terminal, first, real, script, env, run }
 })
 
-it.live.each(["claude", "codex"])("gives %s every argument", (name) =>
+it.live.each(["claude", "codex"])("gives %s every argument, and exits with its code", (name) =>
   Effect.gen(function* () {
     const { run } = yield* shell()
     const args = ["--help", "", "--", "--version", "a b"]
-    const plain = { stdout: `${[name, ...args].join("|")}|` }
-    expect(yield* run(Terminal.TORPOR, name, ...args)).toMatchObject(plain)
-    expect(yield* run(bin(name), ...args)).toMatchObject(plain)
+    const plain = { code: 7, stdout: `${[name, ...args].join("|")}|`, stderr: "" }
+    expect(yield* run(Terminal.TORPOR, name, ...args)).toEqual(plain)
+    expect(yield* run(bin(name), ...args)).toEqual(plain)
   }),
 )
 
@@ -45,6 +45,7 @@ it.live("ends a loop through a wrapper that it cannot recognise", () =>
     const { run, first, script } = yield* shell()
     script(join(first, "claude"), `name=claude; exec '${Terminal.TORPOR}' $name "$@"`)
     expect(yield* run("claude", "auth")).toMatchObject({
+      code: 2,
       stderr: expect.stringContaining("starts Torpor again"),
     })
   }),

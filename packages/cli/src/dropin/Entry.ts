@@ -3,6 +3,7 @@ import { basename, isAbsolute } from "node:path"
 import { isatty } from "node:tty"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import * as ClaudeArguments from "@torpor/adapters/agents/claude/Arguments"
 import * as CodexArguments from "@torpor/adapters/agents/codex/Arguments"
 import * as Program from "@torpor/adapters/files/Program"
 import type { Values } from "@torpor/core/config/Config"
@@ -32,7 +33,10 @@ export type DropIn = (invocation: Invocation) => Attempt<void, Scope.Scope>
 
 /** For each agent, the drop-in that understands these arguments, if one does. Its code is loaded only when it runs. */
 const dropIns: Record<Name, (args: ReadonlyArray<string>) => (() => Promise<DropIn>) | undefined> = {
-  claude: () => undefined,
+  claude: (args) => {
+    const use = ClaudeArguments.useOf(ClaudeArguments.parse(ClaudeArguments.expand(args, Environment.ofProcess())))
+    return use === "stream-json" ? async () => (await import("./StreamJson.ts")).run : undefined
+  },
   codex: (args) => {
     const use = CodexArguments.useOf(args)
     return (

@@ -33,10 +33,7 @@ export const check: (session: Session, env?: Env) => Effect.Effect<void, Adapter
     const { cwd, resume } = session
     const known = yield* read(session)
     if (resume === null) return
-    // `--resume` would take anything else for a title or a path.
-    if (!/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(resume)) {
-      return yield* HistoryFiles.damaged(`"${resume}" is no Claude Code session id`)
-    }
+    if (!Transcript.isSessionId(resume)) return yield* HistoryFiles.damaged(`"${resume}" is no Claude Code session id`)
     const folder = env === undefined ? known?.folder : configFolder(env, cwd)
     if (folder === undefined) return
     const place = { folder, cwd, sessionId: resume }

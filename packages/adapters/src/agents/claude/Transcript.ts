@@ -36,6 +36,9 @@ const decodeLink = Schema.decodeUnknownOption(
   Schema.fromJsonString(Schema.Struct({ uuid: Schema.String, parentUuid: Parent, logicalParentUuid: Parent })),
 )
 
+/** `--resume` would take anything else for a title or a path. */
+export const isSessionId = (id: string): boolean => /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(id)
+
 /** Where Claude Code keeps the transcripts of a working folder. */
 export const projectOf = (folder: string, cwd: string): string =>
   join(folder, "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"))

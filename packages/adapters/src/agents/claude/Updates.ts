@@ -24,7 +24,7 @@ export const titleOf = (tool: string, input: Fields): string => {
   return subject === undefined ? tool : `${tool}: ${subject}`
 }
 
-const contentOf = (block: Messages.Block): ReadonlyArray<ContentBlock> => {
+export const contentOf = (block: Messages.Block): ReadonlyArray<ContentBlock> => {
   if (block.type === "text") return [{ type: "text", text: block.text }]
   return block.type === "image" ? [{ type: "image", mimeType: block.source.media_type, data: block.source.data }] : []
 }

@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import { Array, Boolean, Literal, NullOr, optionalKey as optional, String, Struct, Unknown } from "effect/Schema"
 import type { Answer, Request } from "@torpor/core/model/Event"
 import type { Rule } from "@torpor/core/model/Thread"
-import { Fields } from "@torpor/core/wire/Fields"
+import { Fields, text } from "@torpor/core/wire/Fields"
 import { titleOf } from "../../agents/claude/Updates.ts"
 
 const CanUseTool = Struct({
@@ -47,18 +47,22 @@ const remembered = (ask: CanUseTool) => {
   return offered.some(({ type }) => type === "addRules") ? offered.filter(({ type }) => type !== "setMode") : offered
 }
 
+/** A rule of a permission update, as Claude Code's settings spell it. */
+export const spell = ({ toolName, ruleContent }: Fields): string =>
+  `${text(toolName)}${ruleContent ? `(${text(ruleContent)?.replace(/[\\()]/g, "\\$&")})` : ""}`
+
+/** In such a rule, `/path` starts at a folder that depends on where the rule came from. */
+export const isAnchored = (rule: string): boolean => /^(Read|Edit|Write)\(\/(?!\/)/.test(rule)
+
 const FOLDER = "folder:"
 
-/** The rules that "always" adds, spelt as in Claude Code's settings. Claude Code forgets them when it exits. */
+/** The rules that "always" adds. Claude Code forgets them when it exits. */
 export const rulesOf = (ask: CanUseTool): ReadonlyArray<Rule> =>
   remembered(ask).flatMap((update) => {
     if (update.type === "setMode") return []
     if (update.type === "addDirectories")
       return update.directories.map((path) => ({ id: FOLDER + path, label: `the folder ${path}` }))
-    return update.rules.map(({ toolName, ruleContent }) => {
-      const id = ruleContent ? `${toolName}(${ruleContent.replace(/[\\()]/g, "\\$&")})` : toolName
-      return { id, label: id }
-    })
+    return update.rules.map(spell).map((id) => ({ id, label: id }))
   })
 
 /** A thread's rules, as the `permissions` of Claude Code's settings. */

@@ -6,17 +6,17 @@ import { AdapterError, type Connection, type Launch } from "@torpor/core/adapter
 import type { AgentProcess } from "@torpor/core/process/AgentProcess"
 import { members } from "@torpor/core/process/Census"
 import { type Fields, fields, list, text } from "@torpor/core/wire/Fields"
+import * as History from "../../agents/claude/History.ts"
 import * as Reliance from "../../agents/claude/Reliance.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
+import { toBlock } from "../../agents/claude/Updates.ts"
 import * as Work from "../../agents/claude/Work.ts"
 import * as Approvals from "./Approvals.ts"
 import * as Control from "./Control.ts"
-import * as History from "../../agents/claude/History.ts"
 import * as Inbox from "./Inbox.ts"
 import type { Listener, Started } from "./Launch.ts"
 import * as Probe from "./Probe.ts"
 import * as Settings from "./Settings.ts"
-import { toBlock } from "../../agents/claude/Updates.ts"
 
 const failure = (message: string) => new AdapterError({ kind: "agent", message })
 
@@ -36,13 +36,27 @@ const startupFailures = new Map<unknown, AdapterError["kind"]>([
   ["session_held_by_background", "held"],
 ])
 
-export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, AdapterError, Scope.Scope> =
-  Effect.fnUntraced(function* (launch, start) {
+/** A connection, and the parts of it that a drop-in works with. */
+export interface Driven {
+  readonly connection: Connection & Required<Pick<Connection, "probe" | "isBehind">>
+  readonly agent: AgentProcess
+  readonly control: Control.Control
+  readonly history: History.History
+  readonly inbox: Inbox.Inbox
+  readonly reliance: Reliance.Reliance
+  /** Notes a message that has been written to the agent, under that uuid or with none. */
+  readonly onSubmit: (message: Parameters<Connection["submit"]>[0], uuid: string | undefined) => void
+}
+
+/** `newId` is the session's id if the thread has none to resume. */
+export const drive: (launch: Launch, start: Start, newId?: string) => Effect.Effect<Driven, AdapterError, Scope.Scope> =
+  Effect.fnUntraced(function* (launch, start, newId) {
     const { session, env, tree, emit } = launch
-    const history = yield* History.open(launch)
+    const history = yield* History.open(launch, newId)
     const control = Control.make((frame) => agent.write(frame))
     const reliance = Reliance.make(launch, history.place)
-    const { state, waiting, work, turns, onFrame, follow } = Inbox.make(launch, control, history, reliance)
+    const inbox = Inbox.make(launch, control, history, reliance)
+    const { state, waiting, work, turns, onFrame, follow } = inbox
     const agent: AgentProcess = yield* start(history.argument, {
       onFrame,
       onEnd: (detail) => {
@@ -107,7 +121,13 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
       return `the agent exited cleanly, and ${yield* history.confirm}`
     })
 
-    return {
+    const onSubmit: Driven["onSubmit"] = ({ id, content }, uuid) => {
+      turns.onSubmit(id, uuid)
+      state.earlierTasks = work.taskIds()
+      for (const block of content) reliance.onPrompt(text(block.text) ?? "")
+    }
+
+    const connection: Driven["connection"] = {
       processes: Reliance.processes,
       open: () => open,
       submit: Effect.fnUntraced(function* ({ id, content }) {
@@ -115,9 +135,7 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
         const message = { role: "user", content: yield* Effect.forEach(content, toBlock) }
         if (!agent.write({ type: "user", uuid, parent_tool_use_id: null, message }))
           return yield* failure("the agent has gone")
-        turns.onSubmit(id, uuid)
-        state.earlierTasks = work.taskIds()
-        for (const block of content) reliance.onPrompt(text(block.text) ?? "")
+        onSubmit({ id, content }, uuid)
       }),
       cancel: Effect.asVoid(control.request("interrupt", { cancel_queued: true })),
       answer: (requestId, answer) => Effect.sync(() => waiting.take(requestId)?.(answer)),
@@ -143,5 +161,9 @@ export const make: (launch: Launch, start: Start) => Effect.Effect<Connection, A
       }),
       // The end of its input is the one close that lets Claude Code finish a turn that has just begun.
       close: { ...agent.close, persistence },
-    } satisfies Connection
+    }
+    return { connection, agent, control, history, inbox, reliance, onSubmit }
   })
+
+export const make = (launch: Launch, start: Start): Effect.Effect<Connection, AdapterError, Scope.Scope> =>
+  Effect.map(drive(launch, start), ({ connection }) => connection)

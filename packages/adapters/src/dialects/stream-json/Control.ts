@@ -8,7 +8,7 @@ import * as Pending from "@torpor/core/wire/Pending"
 export interface Control {
   readonly request: (subtype: string, params?: Fields) => Effect.Effect<Fields, AdapterError>
   /** Like `request`, but `settle` runs as the answer is read: before any frame that follows it. */
-  readonly call: (subtype: string, settle: Pending.Settle<Fields, AdapterError>) => void
+  readonly call: (subtype: string, settle: Pending.Settle<Fields, AdapterError>, params?: Fields) => void
   readonly respond: (id: string, response: Fields) => void
   readonly reject: (id: string, error: string) => void
   /** Takes the body of a `control_response`. */
@@ -31,7 +31,7 @@ export const make = (write: (frame: Fields) => void): Control => {
   const answer = (response: Fields) => write({ type: "control_response", response })
   return {
     request: (subtype, params) => pending.request(ask({ subtype, ...params })),
-    call: (subtype, settle) => void pending.call(ask({ subtype }), settle),
+    call: (subtype, settle, params) => void pending.call(ask({ subtype, ...params }), settle),
     respond: (id, response) => answer({ subtype: "success", request_id: id, response }),
     reject: (id, error) => answer({ subtype: "error", request_id: id, error }),
     receive: ({ request_id, subtype, response, error }) => {

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import type { AdapterError, Launch } from "@torpor/core/adapter/Adapter"
-import { settingNames } from "@torpor/core/model/Thread"
+import { settingNames, type Settings as Chosen } from "@torpor/core/model/Thread"
 import * as AgentProcess from "@torpor/core/process/AgentProcess"
 import { toEnv } from "../../agents/claude/Environment.ts"
 import { configured } from "../../agents/claude/Identity.ts"
@@ -17,6 +17,10 @@ const protocol = ["--print", "--verbose", "--input-format=stream-json", "--outpu
 const reports = ["--include-partial-messages", "--include-hook-events", "--permission-prompt-tool=stdio"]
 const flagOf = { model: "--model", thinking: "--effort", permissionMode: "--permission-mode" }
 
+/** Each value is joined to its flag, so that none can be read as a flag itself. */
+export const flagsOf = (settings: Chosen): ReadonlyArray<string> =>
+  settingNames.flatMap((name) => (settings[name] ? `${flagOf[name]}=${settings[name]}` : []))
+
 export const spawn = (
   command: ReadonlyArray<string>,
   { session, env, tree }: Omit<Launch, "emit">,
@@ -24,10 +28,14 @@ export const spawn = (
   listener: Listener,
 ): Started => {
   const { settings } = Settings.start(session)
-  // Each value is joined to its flag, so that none can be read as a flag itself.
-  const chosen = settingNames.flatMap((name) => (settings[name] ? `${flagOf[name]}=${settings[name]}` : []))
   const start = AgentProcess.spawn({
-    command: [...Program.pastTorpor(command, env, session.cwd), ...protocol, ...reports, ...chosen, ...flags],
+    command: [
+      ...Program.pastTorpor(command, env, session.cwd),
+      ...protocol,
+      ...reports,
+      ...flagsOf(settings),
+      ...flags,
+    ],
     cwd: session.cwd,
     env: toEnv(env),
     tree,

@@ -15,6 +15,7 @@ import * as Startup from "../../agents/claude/Startup.ts"
 import * as Transcript from "../../agents/claude/Transcript.ts"
 import * as Files from "../../files/Files.ts"
 import * as Stamp from "../../files/Stamp.ts"
+import { isAnchored } from "./Approvals.ts"
 import * as Connection from "./Connection.ts"
 import { type Listener, spawn } from "./Launch.ts"
 import * as Settings from "./Settings.ts"
@@ -27,9 +28,8 @@ const isAtGate = Schema.is(
   }),
 )
 
-/** In a rule, `/path` starts at the folder of its settings, and the gate's `--settings` moves that folder. */
-const hasAnchoredRule = (session: Session): boolean =>
-  session.rules.some(({ id }) => /^(Read|Edit|Write)\(\/(?!\/)/.test(id))
+/** The gate's `--settings` moves the folder that such a rule starts at. */
+const hasAnchoredRule = (session: Session): boolean => session.rules.some(({ id }) => isAnchored(id))
 
 /** Takes a process off Claude Code's list of live sessions, which others show and send messages to. Gives the undo. */
 const unlist = Effect.fnUntraced(function* (folder: string, pid: number) {

@@ -4,7 +4,8 @@ import type * as Messages from "../../agents/claude/Messages.ts"
 
 export interface Turns {
   readonly isRunning: () => boolean
-  readonly onSubmit: (messageId: string, uuid: string) => void
+  /** Claude Code does not say when it starts on a message that has no uuid, so the next result counts as that one's. */
+  readonly onSubmit: (messageId: string, uuid: string | undefined) => void
   readonly onLifecycle: (uuid: string, state: string) => void
   readonly onInit: () => void
   /** The message's turn ends when `settle` calls back, so that what it changed is recorded first. */
@@ -16,7 +17,7 @@ export interface Turns {
 const stopReasons = ["max_tokens", "refusal"]
 
 export const make = (emit: (signal: Signal) => void, redact: (text: string) => string): Turns => {
-  let sent: { readonly messageId: string; readonly uuid: string; phase: "queued" | "started" | "ending" } | undefined
+  let sent: { readonly messageId: string; readonly uuid?: string; phase: "queued" | "started" | "ending" } | undefined
   /** Between a turn's `init` and its `result`. */
   let running = false
   let ownTurn = false
@@ -46,7 +47,7 @@ export const make = (emit: (signal: Signal) => void, redact: (text: string) => s
 
   return {
     isRunning: () => running || sent !== undefined,
-    onSubmit: (messageId, uuid) => void (sent = { messageId, uuid, phase: "queued" }),
+    onSubmit: (messageId, uuid) => void (sent = { messageId, uuid, phase: uuid === undefined ? "started" : "queued" }),
     onLifecycle: (uuid, state) => {
       if (sent?.uuid !== uuid || sent.phase === "ending" || state === "queued") return
       if (state === "started" || state === "completed") sent.phase = "started"
