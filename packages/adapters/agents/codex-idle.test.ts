@@ -1,4 +1,4 @@
-import { existsSync, realpathSync, writeFileSync } from "node:fs"
+import { existsSync, writeFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -10,6 +10,7 @@ import { isBlockedBy, isUnloaded } from "../src/testing/conformance/Subject.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as MockModel from "../src/testing/MockModel.ts"
 import * as Witness from "../src/testing/Witness.ts"
+import * as Proc from "../src/testing/witness/Linux.ts"
 import { codex, mode, requests, tool, updates } from "./codex-fixture.ts"
 
 const laterModel = { settings: { model: "gpt-6.3-astra", permissionMode: "danger-full-access" } }
@@ -172,7 +173,7 @@ describe("processes", () => {
       const chat = yield* (yield* codex({ env })).start()
       yield* chat.ask("hello")
       const agent = (yield* chat.view).processes.find(({ role }) => role === "agent")
-      expect(realpathSync(`/proc/${agent?.pid}/exe`)).toMatch(/vendor\/.*\/codex$/)
+      expect(Proc.link(agent!.pid, "exe")).toMatch(/vendor\/.*\/codex$/)
     }),
   )
 

@@ -1,14 +1,4 @@
-import {
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readlinkSync,
-  realpathSync,
-  renameSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs"
+import { copyFileSync, existsSync, mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -19,6 +9,7 @@ import * as Codex from "../src/dialects/app-server/Codex.ts"
 import * as LiveHost from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
 import { codex } from "./codex-fixture.ts"
+import * as Proc from "../src/testing/witness/Linux.ts"
 import { bins } from "./support.ts"
 
 type Codex = Effect.Success<ReturnType<typeof codex>>
@@ -37,9 +28,9 @@ const parked = ({ host }: Codex) =>
 
 /** Codex opens its databases after it has read its config. */
 const hasStarted = (pid: number) =>
-  Effect.try(() =>
-    readdirSync(`/proc/${pid}/fd`).some((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`).includes("queue")),
-  ).pipe(Effect.orElseSucceed(() => false))
+  Effect.try(() => Proc.descriptors(pid).some((fd) => Proc.link(pid, `fd/${fd}`)?.includes("queue"))).pipe(
+    Effect.orElseSucceed(() => false),
+  )
 
 /** The same conversation, with instructions and a skill that appear while the thread is unloaded. */
 const secondRequest = Effect.fnUntraced(function* (count: number) {
@@ -101,13 +92,13 @@ const changes: Record<string, (live: Codex, spare: number) => Effect.Effect<unkn
   "another binary was installed": ({ sandbox }, spare) =>
     Effect.sync(() => {
       const binary = join(sandbox.home, "codex")
-      copyFileSync(realpathSync(`/proc/${spare}/exe`), `${binary}-new`)
+      copyFileSync(Proc.link(spare, "exe")!, `${binary}-new`)
       renameSync(`${binary}-new`, binary)
     }),
   "the spare died": ({ pids }, spare) =>
     Effect.andThen(
       Witness.kill(spare),
-      LiveHost.eventually(pids, () => !existsSync(`/proc/${spare}`)),
+      LiveHost.eventually(pids, () => !Proc.pids().includes(spare)),
     ),
 }
 

@@ -122,10 +122,9 @@ describe("an ACP agent that the user defines", () => {
     Effect.gen(function* () {
       const { host, chat } = yield* small()
       yield* chat.ask("first")
-      const now = () => readFileSync("/proc/uptime", "utf8").split(" ")[0]
-      // Start times are known to a hundredth of a second, and this agent answers faster than that.
-      const then = now()
-      yield* LiveHost.eventually(Effect.sync(now), (time) => time !== then)
+      // This agent answers faster than the clock of start times steps.
+      const then = yield* host.owner.table.now
+      yield* LiveHost.eventually(host.owner.table.now, (time) => time !== then)
       const pid = Number(yield* chat.ask("job"))
 
       const { reason } = yield* Effect.flip(host.unload({ thread: chat.thread }))

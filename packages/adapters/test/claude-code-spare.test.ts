@@ -211,10 +211,7 @@ describe("a Claude Code spare is passed over", { timeout: 120_000 }, () => {
     Effect.gen(function* () {
       const { ask, pid, isInSpare } = yield* asleep()
       yield* Witness.kill(pid)
-      yield* LiveHost.eventually(
-        Effect.sync(() => existsSync(`/proc/${pid}`)),
-        (exists) => !exists,
-      )
+      yield* LiveHost.eventually(Effect.isSuccess(Effect.try(() => process.kill(pid, 0))), (exists) => !exists)
 
       expect(yield* ask("recall")).toBe('Earlier you said: ["one"]')
       expect(yield* isInSpare).toBe(false)

@@ -1,9 +1,10 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs"
+import { existsSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type { Answer, Event } from "@torpor/core/model/Event"
+import * as Witness from "../src/testing/Witness.ts"
 import { begin, notes, refusal, tool } from "./claude-code.ts"
 
 type Live = Effect.Success<ReturnType<typeof begin>>
@@ -196,7 +197,7 @@ describe("a turn of Claude Code", { timeout: 90_000 }, () => {
       const { ask, view } = yield* begin({ env: { CLAUDECODE: "1", CLAUDE_CODE_CHILD_SESSION: "1", MINE: "kept" } })
       yield* ask("hello")
 
-      const environment = readFileSync(`/proc/${(yield* view).pids[0]}/environ`, "utf8")
+      const environment = (yield* Witness.observe((yield* view).pids[0]))!.env.join("\n")
       expect(environment).toContain("MINE=kept")
       expect(environment).not.toMatch(/CLAUDECODE|CHILD_SESSION/)
     }),

@@ -49,7 +49,7 @@ describe("a host that is killed", () => {
       const { hostPid, pids } = yield* view("work")
       yield* kill(hostPid!)
       yield* gone(pids[0]!)
-      const bystander = launch(["setsid", "sleep", "600"]).child.pid!
+      const bystander = launch(["sleep", "600"], { detached: true }).child.pid!
       yield* sql(
         home.storeFile,
         `UPDATE threads SET lineage = json_set(lineage, '$.agents[0].pid', ${bystander}, '$.group', ${bystander})`,

@@ -1,14 +1,5 @@
 import { once } from "node:events"
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs"
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs"
 import { createServer } from "node:http"
 import { type AddressInfo, connect } from "node:net"
 import { dirname, join } from "node:path"
@@ -36,8 +27,9 @@ it.live("is started once by several sends, keeps to itself, and is gone when sto
     const [pid, ...others] = new Set<number>((yield* json("ps")).map(({ hostPid }: any) => hostPid))
     expect(others).toEqual([])
 
-    expect(readlinkSync(`/proc/${pid}/cwd`)).toBe("/")
-    expect(readFileSync(`/proc/${pid}/environ`, "utf8").split("\0")).toContain("TORPOR_CONNECTION=none")
+    const daemon = (yield* Witness.observe(pid))!
+    expect(daemon.cwd).toBe("/")
+    expect(daemon.env).toContain("TORPOR_CONNECTION=none")
     const state = dirname(home.storeFile)
     for (const name of [".", ...readdirSync(state, { recursive: true, encoding: "utf8" })]) {
       expect(statSync(join(state, name)).mode & 0o077, name).toBe(0)

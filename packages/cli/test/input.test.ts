@@ -11,6 +11,7 @@ import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Home from "@torpor/core/config/Home"
 import * as Client from "@torpor/core/client/Client"
+import * as Proc from "@torpor/adapters/testing/witness/Linux"
 import * as Terminal from "./Terminal.ts"
 import { SMALL_AGENT, withAgent } from "./trouble.ts"
 
@@ -154,29 +155,31 @@ it.live("an agent is heard through garbage, frames too deep to store, and a floo
   }),
 )
 
-it.live("a reader that stops reading holds up no turn, and the host keeps no answers for it", () =>
-  Effect.gen(function* () {
-    const { ok, start, view, until, home, sandbox } = yield* withAgent(SMALL_AGENT)
-    const sending = start(["send", "--agent", "small", "flood"])
-    sending.child.stdout.pause()
-    yield* eventually(
-      Effect.orElseSucceed(
-        Effect.try(() => readFileSync(join(sandbox.home, "flooded"), "utf8")),
-        () => "",
-      ),
-      (count) => count === "20000",
-    )
-    const { hostPid } = yield* until("work", ({ state }) => state === "idle")
-    const peak = () => Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${hostPid}/status`, "utf8"))![1]) * 1024
-    const before = peak()
+it.live.runIf(process.platform === "linux")(
+  "on Linux, a reader that stops reading holds up no turn, and the host keeps no answers for it",
+  () =>
+    Effect.gen(function* () {
+      const { ok, start, view, until, home, sandbox } = yield* withAgent(SMALL_AGENT)
+      const sending = start(["send", "--agent", "small", "flood"])
+      sending.child.stdout.pause()
+      yield* eventually(
+        Effect.orElseSucceed(
+          Effect.try(() => readFileSync(join(sandbox.home, "flooded"), "utf8")),
+          () => "",
+        ),
+        (count) => count === "20000",
+      )
+      const { hostPid } = yield* until("work", ({ state }) => state === "idle")
+      const peak = () => Proc.status(hostPid!, "VmHWM") * 1024
+      const before = peak()
 
-    const { socket } = yield* dial(home)
-    socket.pause().write(request(1, "thread/read", `{"thread":"work"}`).repeat(400))
-    expect(yield* ok("send", "hello")).toBe("Heard hello\n")
-    yield* view("work")
-    expect(peak() - before).toBeLessThan(100 * MiB)
+      const { socket } = yield* dial(home)
+      socket.pause().write(request(1, "thread/read", `{"thread":"work"}`).repeat(400))
+      expect(yield* ok("send", "hello")).toBe("Heard hello\n")
+      yield* view("work")
+      expect(peak() - before).toBeLessThan(100 * MiB)
 
-    sending.child.stdout.resume()
-    expect((yield* sending.ended).stdout.length).toBeGreaterThan(20_000_000)
-  }),
+      sending.child.stdout.resume()
+      expect((yield* sending.ended).stdout.length).toBeGreaterThan(20_000_000)
+    }),
 )

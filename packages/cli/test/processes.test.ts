@@ -28,7 +28,7 @@ const aShell = Effect.fnUntraced(function* (options?: Terminal.Options) {
   return { ...shell, atSessionStart, send: (text: string) => shell.ok("send", "--approve", "all", text) }
 })
 
-describe.concurrent("an idle thread", () => {
+describe.runIf(process.platform === "linux").concurrent("on Linux, an idle thread", () => {
   it.live.skipIf(!has("ssh-agent"))(
     "waits for an MCP tool's build, leaves a hook's service and an ssh-agent running, and resumes",
     () =>
@@ -126,22 +126,24 @@ describe.concurrent("a message runs with what its own sender has", () => {
     }),
   )
 
-  it.live("its umask, and a priority or a limit that the daemon cannot shed is named", () =>
-    Effect.gen(function* () {
-      const { launch, sandbox } = yield* Terminal.make()
-      const from = (shell: string, ...args: ReadonlyArray<string>) =>
-        Effect.suspend(
-          () => launch(["sh", "-c", `${shell} "$@"`, "sh", process.execPath, Terminal.TORPOR, ...args]).ended,
-        )
-      // In a user namespace of its own, not even root may raise its priority again.
-      const confined = spawnSync("unshare", ["-r", "true"]).status === 0 ? "unshare -r" : ""
-      yield* from(`umask 000; ulimit -t 5000; exec nice -n 5 ${confined}`, "send", "-t", "first", "hello")
+  it.live.runIf(process.platform === "linux")(
+    "its umask, and on Linux a priority or a limit that the daemon cannot shed is named",
+    () =>
+      Effect.gen(function* () {
+        const { launch, sandbox } = yield* Terminal.make()
+        const from = (shell: string, ...args: ReadonlyArray<string>) =>
+          Effect.suspend(
+            () => launch(["sh", "-c", `${shell} "$@"`, "sh", process.execPath, Terminal.TORPOR, ...args]).ended,
+          )
+        // In a user namespace of its own, not even root may raise its priority again.
+        const confined = spawnSync("unshare", ["-r", "true"]).status === 0 ? "unshare -r" : ""
+        yield* from(`umask 000; ulimit -t 5000; exec nice -n 5 ${confined}`, "send", "-t", "first", "hello")
 
-      const { stderr } = yield* from("umask 077; exec", "send", "--approve", "all", "run: touch made")
-      yield* appears(join(sandbox.cwd, "made"))
-      expect(statSync(join(sandbox.cwd, "made")).mode & 0o777).toBe(0o600)
-      expect(stderr).toContain(`nice ${getPriority() + 5} in place of ${getPriority()}`)
-      expect(stderr).toContain("the limit cpu at 5000 in place of unlimited")
-    }),
+        const { stderr } = yield* from("umask 077; exec", "send", "--approve", "all", "run: touch made")
+        yield* appears(join(sandbox.cwd, "made"))
+        expect(statSync(join(sandbox.cwd, "made")).mode & 0o777).toBe(0o600)
+        expect(stderr).toContain(`nice ${getPriority() + 5} in place of ${getPriority()}`)
+        expect(stderr).toContain("the limit cpu at 5000 in place of unlimited")
+      }),
   )
 })

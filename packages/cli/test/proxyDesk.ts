@@ -1,5 +1,4 @@
 /** An editor and a terminal in one sandbox. */
-import { readFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import * as Witness from "@torpor/adapters/testing/Witness"
@@ -45,7 +44,7 @@ export const EAGER = ["--mode", "enforce", "--idle-timeout", "100ms"]
 type Window = { readonly child: { readonly pid?: number } }
 
 export const isAsleep = ({ child }: Window) =>
-  readFileSync(`/proc/${child.pid}/cmdline`, "utf8").includes("torpor-asleep")
+  Effect.runSync(Witness.observe(child.pid!))?.args.includes("torpor-asleep") ?? false
 
 export const asleep = (window: Window) =>
   eventually(

@@ -28,10 +28,14 @@ const expectTheStory = (stdout: string) => {
 /** The demo's own throwaway home, from the environment of an agent that it started. */
 const demoHome = (pid: number) =>
   eventually(
-    Effect.try(() => {
-      const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").trim().split(" ")
-      return /\0HOME=([^\0]+)/.exec(readFileSync(`/proc/${children[0]}/environ`, "utf8"))?.[1]
-    }).pipe(Effect.orElseSucceed(() => undefined)),
+    Effect.map(
+      Witness.where(({ parent }) => parent === pid),
+      (children) =>
+        children
+          .flatMap(({ env }) => env)
+          .find((entry) => entry.startsWith("HOME="))
+          ?.slice("HOME=".length),
+    ),
     (home) => home !== undefined,
   )
 

@@ -178,30 +178,33 @@ describe.concurrent("the store", () => {
   )
 })
 
-it.live("a jump of the clock neither unloads a thread early nor keeps it", () =>
-  Effect.gen(function* () {
-    const config = (idleTimeoutMs: number) =>
-      ({ executionConnections: { idleUnload: { mode: "enforce", idleTimeoutMs } } }) as const
-    const { launch, ok, view, until, sandbox, writeConfig } = yield* Terminal.make({ config: config(600_000) })
-    const clock = join(sandbox.home, "clock.cjs")
-    const jump = `process.on("SIGUSR2", () => console.log("jumped", (days = days ? -365 : 365)))`
-    fs.writeFileSync(clock, `let days = 0; const { now } = Date; Date.now = () => now() + days * 864e5; ${jump}`)
-    const daemon = launch([process.execPath, "--require", clock, Terminal.TORPOR, "serve"])
-    yield* daemon.sees("Listening")
-    yield* ok("send", "hello")
+// Only Date.now jumps here, and macOS takes its start times from the real wall clock.
+it.live.runIf(process.platform === "linux")(
+  "on Linux, a jump of the clock neither unloads a thread early nor keeps it",
+  () =>
+    Effect.gen(function* () {
+      const config = (idleTimeoutMs: number) =>
+        ({ executionConnections: { idleUnload: { mode: "enforce", idleTimeoutMs } } }) as const
+      const { launch, ok, view, until, sandbox, writeConfig } = yield* Terminal.make({ config: config(600_000) })
+      const clock = join(sandbox.home, "clock.cjs")
+      const jump = `process.on("SIGUSR2", () => console.log("jumped", (days = days ? -365 : 365)))`
+      fs.writeFileSync(clock, `let days = 0; const { now } = Date; Date.now = () => now() + days * 864e5; ${jump}`)
+      const daemon = launch([process.execPath, "--require", clock, Terminal.TORPOR, "serve"])
+      yield* daemon.sees("Listening")
+      yield* ok("send", "hello")
 
-    daemon.child.kill("SIGUSR2")
-    yield* daemon.sees("jumped 365")
-    // Another thread's turn has the policy look at every deadline again.
-    yield* ok("send", "-t", "other", "wait: 600")
-    expect(yield* view("work")).toMatchObject({ state: "idle", blockers: [] })
+      daemon.child.kill("SIGUSR2")
+      yield* daemon.sees("jumped 365")
+      // Another thread's turn has the policy look at every deadline again.
+      yield* ok("send", "-t", "other", "wait: 600")
+      expect(yield* view("work")).toMatchObject({ state: "idle", blockers: [] })
 
-    daemon.child.kill("SIGUSR2")
-    yield* daemon.sees("jumped -365")
-    writeConfig(config(100))
-    for (const thread of ["work", "other"]) yield* until(thread, ({ state }) => state === "unloaded")
-    expect(yield* ok("send", "recall")).toBe('Earlier you said: ["hello"]\n')
-  }),
+      daemon.child.kill("SIGUSR2")
+      yield* daemon.sees("jumped -365")
+      writeConfig(config(100))
+      for (const thread of ["work", "other"]) yield* until(thread, ({ state }) => state === "unloaded")
+      expect(yield* ok("send", "recall")).toBe('Earlier you said: ["hello"]\n')
+    }),
 )
 
 it.live("a folder is one thread by any link to it, and is missed when it is removed", () =>

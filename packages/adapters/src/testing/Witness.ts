@@ -1,50 +1,64 @@
 /** What the operating system says of a sandbox's processes. It shares no code with the host, whose word it checks. */
-import { readdirSync, readFileSync } from "node:fs"
+import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { Sandbox } from "./Sandbox.ts"
+import * as Darwin from "./witness/Darwin.ts"
+import * as Linux from "./witness/Linux.ts"
+import type { Observed, Observer } from "./witness/Observer.ts"
 
-/** A process that has gone has no environment and no arguments, and neither has a zombie. */
-const entries = (pid: number, file: "environ" | "cmdline" | "status"): Effect.Effect<ReadonlyArray<string>> =>
-  Effect.try(() => readFileSync(`/proc/${pid}/${file}`, "utf8")).pipe(
-    Effect.match({ onSuccess: (text) => text.split("\0").filter(Boolean), onFailure: () => [] }),
-  )
+export type { Observed }
 
-const having = (file: "environ" | "cmdline", entry: string): Effect.Effect<ReadonlyArray<number>> =>
-  Effect.suspend(() =>
-    Effect.filter(readdirSync("/proc").map(Number).filter(Number.isInteger), (pid) =>
-      Effect.map(entries(pid, file), (all) => all.includes(entry)),
-    ),
-  )
+const observer: Observer = process.platform === "darwin" ? Darwin.make() : Linux.observer
+
+/** The live processes that pass the test. */
+export const where = (test: (process: Observed) => boolean): Effect.Effect<ReadonlyArray<Observed>> =>
+  Effect.sync(() => observer.processes().filter((process) => test(process) && process.state !== "gone"))
+
+export const observe = (pid: number): Effect.Effect<Observed | undefined> =>
+  Effect.sync(() => observer.processes(pid)[0])
 
 export const isAlive = (pid: number): Effect.Effect<boolean> =>
-  Effect.map(entries(pid, "cmdline"), ({ length }) => length > 0)
+  Effect.map(observe(pid), (process) => process !== undefined && process.args.length > 0)
 
-/** An orphan may stay a zombie for a while. It is gone once its other threads are. */
-export const state = (pid: number): Effect.Effect<"running" | "stopped" | "gone"> =>
-  Effect.map(entries(pid, "status"), ([status]) => {
-    if (status === undefined || /^State:\s+[ZX].*^Threads:\s+[01]$/ms.test(status)) return "gone"
-    return /^State:\s+T/m.test(status) ? "stopped" : "running"
-  })
+export const state = (pid: number): Effect.Effect<Observed["state"]> =>
+  Effect.map(observe(pid), (process) => process?.state ?? "gone")
 
-/** Every live process that has the sandbox's home, which no other process can have. */
-export const pids = ({ home }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("environ", `HOME=${home}`)
+/** How many files this process has open. */
+export const openFiles: Effect.Effect<number> = Effect.sync(observer.openFiles)
+
+/** No other process can have the sandbox's home. One whose environment is hidden is known by the folder that it runs in. */
+const isIn = ({ home }: Sandbox, process: Observed): boolean => {
+  const { env } = process
+  if (env.length > 0 || !observer.hidesEnvironments) return env.includes(`HOME=${home}`)
+  return `${process.cwd}/`.startsWith(`${dirname(home)}/`)
+}
+
+const pidsOf = (processes: ReadonlyArray<Observed>) => processes.map(({ pid }) => pid)
+
+/** Every live process of the sandbox. */
+export const processes = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<Observed>> => where((_) => isIn(sandbox, _))
+
+export const pids = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<number>> => Effect.map(processes(sandbox), pidsOf)
 
 /** Those of them that are a sleeping drop-in's: its shell, and what that waits in. */
-export const sleepers = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<number>> => {
-  const isSleeper = (pid: number) =>
-    Effect.map(entries(pid, "environ"), (all) => all.some((entry) => entry.startsWith("TORPOR_SLEEP_STATE_")))
-  return Effect.flatMap(pids(sandbox), (all) => Effect.filter(all, isSleeper))
-}
+export const sleepers = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<number>> =>
+  Effect.map(processes(sandbox), (all) => {
+    const hasSleepState = ({ env }: Observed) => env.some((entry) => entry.startsWith("TORPOR_SLEEP_STATE_"))
+    const shells = pidsOf(all.filter(({ args }) => args.includes("torpor-asleep")))
+    return pidsOf(all.filter((_) => hasSleepState(_) || shells.includes(_.pid) || shells.includes(_.parent)))
+  })
 
 /** The daemons that commands in the sandbox have started. */
 export const daemons = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<number>> =>
-  Effect.flatMap(pids(sandbox), (all) =>
-    Effect.filter(all, (pid) => Effect.map(entries(pid, "cmdline"), (words) => words.includes("--on-demand"))),
-  )
+  Effect.map(processes(sandbox), (all) => pidsOf(all.filter(({ args }) => args.includes("--on-demand"))))
 
 /** The running copies of the sandbox's MCP server. */
-export const mcpServers = ({ mcpServer }: Sandbox): Effect.Effect<ReadonlyArray<number>> => having("cmdline", mcpServer)
+export const mcpServers = ({ mcpServer }: Sandbox): Effect.Effect<ReadonlyArray<number>> =>
+  Effect.map(
+    where(({ args }) => args.includes(mcpServer)),
+    pidsOf,
+  )
 
 export const kill = (pid: number): Effect.Effect<void> => Effect.ignore(Effect.try(() => process.kill(pid, "SIGKILL")))
 

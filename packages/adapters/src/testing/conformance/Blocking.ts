@@ -4,24 +4,29 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { eventually } from "../LiveHost.ts"
-import type { Sandbox } from "../Sandbox.ts"
+import { eventually, type LiveHost } from "../LiveHost.ts"
 import * as Witness from "../Witness.ts"
 import { assertHeld, type Checks, inMode, isBlockedBy, isUnloaded, stage } from "./Subject.ts"
 
-/** Writes `job.sh`, which runs until it is told to finish, and `detach.sh`, which starts it in a session of its own, with no environment. */
-const writeJob = ({ cwd }: Sandbox) => {
+/** A program that runs until it is told to finish. It is no shell script, since macOS hides a shell's environment. */
+const JOB = `const { existsSync, renameSync, writeFileSync } = require("node:fs")
+writeFileSync("pid.new", String(process.pid))
+renameSync("pid.new", "pid")
+setInterval(() => {
+  if (existsSync("job.cjs") && !existsSync("finish")) return
+  writeFileSync("finished", "")
+  process.exit()
+}, 200)`
+
+/** Writes `job.cjs`, and `detach.cjs`, which starts it in a session of its own. */
+const writeJob = ({ sandbox: { cwd }, host }: LiveHost) => {
   const file = (name: string) => join(cwd, name)
   const exists = (name: string) => Effect.sync(() => existsSync(file(name)))
-  const job = [
-    "echo $$ > pid.new",
-    "mv pid.new pid",
-    "until [ -e finish ] || [ ! -e job.sh ]; do sleep 0.2; done",
-    "touch finished",
-  ]
-  const detach = ["env -i setsid sh job.sh < /dev/null > /dev/null 2>&1 &", "until [ -e pid ]; do sleep 0.1; done"]
-  writeFileSync(file("job.sh"), job.join("\n"))
-  writeFileSync(file("detach.sh"), detach.join("\n"))
+  // Where a second mark finds it all the same, it gets no environment.
+  const options = { detached: true, stdio: "ignore", ...(host.owner.table.setLimitMark && { env: {} }) }
+  const detach = `require("node:child_process").spawn(process.execPath, ["job.cjs"], ${JSON.stringify(options)}).unref()`
+  writeFileSync(file("job.cjs"), JOB)
+  writeFileSync(file("detach.cjs"), detach)
   return {
     started: exists("pid"),
     pid: Effect.map(eventually(exists("pid"), Boolean), () => Number(readFileSync(file("pid"), "utf8"))),
@@ -97,12 +102,12 @@ export const checks: Checks = {
   "stays for a background shell, and unloads when that ends": Effect.fnUntraced(function* (subject) {
     const { backgroundShell } = subject.claims
     const live = yield* stage(subject)
-    const job = writeJob(live.sandbox)
+    const job = writeJob(live)
     const chat = yield* live.start(inMode(subject.modes?.unconfined))
-    const turn = chat.ask("background: sh job.sh", { approve: "all" })
+    const turn = chat.ask("background: node job.cjs", { approve: "all" })
     if (backgroundShell === "none") {
       yield* Effect.ignore(turn)
-      assert.notEqual(yield* live.model.runs("background: sh job.sh"), 0)
+      assert.notEqual(yield* live.model.runs("background: node job.cjs"), 0)
       return assert.ok(!(yield* job.started), "the agent has a background shell")
     }
     yield* turn
@@ -122,9 +127,9 @@ export const checks: Checks = {
 
   "unloads beside a detached process, which outlives the agent and is listed": Effect.fnUntraced(function* (subject) {
     const live = yield* stage(subject)
-    const job = writeJob(live.sandbox)
+    const job = writeJob(live)
     const chat = yield* live.start(inMode(subject.modes?.unconfined))
-    yield* chat.ask("run: sh detach.sh", { approve: "all" })
+    yield* chat.ask("run: node detach.cjs", { approve: "all" })
     const pid = yield* job.pid
 
     yield* live.enforce()
@@ -143,9 +148,9 @@ export const checks: Checks = {
   "stays for a detached process with jobs set to block, and ends it only when told to": Effect.fnUntraced(
     function* (subject) {
       const live = yield* stage(subject)
-      const job = writeJob(live.sandbox)
+      const job = writeJob(live)
       const chat = yield* live.start(inMode(subject.modes?.unconfined))
-      yield* chat.ask("run: sh detach.sh", { approve: "all" })
+      yield* chat.ask("run: node detach.cjs", { approve: "all" })
       const pid = yield* job.pid
 
       yield* live.enforce("block")

@@ -1,6 +1,5 @@
 /** Unloaded means gone. */
 import assert from "node:assert/strict"
-import { readdirSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { replyText } from "@torpor/core/model/Event"
 import { eventually } from "../LiveHost.ts"
@@ -8,8 +7,6 @@ import * as Witness from "../Witness.ts"
 import { type Checks, isUnloaded, stage } from "./Subject.ts"
 
 const CYCLES = 4
-
-const openFiles = Effect.sync(() => readdirSync("/proc/self/fd").length)
 
 export const checks: Checks = {
   "writes a receipt that the process table bears out": Effect.fnUntraced(function* (subject) {
@@ -70,11 +67,11 @@ export const checks: Checks = {
       yield* chat.ask(message)
       yield* chat.unload
       assert.deepEqual(yield* pids, [])
-      baseline ??= yield* openFiles
+      baseline ??= yield* Witness.openFiles
     }
 
     // The mock model learns a moment later that its client has gone.
-    yield* eventually(openFiles, (count) => count <= (baseline ?? 0))
+    yield* eventually(Witness.openFiles, (count) => count <= (baseline ?? 0))
     assert.equal(yield* chat.ask("recall"), `Earlier you said: ${JSON.stringify(messages)}`)
   }),
 }

@@ -45,7 +45,7 @@ export const SLOW = "slow server"
 export const FOLDER = "shell's folder"
 
 /** It ends only once the process has left its session, so that the agent's clean-up after a command cannot race with it. */
-const detach = `setsid ${DETACHED} </dev/null >/dev/null 2>&1 & until grep -qx sleep /proc/$!/comm; do sleep 0.05; done`
+const detach = `node -e 'const [file, ...args] = process.argv.slice(1); require("child_process").spawn(file, args, { detached: true, stdio: "ignore" }).unref()' ${DETACHED}`
 
 const hello = { say: "hello" }
 
@@ -104,7 +104,7 @@ export const draw: (subject: Subject) => Effect.Effect<ReadonlyArray<Scene>> = E
     ],
     [SLOW]: [hello, { ...mcp("slow", `echo {"text":"hi"}`, "echo: hi"), replyHas: "echo: hi" }],
     "change of shell": [
-      { say: `run: sh -c '${detach}'` },
+      { say: `run: ${detach}` },
       { shell: { TARGET: "production" } },
       { say: "run: printenv TARGET", replyLacks: "staging" },
     ],

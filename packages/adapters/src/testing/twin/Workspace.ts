@@ -30,14 +30,11 @@ export const files = ({ cwd, home }: Sandbox): ReadonlyArray<Fact> => {
   ]
 }
 
-const commandLine = (pid: number) =>
-  Effect.try(() => readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim()).pipe(
-    Effect.orElseSucceed(() => ""),
-  )
-
 /** The command line of each process that runs in the sandbox, sorted. */
 export const commands = (sandbox: Sandbox): Effect.Effect<ReadonlyArray<string>> =>
-  Witness.pids(sandbox).pipe(
-    Effect.flatMap(Effect.forEach(commandLine)),
-    Effect.map((all) => all.filter((command) => command !== "").sort()),
+  Effect.map(Witness.processes(sandbox), (all) =>
+    all
+      .map(({ args }) => args.join(" "))
+      .filter(Boolean)
+      .sort(),
   )
