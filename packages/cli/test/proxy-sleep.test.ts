@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { randomBytes } from "node:crypto"
 import { dirname, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
@@ -143,10 +143,10 @@ describe("a proxy with nothing loaded", () => {
   ] as const)("says what happened when Torpor has been %s", ([, upgrade, complaint]) =>
     Effect.gen(function* () {
       const { launch, command, cwd } = yield* small()
-      const installed = `${dirname(TORPOR)}/copy-${randomBytes(4).toString("hex")}`
+      const installed = `${dirname(TORPOR)}-copy`
       const script = join(installed, "torpor.js")
-      for (const name of readdirSync(dirname(TORPOR)).filter((name) => name.includes(".")))
-        cpSync(join(dirname(TORPOR), name), join(installed, name))
+      cpSync(dirname(TORPOR), installed, { recursive: true })
+      yield* Effect.addFinalizer(() => Effect.sync(() => rmSync(installed, { recursive: true })))
       const { child, ended } = launch([process.execPath, script, "acp", ...EAGER, "--", ...command])
       const editor = connect(child)
       yield* editor.initialize()
