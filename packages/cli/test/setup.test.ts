@@ -95,6 +95,7 @@ it.live("doctor tries each agent without asking a model", () =>
       { name: "store", status: "ok" },
       { name: "platform", status: "ok" },
       { name: "claude-code", status: "ok", version: expect.stringMatching(/^\d+\.\d+/) },
+      { name: "terminal", status: "ok" },
     ])
     expect(yield* run(["doctor", "mine", "codex"])).toMatchObject({
       code: 2,

@@ -1,5 +1,6 @@
 import { once } from "node:events"
 import { text } from "node:stream/consumers"
+import { realpathSync } from "node:fs"
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import spawn from "cross-spawn"
 import * as Effect from "effect/Effect"
@@ -13,6 +14,7 @@ import * as Home from "@torpor/core/config/Home"
 import { Host } from "@torpor/core/host/Host"
 import { ProcessTable } from "@torpor/core/process/ProcessTable"
 import * as SelfTest from "@torpor/core/process/SelfTest"
+import * as Pty from "@torpor/core/process/Pty"
 import * as Client from "@torpor/core/client/Client"
 import { invalid } from "@torpor/core/model/TorporError"
 import * as Environment from "@torpor/core/thread/Environment"
@@ -94,6 +96,17 @@ const tryOut = Effect.fnUntraced(
   ),
 )
 
+/** `torpor claude` in a terminal relies on signals of the UI, which no other check sees. */
+const terminal = Effect.fnUntraced(function* (program: string, scratch: string) {
+  const problem = Pty.whyUnavailable()
+  if (problem !== undefined) return finding("warning", `${problem}, so \`torpor claude\` unloads no terminal tab`)
+  const Check = yield* Effect.promise(() => import("@torpor/adapters/dialects/terminal/Check"))
+  return yield* Effect.match(Check.run({ program, path: process.env.PATH ?? "", scratch: realpathSync(scratch) }), {
+    onSuccess: () => finding("ok", "`torpor claude` can read this version's screen and state, and close it"),
+    onFailure: ({ message }) => finding("warning", `\`torpor claude\` may not unload this version: ${message}`),
+  })
+})
+
 export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> = Effect.fnUntraced(function* (input) {
   const { configFile } = Home.fromEnv()
   const { values, problem } = yield* ConfigFile.read(configFile)
@@ -133,6 +146,8 @@ export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> =
         yield* report({ name, ...finding("absent", `not found: ${program || "it has no command"}`) })
       else
         yield* report({ name, path, version: yield* versionOf(path, process.env), ...(yield* tryOut(name, scratch)) })
+      if (name === "claude-code" && path !== undefined)
+        yield* report({ name: "terminal", ...(yield* terminal(path, scratch)) })
     }
   }).pipe(
     Effect.provide(Torpor.layer({ home: scratch, config: values })),

@@ -35,6 +35,7 @@ export type DropIn = (invocation: Invocation) => Attempt<void, Scope.Scope>
 const dropIns: Record<Name, (args: ReadonlyArray<string>) => (() => Promise<DropIn>) | undefined> = {
   claude: (args) => {
     const use = ClaudeArguments.useOf(ClaudeArguments.parse(ClaudeArguments.expand(args, Environment.ofProcess())))
+    if (use === "terminal" && isatty(0) && isatty(1)) return async () => (await import("./Tab.ts")).run
     return use === "stream-json" ? async () => (await import("./StreamJson.ts")).run : undefined
   },
   codex: (args) => {

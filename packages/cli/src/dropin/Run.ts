@@ -85,7 +85,7 @@ const serve = Effect.fnUntraced(function* <M>({ dropIn, config, plainly }: Optio
     install: (adapter) => (installed = adapter),
     memory,
     allowSleep: (remember) =>
-      Sleep.whenDue({ host, idleTimeoutMs, Memory: dropIn.Memory, remember }).pipe(
+      Sleep.whenDue({ host, idleTimeoutMs, ...dropIn, remember }).pipe(
         Deferred.into(sleep),
         Effect.forkScoped,
         Effect.asVoid,

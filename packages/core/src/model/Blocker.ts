@@ -10,6 +10,8 @@ export const Kind = Schema.Literals([
   "queued",
   "approval",
   "question",
+  "draft",
+  "dialog",
   "unsaved",
   "history-read",
   "request",
@@ -70,6 +72,10 @@ export const remedy = (kind: Kind, thread: string): string => {
     case "subagent":
     case "timer":
       return `wait for it, ask the agent to stop it, or give it up with ${command("unload", thread, "--force")}`
+    case "draft":
+      return "send it or clear it, in its terminal"
+    case "dialog":
+      return "answer it in its terminal"
     case "pinned":
       return `run ${command("unpin", thread)}`
     case "pile-up":

@@ -96,7 +96,10 @@ const isExecutable = (file: string): boolean => Option.isSome(Option.liftThrowab
  * The command behind `prlimit`, which sets the limit mark and the sender's limits, and becomes the agent under the same
  * pid. A command that cannot be run is left as it is, so that the error is its own.
  */
-const withLimits = ({ command, cwd, env, tree }: Options, sender: Inherited.Inherited): ReadonlyArray<string> => {
+export const withLimits = (
+  { command, cwd, env, tree }: Pick<Options, "command" | "cwd" | "env" | "tree">,
+  sender: Inherited.Inherited,
+): ReadonlyArray<string> => {
   const [file = ""] = command
   const prlimit = Prlimit.program()
   const folders = file.includes("/") ? [""] : (env.PATH ?? "/usr/bin:/bin").split(":")

@@ -7,6 +7,7 @@ import type { Adapter } from "../adapter/Adapter.ts"
 import type { Config } from "../config/Config.ts"
 import type { Host } from "../host/Host.ts"
 import type { Attempt } from "../model/TorporError.ts"
+import type { Reset } from "../process/Tty.ts"
 import type { Store } from "../store/Store.ts"
 
 /** A drop-in's client. `M` is what the dialect must remember while the drop-in sleeps. */
@@ -28,6 +29,8 @@ export interface Client<M> {
 export interface DropIn<M> {
   /** After an upgrade, a memory that no longer fits this gives a clear error. */
   readonly Memory: Schema.Codec<M, unknown>
+  /** For a client that is a terminal: what gives it back to the user's shell, if the drop-in is ended in its sleep. */
+  readonly resetTerminal?: (memory: M) => Reset
   /** Runs until the client has gone. Its Scope closes before the host does. */
   readonly serve: (client: Client<M>) => Attempt<void, Host | Store | Config | Scope.Scope>
 }

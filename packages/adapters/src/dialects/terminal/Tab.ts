@@ -1,0 +1,126 @@
+/** Claude Code's terminal UI as a drop-in. A tab has one thread, which a key wakes. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Adapter } from "@torpor/core/adapter/Adapter"
+import { Host } from "@torpor/core/host/Host"
+import { type Thread, ThreadId } from "@torpor/core/model/Thread"
+import { invalid } from "@torpor/core/model/TorporError"
+import type { Client, DropIn } from "@torpor/core/relay/DropIn"
+import * as Session from "@torpor/core/relay/Session"
+import * as Takeover from "@torpor/core/relay/Takeover"
+import { Store } from "@torpor/core/store/Store"
+import * as Arguments from "../../agents/claude/Arguments.ts"
+import { configFolder } from "../../agents/claude/Identity.ts"
+import * as Transcript from "../../agents/claude/Transcript.ts"
+import * as Display from "./Display.ts"
+import * as Launcher from "./Launcher.ts"
+import * as Relaunch from "./Relaunch.ts"
+import * as Terminal from "./Terminal.ts"
+
+const Memory = Schema.Struct({ thread: ThreadId, terminal: Terminal.Memory, carried: Relaunch.Carried })
+export type Memory = typeof Memory.Type
+
+export interface Options extends Launcher.Command {
+  /** Says something to the user, once the terminal is theirs again. */
+  readonly remark: (text: string) => Effect.Effect<void>
+}
+
+/** How often a tab asks again for a thread that another host is working in. */
+const RETRY_MS = 1000
+const INTERRUPTED = 130
+
+const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memory>) {
+  const { env, cwd, args, remark } = options
+  const host = yield* Host
+  const store = yield* Store
+  const given = Arguments.parse(args)
+  let thread = client.memory?.thread
+  let whyNotManaged: string | undefined
+  yield* Effect.addFinalizer(() => (whyNotManaged === undefined ? Effect.void : remark(whyNotManaged)))
+
+  const terminal = yield* Terminal.make(client.input, client.memory?.terminal)
+  const launcher = Launcher.make({ ...options, terminal, carried: client.memory?.carried })
+
+  const threadOf = (sessionId: string | undefined) =>
+    sessionId === undefined
+      ? Effect.undefined
+      : Effect.map(Session.threadOf(host, store, { agent: Launcher.AGENT, sessionId }), (found) =>
+          found?.nativeSessionId === sessionId ? found : undefined,
+        )
+
+  /** A thread that has had no message is removed while it is unloaded, and a user may remove any. */
+  const newThread = Effect.suspend(() => {
+    const { sessionId, settings } = launcher.carried()
+    const isSaved = sessionId !== undefined && Transcript.locate({ folder: configFolder(env, cwd), cwd, sessionId })
+    const resumed = isSaved ? { nativeSessionId: sessionId } : {}
+    return host.start({ agent: Launcher.AGENT, cwd, another: true, settings, ...resumed })
+  })
+
+  const load = Effect.fnUntraced(function* (known: Thread | undefined, adapter: Adapter, cause: string) {
+    client.install(adapter)
+    const id = known?.id ?? (yield* newThread).id
+    yield* Takeover.take(host, id)
+    // An editor may have had it meanwhile.
+    yield* host.move({ thread: id, agent: Launcher.AGENT })
+    // With an alias, a thread is removed if it never gets a message.
+    if (known === undefined) yield* host.alias({ thread: id, editorId: id })
+    thread = id
+    const [record] = yield* store.find(id)
+    yield* launcher.whileLoading(record, host.wake({ thread: id, cause }))
+  }, Effect.scoped)
+
+  /** With `--continue` or its picker, only the agent knows which session it goes on with. It starts first, and its thread joins it. */
+  const joinLater = Effect.gen(function* () {
+    const ahead = yield* Effect.mapError(launcher.startAhead(host.owner), ({ message }) =>
+      invalid(`The agent cannot start: ${message}.`),
+    )
+    const known = yield* threadOf(yield* ahead.sessionId)
+    const stayLoaded = ({ message }: { readonly message: string }) => {
+      whyNotManaged = `This conversation was never unloaded. ${message}`
+      return Effect.never
+    }
+    yield* Effect.catch(load(known, ahead.adapter, "a terminal"), stayLoaded)
+  }).pipe(Effect.scoped)
+
+  const begin = Effect.gen(function* () {
+    const isFork = Arguments.has(given, "--fork-session")
+    const known = isFork ? undefined : yield* threadOf(Arguments.valueOf(given, "--resume"))
+    const choosesSession = !isFork && known === undefined && Arguments.has(given, "--continue", "--resume", "--from-pr")
+    yield* choosesSession ? joinLater : load(known, launcher.adapter, "a terminal")
+  })
+
+  const wake = Effect.gen(function* () {
+    const [own] = thread === undefined ? [] : yield* store.find(thread)
+    yield* load(own ?? (yield* threadOf(launcher.carried().sessionId)), launcher.adapter, "a key in its terminal")
+  })
+
+  /** Keys wait for as long as a wake is refused. It returns when the user gives up. */
+  const wakeWhenWanted = Effect.gen(function* () {
+    let refusedFor: string | undefined
+    while (true) {
+      yield* terminal.untilWanted
+      const result = yield* Effect.result(wake)
+      const refusal = result._tag === "Failure" ? result.failure : undefined
+      if (refusal !== undefined && terminal.wasInterrupted()) return INTERRUPTED
+      const isBusy = refusal?.reason._tag === "Blocked" || refusal?.reason._tag === "Elsewhere"
+      const next = isBusy ? "Your keys wait for it" : "Any key tries again"
+      if (refusal !== undefined && refusal.reason._tag !== refusedFor)
+        terminal.notify(`torpor: ${refusal.message} ${next}, and Ctrl+C quits.`)
+      refusedFor = refusal?.reason._tag
+      if (refusal !== undefined) yield* Effect.timeoutOption(terminal.nextKey, isBusy ? RETRY_MS : Infinity)
+    }
+  })
+
+  yield* client.allowSleep(() => {
+    const remembered = terminal.remember()
+    return thread && remembered && { thread, terminal: remembered, carried: launcher.carried() }
+  })
+  const untilGivenUp = Effect.andThen(client.memory === undefined ? begin : Effect.void, wakeWhenWanted)
+  process.exitCode = yield* Effect.raceFirst(terminal.exitCode, untilGivenUp)
+})
+
+export const make = (options: () => Options): DropIn<Memory> => ({
+  Memory,
+  serve: (client) => serve(options(), client),
+  resetTerminal: ({ terminal: { frozen, mode } }) => ({ text: Display.leave(frozen), mode }),
+})
