@@ -5,11 +5,14 @@ import * as Commands from "./Commands.ts"
 import * as Editors from "./Editors.ts"
 import { pressure } from "./pressure-check.ts"
 import * as Scale from "./Scale.ts"
+import * as Tabs from "./Tabs.ts"
 import * as Wakes from "./Wakes.ts"
 import * as Wide from "./Wide.ts"
 
 export const sections: Record<string, Record<string, Benchmark>> = {
   peers: {
+    "tab-memory": Tabs.memory,
+    "tab-keys": Tabs.keys,
     "editor-memory": Editors.memory,
     "cli-memory": Commands.memory,
     "cli-wake": Commands.wake,

@@ -51,13 +51,13 @@ const checkShown = Effect.fnUntraced(function* ({ client, sandbox }: Rig.Rig, de
   }
 })
 
-const history = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
+export const history = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
   const { threads } = yield* client.list({})
   const events = yield* Effect.forEach(threads, ({ id }) => Stream.runCollect(Follow.history(client, { thread: id })))
   return events.flat()
 })
 
-const reaches = Effect.fnUntraced(function* ({ client }: Rig.Rig, state: string) {
+export const reaches = Effect.fnUntraced(function* ({ client }: Rig.Rig, state: string) {
   const { threads } = yield* eventually(client.list({}), ({ threads }) => threads.length > 0)
   const latest = Effect.map(client.read({ thread: threads[0]?.id ?? "", turns: 1 }), ({ events }) =>
     events.findLast((event) => event.type === "state"),
@@ -97,7 +97,7 @@ const judge = Effect.fnUntraced(function* (rig: Rig.Rig, said: ReadonlyArray<str
 })
 
 /** A close that the kill cut short has no complete receipt, and rightly waits for a person. Returns whether there was one. */
-const recoverCutClose = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
+export const recoverCutClose = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
   const [{ id: thread, state } = { id: "", state: undefined }] = (yield* client.list({})).threads
   if (state !== "quarantined" || (yield* client.receipts({ thread })).at(-1)?.reason !== "timeout") return false
   return yield* Effect.as(client.recover({ thread }), true)

@@ -10,6 +10,7 @@ import * as Random from "effect/Random"
 import { build } from "rolldown"
 import { cli } from "../rolldown.config.ts"
 import * as Round from "./Round.ts"
+import * as TabRound from "./TabRound.ts"
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -25,7 +26,7 @@ const bins = [resolve("agents/node_modules/.bin"), values.node]
 const wrapperNode = spawnSync(join(values.node, "node"), ["-p", "process.versions.node"], { encoding: "utf8", env: {} })
 const hasWrapper = existsSync("agents/node_modules/.bin/claude-agent-acp") && parseInt(wrapperNode.stdout) >= 22
 
-const targets: ReadonlyArray<Pick<Round.Plan, "via" | "victim">> = [
+const targets: ReadonlyArray<Pick<Round.Plan, "via" | "victim"> | Pick<TabRound.Plan, "via" | "victim">> = [
   { via: "daemon", victim: "daemon" },
   { via: "daemon", victim: "agent" },
   { via: "editor", victim: "proxy" },
@@ -38,6 +39,9 @@ const targets: ReadonlyArray<Pick<Round.Plan, "via" | "victim">> = [
   { via: "program", victim: "proxy" },
   { via: "program", victim: "agent" },
   { via: "program", victim: "sleeping proxy" },
+  { via: "terminal", victim: "tab" },
+  { via: "terminal", victim: "agent" },
+  { via: "terminal", victim: "sleeping tab" },
 ]
 
 const main = Effect.gen(function* () {
@@ -45,14 +49,16 @@ const main = Effect.gen(function* () {
   const dir = join(import.meta.dirname, "cli")
   yield* Effect.promise(() => build({ ...cli, output: { ...cli.output, dir } }))
   const torpor = [process.execPath, join(dir, "torpor.js")] as const
-  const possible = targets.filter(({ via }) => hasWrapper || via === "daemon" || via === "program")
+  const possible = targets.filter(({ via }) => hasWrapper || ["daemon", "program", "terminal"].includes(via))
 
   const tally = new Map<string, number>()
   const count = (what: string) => tally.set(what, (tally.get(what) ?? 0) + 1)
   const play = Effect.fnUntraced(function* (round: number) {
     const target = yield* Effect.fromNullishOr(possible[round % possible.length])
     const what = `${target.victim} (via ${target.via})`
-    const exit = yield* Effect.exit(Random.withSeed(Round.play({ ...target, torpor, bins }), `${seed}/${round}`))
+    const played: Effect.Effect<{ during: string; recovered: boolean; turns: ReadonlyArray<string> }, unknown> =
+      target.via === "terminal" ? TabRound.play({ ...target, torpor }) : Round.play({ ...target, torpor, bins })
+    const exit = yield* Effect.exit(Random.withSeed(played, `${seed}/${round}`))
     if (exit._tag === "Failure") {
       count("FAILED")
       return console.log(`round ${round} of seed ${seed} FAILED, killing the ${what}\n${Cause.pretty(exit.cause)}`)

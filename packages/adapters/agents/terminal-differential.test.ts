@@ -5,7 +5,7 @@ import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
-import { type Desk, desk, Key, type Tab, TORPOR_CLAUDE, withoutNoise } from "./terminal-fixture.ts"
+import { type Desk, desk, Key, steady, type Tab, TORPOR_CLAUDE, withoutNoise } from "./terminal-fixture.ts"
 
 const MODES =
   "alternate #{alternate_on}, mouse #{mouse_any_flag}#{mouse_all_flag}#{mouse_sgr_flag}, cursor #{cursor_flag}"
@@ -36,7 +36,7 @@ const tour = Effect.fnUntraced(function* (d: Desk, command: ReadonlyArray<string
   const seen: Record<string, unknown> = {}
   const step = Effect.fnUntraced(function* (name: string, act: Effect.Effect<unknown>, shows: string | RegExp) {
     yield* Effect.andThen(act, tab.sees(shows))
-    const look = Effect.all([Effect.map(tab.inColour, withoutNoise), tab.show(`${MODES}, at #{cursor_x},#{cursor_y}`)])
+    const look = Effect.all([Effect.map(tab.inColour, steady), tab.show(`${MODES}, at #{cursor_x},#{cursor_y}`)])
     const twice = Effect.all([look, Effect.delay(look, 100)])
     seen[name] = (yield* eventually(twice, ([first, second]) => first.join() === second.join()))[0]
   })
@@ -44,8 +44,7 @@ const tour = Effect.fnUntraced(function* (d: Desk, command: ReadonlyArray<string
   yield* tab.ready
   yield* step("a turn", tab.say("hello"), /· done[^]*\? for shortcuts/)
   yield* step("keys", tab.type(`grüße 世界${Key.left}${Key.left}🙂`), "grüße 🙂世界")
-  yield* step("a click", tab.type("\x1b[<0;3;28M\x1b[<0;3;28m"), "")
-  yield* step("a key at the click", tab.type("*"), "*grüße")
+  yield* step("a click", tab.type("\x1b[<0;3;28M\x1b[<0;3;28m*"), "*grüße")
   yield* step("an editor", tab.type("\x07"), /^ab\n {2}cd/)
   yield* step("its text", tab.type("q"), /❯\sedited/)
   const lines = Array.from({ length: 3000 }, (_, index) => `pasted line ${index}`).join("\n")
@@ -54,7 +53,7 @@ const tour = Effect.fnUntraced(function* (d: Desk, command: ReadonlyArray<string
   yield* step("a long reply", tab.say("chunks: 900", "899"), /899\s+✻.* · done[^]*\? for shortcuts/)
   yield* step("the wheel", tab.type("\x1b[<64;10;10M"), "↓")
   yield* step("the end", tab.type("\x1b[1;5F"), /899\s+✻/)
-  yield* step("a resize", tab.resize(70, 20), /^─{70}\n❯/m)
+  yield* step("a resize", tab.resize(120, 34), /^─{120}\n❯/m)
 
   yield* tab.type(Key.ctrlZ)
   expect(yield* tab.sees(/Stopped[^]*^\$$/m)).toContain("Claude Code is suspended")

@@ -1,5 +1,6 @@
 /** Claude Code's terminal UI in tmux, with and without Torpor. */
 import { globSync, readFileSync } from "node:fs"
+import { stripVTControlCharacters } from "node:util"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { expect } from "vitest"
@@ -25,14 +26,20 @@ export const Key = {
   left: "\x1b[D",
 }
 
-/** Without what differs between any two runs: the sandbox, the words for a turn's time, the logo's dance, and passing hints. */
+/** Without the names that differ between any two runs. */
 export const withoutNoise = (text: string): string =>
-  text
-    .replaceAll(/ id="\w{4}"/g, "")
-    .replaceAll(/torpor-\w{6}\b/g, "sandbox")
-    .replaceAll(/^.*(· done|[▐▛█▝▜▗▟]).*$/gm, "")
-    .replaceAll(/^.*(· \/effort|ctrl\+g to edit).*$/gm, "")
-    .replaceAll(/ · ← for agents/g, "")
+  text.replaceAll(/ id="\w{4}"/g, "").replaceAll(/torpor-\w{6}\b/g, "sandbox")
+
+/** The rows that change by themselves: a turn's time, the dancing logo, and passing hints above and below the prompt. */
+const RESTLESS = /· done|[▐▛█▝▜▗▟]|^ {40}|^ {2}[⏸⏵]|paste again/
+
+/** A screen in colour, without those rows. Where tmux ends a colour depends on how the row was erased, so that is left out too. */
+export const steady = (screen: string): string =>
+  withoutNoise(screen)
+    .split("\n")
+    .map((row) => (RESTLESS.test(stripVTControlCharacters(row)) ? "" : row))
+    .map((row) => ["0", "39", "49"].reduce((rest, code) => rest.replaceAll(`\x1b[${code}m`, ""), row).trimEnd())
+    .join("\n")
 
 const literally = (text: string) => text.replace(/[^\w ]/g, ".")
 

@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "../src/testing/LiveHost.ts"
-import { type Desk, desk, Key, type Tab, withoutNoise } from "./terminal-fixture.ts"
+import { type Desk, desk, Key, steady, type Tab, withoutNoise } from "./terminal-fixture.ts"
 
 const DONE = /· done[^❯]*❯\s*\n─+\n.* on\b(?!.*interrupt)/
 
@@ -88,9 +88,9 @@ it.live(
   () =>
     Effect.gen(function* () {
       const sleep = Effect.fnUntraced(function* (d: Desk, tab: Tab) {
-        const before = withoutNoise(yield* tab.inColour)
+        const before = steady(yield* tab.inColour)
         yield* Effect.andThen(d.unload, tab.asleep)
-        expect(withoutNoise(yield* tab.inColour)).toBe(before)
+        expect(steady(yield* tab.inColour)).toBe(before)
       })
       const [twin, sleeper] = yield* Effect.all([play(() => Effect.void), play(sleep)], { concurrency: 2 })
       expect(twin.requests.at(-1)).toMatchObject({ model: expect.stringContaining("sonnet"), hasSystemPrompt: true })

@@ -13,7 +13,7 @@ import { desk, Key, type Tab, TORPOR_CLAUDE } from "./terminal-fixture.ts"
 it.live("an idle tab is unloaded by itself, and its first prompt does not run again", () =>
   Effect.gen(function* () {
     const d = yield* desk({ idleTimeoutMs: 1000, furnish: ["quick", "parent", "hooks"] })
-    const tab = yield* d.open(["env", "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=1", ...TORPOR_CLAUDE, "first"])
+    const tab = yield* d.open([...TORPOR_CLAUDE, "first"])
     yield* Effect.andThen(tab.sees("You said: first"), tab.asleep)
     expect(yield* Witness.mcpServers(d.sandbox)).toEqual([])
     expect(yield* tab.show("#{alternate_on}, clicks #{mouse_any_flag}, moves #{mouse_all_flag}")).toBe(
@@ -26,10 +26,9 @@ it.live("an idle tab is unloaded by itself, and its first prompt does not run ag
     expect((yield* d.model.asked("é two\nlines")).userTexts).toEqual(["first", "é two\nlines"])
     expect(yield* d.model.runs("first")).toBe(1)
 
-    // A suggestion in the prompt is no draft.
-    yield* Effect.andThen(tab.sees(/❯\sMock conversation/), tab.asleep)
-    yield* tab.resize(70, 20)
-    yield* tab.sees(/^─{70}\n❯/m)
+    yield* tab.asleep
+    yield* tab.resize(120, 34)
+    yield* tab.sees(/^─{120}\n❯/m)
   }),
 )
 

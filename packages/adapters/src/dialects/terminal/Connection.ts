@@ -27,6 +27,10 @@ export interface Options extends Omit<Follower.Options, "ui"> {
 
 const onlyInTab = new AdapterError({ kind: "invalid", message: "it is open in a terminal, and takes input only there" })
 
+const ACTIVITY_MS = 200
+
+const STARTING: Finding = { kind: "startup", detail: "keys wait for its prompt" }
+
 const UNSEEN_WORK: Finding = { kind: "timer", detail: "Claude Code says that it has background work" }
 
 const hasMoved = (history: History, cwd: string | undefined) =>
@@ -44,19 +48,21 @@ export const make: (options: Options) => Effect.Effect<Connection, never, Scope.
   const follower = Follower.make({ ...options, ui })
   yield* Effect.forkScoped(Effect.andThen(verified.await, follower.run))
   yield* Effect.addFinalizer(() => Effect.sync(() => onClosed(follower.seen())))
-  yield* Effect.forkScoped(Effect.forever(Effect.map(shown.keyPressed, () => emit({ _tag: "WorkChanged" }))))
+  // Typing is activity. Each report of it is stored, so not every key makes one.
+  const reportKey = Effect.map(shown.keyPressed, () => emit({ _tag: "WorkChanged" }))
+  yield* Effect.forkScoped(Effect.forever(Effect.andThen(reportKey, Effect.sleep(ACTIVITY_MS))))
 
-  // When the user exits, the tab ends, and its host closes the thread. Any other exit that was not asked for is a crash.
+  // When the user exits, the tab ends, and its host closes the thread. The host ignores an exit that it has asked for.
   const reportCrash = Effect.map(ui.pty.exitCode, (code) => {
     if (verified.isOpen()) follower.sync()
-    if (code !== 0 || shown.hasLeftLate()) emit({ _tag: "Exited", detail: `the agent exited with ${code}` })
+    if (code !== 0 || shown.isLeaving() || shown.hasLeftLate())
+      emit({ _tag: "Exited", detail: `the agent exited with ${code}` })
   })
   yield* Effect.forkScoped(reportCrash)
 
   const probe = Effect.gen(function* () {
     yield* Effect.andThen(ui.findAgent, ui.screen.settled)
-    if (!verified.isOpen() || shown.hasKeysWaiting())
-      return [{ kind: "startup", detail: "the agent is starting" } as const]
+    if (!verified.isOpen()) return [STARTING]
     follower.sync()
     const status = ui.status()
     const { folder, sessionId } = history.place()
@@ -70,6 +76,7 @@ export const make: (options: Options) => Effect.Effect<Connection, never, Scope.
         hasMoved: yield* hasMoved(history, status?.cwd),
         keyBindings: Files.textOf(join(folder, "keybindings.json")),
       }),
+      ...(shown.hasKeysWaiting() ? [STARTING] : []),
       ...Work.durableTimers(session.cwd, sessionId, status?.pid),
       ...(yield* history.unsaved),
     ]

@@ -77,7 +77,7 @@ const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memo
     const known = yield* threadOf(yield* ahead.sessionId)
     const stayLoaded = ({ message }: { readonly message: string }) => {
       whyNotManaged = `This conversation was never unloaded. ${message}`
-      return Effect.never
+      return terminal.untilWanted
     }
     yield* Effect.catch(load(known, ahead.adapter, "a terminal"), stayLoaded)
   }).pipe(Effect.scoped)

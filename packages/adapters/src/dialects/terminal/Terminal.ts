@@ -220,7 +220,7 @@ export const make: (input: Readable, memory: Memory | undefined) => Effect.Effec
           display.release()
           deliver()
           return answer
-        }),
+        }, Effect.uninterruptible),
         close: Effect.sync(() => {
           if (ui.pty.hasExited() && lastView === undefined) return "the agent had exited"
           if (lastView !== undefined) return "the agent took Ctrl+D as a request to exit"
