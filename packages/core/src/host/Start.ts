@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto"
 import { basename } from "node:path"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
+import * as Folders from "../config/Folders.ts"
 import type { Params, Result } from "../protocol/Protocol.ts"
 import * as Reminder from "../thread/Reminder.ts"
 import { type Thread, ThreadId } from "../model/Thread.ts"
@@ -68,7 +69,7 @@ export const start: (
     if (params.agent !== undefined && params.agent !== sendsWith(thread)) {
       return yield* invalid(`Thread "${thread.name}" runs ${sendsWith(thread)}, not ${params.agent}. ${fix}`)
     }
-    if (params.cwd !== undefined && (yield* folder) !== thread.cwd) {
+    if (params.cwd !== undefined && !Folders.isSame(yield* folder, thread.cwd)) {
       return yield* invalid(`Thread "${thread.name}" works in ${thread.cwd}, not ${params.cwd}. ${fix}`)
     }
     return thread

@@ -1,8 +1,9 @@
-/** Compares what an agent or a client presents with a thread's record. All of it is pure. */
+/** Compares what an agent or a client presents with a thread's record. It changes nothing. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Struct from "effect/Struct"
 import type { AdapterError, Report, Session } from "../adapter/Adapter.ts"
+import * as Folders from "../config/Folders.ts"
 import { command } from "../model/Blocker.ts"
 import { type Attempt, invalid, make, type Mismatch, type Reason, type TorporError } from "../model/TorporError.ts"
 import { type Identity, settingNames, type Settings, settingsOf, type Thread } from "../model/Thread.ts"
@@ -62,7 +63,7 @@ export const checkReport = (thread: Thread, report: Report): Result.Result<Parti
   if (resume !== null && resume !== report.nativeSessionId && !report.anew) {
     return reject("history", was("the native session", resume, report.nativeSessionId))
   }
-  if (report.cwd !== undefined && report.cwd !== thread.cwd) {
+  if (report.cwd !== undefined && !Folders.isSame(report.cwd, thread.cwd)) {
     return reject("cwd", was("the folder", thread.cwd, report.cwd))
   }
 

@@ -1,13 +1,12 @@
 /** Answers an editor's load or resume of a session that has a thread. */
-import { realpathSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Struct from "effect/Struct"
 import * as Checkpoint from "../Checkpoint.ts"
 import * as Controls from "../Controls.ts"
 import * as History from "../History.ts"
 import { fields, text } from "../Wire.ts"
+import * as Folders from "@torpor/core/config/Folders"
 import { explain } from "@torpor/core/thread/Verify"
 import { settingNames, settingsOf, type Thread } from "@torpor/core/model/Thread"
 import type { Attempt } from "@torpor/core/model/TorporError"
@@ -28,8 +27,6 @@ const mirrored = Effect.fnUntraced(function* ({ agent, env }: Context, thread: T
   const isWhole = !thread.prompted || (known.isMirror && (thread.state !== "unloaded" || (yield* isUnchanged)))
   return isWhole ? Controls.showing(known.controls, settingsOf(thread)) : undefined
 })
-
-const realPath = Option.liftThrowable((folder: string) => realpathSync(folder))
 
 /** Waits out a wake or a close in this host, or the check of what a dead host has left. Another host is not disturbed. */
 const settle = ({ host }: Context, { id }: Thread) =>
@@ -54,7 +51,7 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     const [thread = known] = yield* store.find(known.id)
 
     // Only the agent can say whether it finds the conversation from another folder.
-    const moves = !Option.contains(realPath(text(params.cwd) ?? thread.cwd), thread.cwd)
+    const moves = !Folders.isSame(text(params.cwd) ?? thread.cwd, thread.cwd)
     const mayMirror = !moves && editorSession.loaded === undefined && Mirror.canAnswer(request)
     const controls = mayMirror ? yield* mirrored(context, thread) : undefined
     if (controls !== undefined && Controls.canRecord(controls, params)) {
