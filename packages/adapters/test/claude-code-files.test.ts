@@ -106,14 +106,16 @@ describe("a transcript", () => {
     }),
   )
 
-  it.effect("is not held by a process that merely has a dead holder's pid", () =>
-    Effect.gen(function* () {
-      const folder = yield* folderWith({
-        [`sessions/${process.pid}.json`]: { pid: process.pid, sessionId: "id", procStart: "1" },
-      })
+  it.effect.runIf(process.platform === "linux")(
+    "on Linux, is not held by a process that merely has a dead holder's pid",
+    () =>
+      Effect.gen(function* () {
+        const folder = yield* folderWith({
+          [`sessions/${process.pid}.json`]: { pid: process.pid, sessionId: "id", procStart: "1" },
+        })
 
-      expect(Transcript.holders(folder)).toEqual([])
-    }),
+        expect(Transcript.holders(folder)).toEqual([])
+      }),
   )
 })
 

@@ -18,7 +18,7 @@ import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Keys from "@torpor/core/config/Keys"
 import { command } from "@torpor/core/model/Blocker"
 import * as Budget from "@torpor/core/idle/Budget"
-import * as Darwin from "@torpor/core/process/Darwin"
+import { parseRows } from "@torpor/core/process/DarwinOutput"
 import * as MemoryLimit from "@torpor/memory/MemoryLimit"
 import * as Format from "../src/terminal/Format.ts"
 import * as Text from "../src/terminal/Text.ts"
@@ -163,12 +163,12 @@ it.live.prop(
   "no name of a process changes its ids on macOS",
   [Pieces, between(1, 99_999)],
   ([pieces, pid]) =>
-    Effect.gen(function* () {
-      const name = `a 1 2 Z ${oneLine(pieces)}.`
+    Effect.sync(() => {
+      const name = `${pieces.join("").slice(0, 6)}\n1 1 1 0 Z.`.slice(-15).trim()
+      const row = `${pid} 1 7 501 Ss   ${name.padEnd(16)} Sat Jan  2 03:04:05 2027     a 1 2 Sat Jan  2 03:04:06 2027\n`
       const expected = { pid, parent: 1, name, start: Date.UTC(2027, 0, 2, 3, 4, 5) }
-      const mac = yield* Darwin.make(() => Effect.succeed(`${pid} 1 7 Ss Sat Jan  2 03:04:05 2027  ${name}\n`))
 
-      expect((yield* mac.snapshot(0)).byPid(pid)).toMatchObject([expected])
+      expect(parseRows(row + row)).toMatchObject([expected, expected])
     }),
   seeded(50),
 )

@@ -7,7 +7,6 @@ import * as Schedule from "effect/Schedule"
 import { FakeMachine } from "@torpor/adapters/testing/FakeMachine"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import { AgentProcess, ProcessTable, ProcessTree } from "@torpor/core"
-import * as Darwin from "@torpor/core/process/Darwin"
 import * as Linux from "@torpor/core/process/Linux"
 
 /** The names of the processes of each kind. A kind with none is left out. */
@@ -333,70 +332,4 @@ describe.runIf(process.platform === "linux")("on Linux", () => {
     expect(Linux.parseStat(stat("Z", 1))).toBeUndefined()
     expect(Linux.parseStat(stat("Z", 3))).toMatchObject({ pid: 42 })
   })
-})
-
-describe("on macOS, from the documented output of ps and top", () => {
-  const output: Record<string, string> = {
-    "-n": "1B2C3D4E-0000-4000-8000-00000000ABCD\n",
-    "pid=,ppid=,pgid=,state=,lstart=,ucomm=": [
-      "    1     0     1 Ss   Fri Jan  1 08:00:00 2027     launchd         ",
-      "  501   400   501 Ss   Sat Jan  2 10:15:07 2027     claude          ",
-      "  502   501   501 S    Sat Jan  2 10:15:08 2027     Code Helper (Plu",
-      "  503   501   501 Z    Sat Jan  2 10:15:08 2027     node            ",
-      "  610     1   610 Ss   Sun Jan 10 23:59:59 2027     node            ",
-      "  700   300   700 R+   Sun Jan 10 23:59:59 2027     grep            ",
-    ].join("\n"),
-    "-axww pid=,command=": "  501 claude -p\n  610 node server.js\n  700 grep TORPOR_CONNECTION=abc\n",
-    "-axwwE pid=,command=": [
-      "  501 claude -p HOME=/Users/a TORPOR_CONNECTION=abc",
-      "  610 node server.js TORPOR_CONNECTION=abc PATH=/usr/bin",
-      "  700 grep TORPOR_CONNECTION=abc HOME=/Users/a",
-    ].join("\n"),
-    "-l": "Processes: 6 total, 2 running\n2027/01/10 23:59:59\nPhysMem: 15G used (2G wired), 1G unused.\n\nPID  MEM  \n610  1024K\n501  25M+ \n502* 2G-\n",
-  }
-  const mac = (change = {}) =>
-    Darwin.make((_, args) => {
-      const all: Record<string, string> = { ...output, ...change }
-      return Effect.succeed(all[args[0]] ?? all[args[2]] ?? all[`${args[0]} ${args[2]}`])
-    })
-
-  it.effect("finds the tree, and no bystander that only names the marker", () =>
-    Effect.gen(function* () {
-      const table = yield* mac()
-      const start = Date.UTC(2027, 0, 2, 10, 15, 7)
-      const lineage = {
-        marker: "abc",
-        bootId: table.bootId,
-        since: start,
-        firstTurn: start,
-        group: 501,
-        commandsLeaveGroup: true,
-        helpers: [],
-        others: [],
-      }
-
-      expect(yield* names(ProcessTree.inherit(table, { ...lineage, agents: [{ pid: 501, start }] }))).toEqual({
-        agents: ["claude"],
-        helpers: ["Code Helper (Plu"],
-        detached: ["node"],
-      })
-    }),
-  )
-
-  it.effect("gives each process's footprint", () =>
-    Effect.gen(function* () {
-      const table = yield* mac()
-      const sizes = yield* Effect.forEach([610, 501, 502, 999], (pid) => table.memory({ pid, start: 0 }))
-      expect(sizes.map(({ proportional }) => proportional)).toEqual([2 ** 20, 25 * 2 ** 20, 2 ** 31, 0])
-    }),
-  )
-
-  it.effect("fails on a row that it does not understand, and does not skip it", () =>
-    Effect.gen(function* () {
-      const { message } = yield* Effect.flip(
-        mac({ "pid=,ppid=,pgid=,state=,lstart=,ucomm=": "501 400 501 Ss Sa  2 Jan 10:15:07 2027 claude" }),
-      )
-      expect(message).toBe("the output of ps is not understood")
-    }),
-  )
 })

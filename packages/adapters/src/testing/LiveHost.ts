@@ -37,6 +37,8 @@ export interface Options extends Pick<Sandbox.Options, "bins" | "mcp" | "furnish
   readonly script?: MockModel.Script
   /** Variables on top of the sandbox's. */
   readonly env?: Env
+  /** The host's process control. By default, this machine's. */
+  readonly platform?: typeof Platform.layer
 }
 
 type Attempt<A> = Effect.Effect<A, TorporError>
@@ -122,7 +124,7 @@ export const make: (options: Options) => Effect.Effect<LiveHost, never, Scope.Sc
 
     const config = yield* SubscriptionRef.make(Config.make(options.config))
     const layer = Host.layer({ env: sandbox.env }).pipe(
-      Layer.provide([Agents.layer(...own), MemoryScope.layer(), Platform.layer]),
+      Layer.provide([Agents.layer(...own), MemoryScope.layer(), options.platform ?? Platform.layer]),
       Layer.provide([Layer.succeed(Config.Config, config), SqlStore.layer(join(sandbox.home, "..", "torpor.db"))]),
       Layer.provide(Layer.succeed(References.MinimumLogLevel, "Warn")),
     )

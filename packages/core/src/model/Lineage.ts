@@ -19,6 +19,8 @@ export const Lineage = Schema.Struct({
   early: Schema.optionalKey(Schema.Array(ProcessId)),
   /** The spans of time in which a server may have been used, in order. Without it, all the time since the first turn. */
   uses: Schema.optionalKey(Schema.Array(Schema.Struct({ from: Schema.Number, to: Schema.NullOr(Schema.Number) }))),
+  /** The spans of its finished turns, in order. They are kept only where the system hides environments. */
+  turns: Schema.optionalKey(Schema.Array(Schema.Struct({ from: Schema.Number, to: Schema.Number }))),
   /** Whether the agent's shell commands leave its process group. */
   commandsLeaveGroup: Schema.optionalKey(Schema.Boolean),
   /** The agent's process group, and the processes that are the agent itself. */

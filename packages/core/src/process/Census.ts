@@ -29,6 +29,15 @@ export interface Circumstances {
   readonly isClosing?: boolean
 }
 
+/** The strays that started during one of its turns, and what they run. Each may be somebody else's, which its name says. */
+const presumed = ({ turns = [] }: Lineage, snapshot: Snapshot, owned: ReadonlySet<Process>): ReadonlyArray<Process> => {
+  const found = new Set(
+    snapshot.strays.filter(({ start }) => turns.some(({ from, to }) => from < start && start <= to)),
+  )
+  for (const { pid } of found) for (const child of snapshot.byParent(pid)) if (child.marker === null) found.add(child)
+  return [...found].filter((_) => !owned.has(_)).map((_) => ({ ..._, name: `${_.name}?`, isPresumed: true }))
+}
+
 /**
  * The live processes of a lineage: the union of its two marks, its process group, and descent.
  *
@@ -71,11 +80,12 @@ export const take = (lineage: Lineage, snapshot: Snapshot, circumstances: Circum
   // A shared agent's other children are not ours. Only where no host can ask it to close the session must it go itself.
   const parents = new Set([...agents, ...alive(lineage.sharedAgent ? [lineage.sharedAgent] : [])])
   const keptHelpers = isClosing || parents.size === 0 ? helpers : undefined
-  const census = Kinds.sort(lineage, snapshot, {
+  const sorted = Kinds.sort(lineage, snapshot, {
     owned,
     agents: parents,
     servers: alive(lineage.servers ?? []),
     keptHelpers,
   })
+  const census = { ...sorted, detached: [...sorted.detached, ...presumed(lineage, snapshot, owned)] }
   return isAttended ? { ...census, agents: [...agents] } : census
 }

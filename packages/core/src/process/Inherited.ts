@@ -59,6 +59,18 @@ export const apply = <Child extends { readonly pid?: number | undefined }>(
   }
 }
 
+/**
+ * On macOS, the keychain is open to a login session and not to an environment. A daemon that began under ssh has that login's,
+ * where it is usually locked, so its agents may find no credentials though their sender would.
+ */
+export const loginShortfalls = (
+  sender: Env,
+  host: Pick<NodeJS.Process, "platform" | "env"> = process,
+): ReadonlyArray<string> =>
+  host.platform === "darwin" && host.env.SSH_CONNECTION !== undefined && sender.SSH_CONNECTION === undefined
+    ? ["the login session of ssh, in which the keychain may be locked"]
+    : []
+
 /** In words, where the agent with that pid is held lower than its sender, because its host is. */
 export const shortfalls = (env: Env, pid: number): ReadonlyArray<string> => {
   if (!(VARIABLE in env)) return []
@@ -67,6 +79,7 @@ export const shortfalls = (env: Env, pid: number): ReadonlyArray<string> => {
   const ceilings = Prlimit.program() === undefined ? soft : hard
   const actual = Option.getOrElse(Option.liftThrowable(getPriority)(pid), () => nice)
   return [
+    ...loginShortfalls(env),
     ...(actual > nice ? [`nice ${actual} in place of ${nice}`] : []),
     ...Object.entries(limits)
       .filter(([name, value]) => (ceilings[name] ?? Infinity) < (value ?? Infinity))

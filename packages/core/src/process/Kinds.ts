@@ -15,6 +15,7 @@ export interface Found {
 
 /** Programs that start a server, hand it their stdin, and wait for it. */
 const LAUNCHER = /^(npm|npx|pnpm|yarn|bunx|uvx?|pipx|sh|dash|bash|zsh)\b/
+const SHELL = /^(ba|da|z)?sh\b/
 
 /** The earliest time at which a server may have been asked to do something. */
 const firstUse = ({ uses, firstTurn }: Lineage, server: Process): number =>
@@ -51,11 +52,15 @@ export const sort = (lineage: Lineage, snapshot: Snapshot, { owned, agents, serv
     (isEarly(child) || (lineage.commandsLeaveGroup === true && child.group === lineage.group)) &&
     snapshot.stdinOf(child) !== null
 
+  // Where no stdin can be seen, a shell that runs a script may be the server itself, and its children jobs.
+  const launches = (child: Process, parent: Process) =>
+    LAUNCHER.test(parent.name) &&
+    (snapshot.stdinOf(child) === undefined
+      ? !SHELL.test(parent.name) || /^\S+ -c /.test(snapshot.commandOf(parent))
+      : sharesStdin(child, parent))
+
   const withWorkers = (server: Process) => {
-    const launched = withDescendants(
-      [server],
-      (child, parent) => LAUNCHER.test(parent.name) && sharesStdin(child, parent),
-    )
+    const launched = withDescendants([server], launches)
     const usedFrom = firstUse(lineage, server)
     return [...withDescendants(launched, (worker) => worker.start <= usedFrom || isEarly(worker))]
   }

@@ -1,5 +1,5 @@
 /** What an adapter may do with a process that is not its own agent. */
-import { spawn } from "node:child_process"
+import { spawn, spawnSync } from "node:child_process"
 import { once } from "node:events"
 import { readFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
@@ -16,6 +16,17 @@ export const isAlive = (pid: number, start?: number): boolean => {
   if (process.platform !== "linux") return pid > 0 && Option.isSome(exists(pid))
   const found = Option.getOrUndefined(readStat(pid))
   return found !== undefined && (start === undefined || found.start === start)
+}
+
+/** By `ps`, whether the process with that pid started after that time, in epoch milliseconds. In doubt, it did not. */
+export const startedAfter = (pid: number, time: number): boolean => {
+  const env = { LC_ALL: "C", TZ: "UTC0" }
+  const { stdout } = spawnSync("/bin/ps", ["-o", "lstart=", "-p", String(pid)], {
+    env,
+    encoding: "utf8",
+    timeout: 5000,
+  })
+  return Date.parse(`${stdout} UTC`) > time
 }
 
 export interface Script {

@@ -22,14 +22,21 @@ const make = Effect.gen(function* () {
   return yield* System.attempt("read /proc", () => Linux.make())
 })
 
-/** Process control for the machine that this runs on. A pass of the self-test is remembered in that file, if one is given. */
-export const layerWith = (selfTestFile?: string): Layer.Layer<ProcessTable, TorporError> =>
+/** Process control through that table, with its self-test. A pass is remembered in the file, if one is given. */
+export const layerOf = (
+  makeTable: Effect.Effect<ProcessTable["Service"], ProcessError>,
+  selfTestFile?: string,
+): Layer.Layer<ProcessTable, TorporError> =>
   Layer.effect(
     ProcessTable,
-    make.pipe(
+    makeTable.pipe(
       Effect.mapError(({ message }) => unavailable(`This machine's processes cannot be seen: ${message}.`)),
       Effect.flatMap((table) => Effect.map(SelfTest.make(table, selfTestFile), (selfTest) => ({ ...table, selfTest }))),
     ),
   )
 
-export const layer: Layer.Layer<ProcessTable, TorporError> = layerWith()
+/** Process control for the machine that this runs on. */
+export const layerWith = (selfTestFile: string): Layer.Layer<ProcessTable, TorporError> => layerOf(make, selfTestFile)
+
+/** The same, for a host with no state folder. It runs a self-test of its own. */
+export const layer: Layer.Layer<ProcessTable, TorporError> = layerOf(make)

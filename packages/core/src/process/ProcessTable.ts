@@ -25,6 +25,10 @@ export interface Process extends ProcessId {
   readonly marker: string | null
   /** Set if it showed no environment at all, as in the midst of an `exec`. Its lack of a marker then says nothing. */
   readonly isBare?: boolean
+  /** Set for an orphan of the user's whose environment the system hides, so that nothing says whose it is. */
+  readonly isStray?: boolean
+  /** Set in a census for a stray that started during one of the connection's turns. It is listed, and never signalled. */
+  readonly isPresumed?: boolean
   /** Its soft limit on resident memory, where the system shows it. See `limitMarkOf`. */
   readonly limitMark?: number
 }
@@ -63,6 +67,8 @@ export class ProcessTable extends Context.Service<
     readonly machine?: string
     /** Set where the system has no process groups. Each process is then in one of its own. */
     readonly hasNoGroups?: boolean
+    /** Set where a snapshot may have strays. */
+    readonly hidesEnvironments?: boolean
     readonly self: ProcessId
     /** Absent in a table whose processes are not real. */
     readonly selfTest?: SelfTest
@@ -95,6 +101,7 @@ export interface Details {
 
 export interface Snapshot extends Details {
   readonly bootId: string
+  readonly strays: ReadonlyArray<Process>
   readonly byPid: (pid: number) => ReadonlyArray<Process>
   readonly byParent: (pid: number) => ReadonlyArray<Process>
   readonly byGroup: (group: number) => ReadonlyArray<Process>
@@ -122,6 +129,7 @@ export const makeSnapshot = (
   }
   return {
     bootId,
+    strays: processes.filter(({ isStray }) => isStray),
     byPid: index("pid"),
     byParent: index("parent"),
     byGroup: index("group"),

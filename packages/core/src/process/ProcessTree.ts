@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import type { Lineage } from "../model/Lineage.ts"
 import * as Census from "./Census.ts"
 import {
+  type Details,
   limitMarkOf,
   MARKER,
   type Process,
@@ -16,8 +17,15 @@ import {
 
 const GRACE_MS = 1000
 const MAX_USES = 8
+const MAX_TURNS = 32
 
 const identity = ({ pid, start }: ProcessId): ProcessId => ({ pid, start })
+
+export interface Survey extends Pick<Details, "commandOf"> {
+  readonly census: Census.Census
+}
+
+const isProven = ({ isPresumed }: Process) => !isPresumed
 
 export const describe = (processes: ReadonlyArray<Pick<Process, "pid" | "name">>): string =>
   processes.map(({ pid, name }) => `${name} (pid ${pid})`).join(", ")
@@ -65,6 +73,11 @@ export class ProcessTree {
 
   /** Fails where the processes cannot be seen. */
   get census(): Effect.Effect<Census.Census, ProcessError> {
+    return Effect.map(this.survey, ({ census }) => census)
+  }
+
+  /** The census, with the program and arguments of each process in it. */
+  get survey(): Effect.Effect<Survey, ProcessError> {
     if (this.hiddenIn !== undefined) {
       return new ProcessError({ message: `its processes are in ${this.hiddenIn}, and cannot be seen from here` })
     }
@@ -75,9 +88,9 @@ export class ProcessTree {
       this.#update({
         agents: agents.length > 0 ? agents : found.agents.map(identity),
         helpers: found.helpers.map(identity),
-        others: [...found.jobs, ...found.detached].map(identity),
+        others: [...found.jobs, ...found.detached].filter(isProven).map(identity),
       })
-      return found
+      return { census: found, commandOf: snapshot.commandOf }
     })
   }
 
@@ -163,6 +176,7 @@ export class ProcessTree {
     return Effect.map(this.#table.now, (now) => {
       const { uses = [] } = this.#lineage
       const last = uses.at(-1)
+      if (this.#table.hidesEnvironments) this.#recordTurn(now + 1)
       if (--this.#turns > 0 || last === undefined) return
       // The clock is read to the step before this one, and a server that began in this step was there for the turn.
       this.#update({ uses: uses.slice(0, -1).concat(this.#isUsed ? { ...last, to: now + 1 } : []) })
@@ -189,13 +203,22 @@ export class ProcessTree {
 
   /** Ends these kinds of process with TERM and then KILL, and returns those that were signalled. */
   end(...kinds: ReadonlyArray<keyof Census.Census>): Effect.Effect<ReadonlyArray<Process>, ProcessError> {
-    const survivors = Effect.map(this.census, (found) => kinds.flatMap((kind) => found[kind]))
+    const survivors = Effect.map(this.census, (found) => kinds.flatMap((kind) => found[kind]).filter(isProven))
     return endAll(this.#table, survivors)
   }
 
   #update(change: Partial<Lineage>): void {
     const next = { ...this.#lineage, ...change }
     if (!isDeepStrictEqual(next, this.#lineage)) this.#lineage = next
+  }
+
+  /** The first span takes in the agent's start, with its hooks. Past the most that are kept, the last span grows. */
+  #recordTurn(to: number): void {
+    const { since, turns = [] } = this.#lineage
+    const last = turns.at(-1)
+    if (last === undefined) return this.#update({ turns: [{ from: since, to }] })
+    const grows = last.to >= this.#workBegan || turns.length >= MAX_TURNS
+    this.#update({ turns: grows ? turns.with(-1, { ...last, to }) : turns.concat({ from: this.#workBegan, to }) })
   }
 
   /** Past the most that are kept, the last span is opened again. A longer span only makes more processes jobs. */

@@ -29,6 +29,8 @@ const inputs = [
 ]
 const projectInputs = [".mcp.json", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"]
 const macProfiles = "/Library/Managed Preferences"
+/** On macOS the login is kept here, and not in `.credentials.json`. */
+const KEYCHAIN = "Library/Keychains/login.keychain-db"
 
 /** Deep enough for `skills/NAME/hooks/hooks.json`, and an end to a loop of links. */
 const DEPTH = 4
@@ -98,6 +100,7 @@ export const stamp: (command: ReadonlyArray<string>, env: Env, cwd: string) => E
       program,
       managedFolder,
       macProfiles,
+      join(Files.home(env), KEYCHAIN),
       ...homes.flatMap((home) => inputs.map((input) => join(home, input))),
       ...folders.flatMap((folder) => projectInputs.map((input) => join(folder, input))),
     ].flatMap((path) => stamps(path))

@@ -11,7 +11,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { AdapterError } from "@torpor/core/adapter/Adapter"
-import { isAlive } from "@torpor/core/process/Outsider"
+import { isAlive, startedAfter } from "@torpor/core/process/Outsider"
 import * as Files from "../../files/Files.ts"
 import { linesFromEnd } from "../../files/Tail.ts"
 import { damaged, type Place } from "../HistoryFiles.ts"
@@ -39,9 +39,9 @@ const decodeLink = Schema.decodeUnknownOption(
 /** `--resume` would take anything else for a title or a path. */
 export const isSessionId = (id: string): boolean => /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(id)
 
-/** Where Claude Code keeps the transcripts of a working folder. */
+/** Where Claude Code keeps the transcripts of a working folder. On macOS it composes accents first. */
 export const projectOf = (folder: string, cwd: string): string =>
-  join(folder, "projects", cwd.replace(/[^a-zA-Z0-9]/g, "-"))
+  join(folder, "projects", (process.platform === "darwin" ? cwd.normalize() : cwd).replace(/[^a-zA-Z0-9]/g, "-"))
 
 /** The transcript's path, if it exists. It may be in another project's folder, as when the session is in a worktree. */
 export const locate = ({ folder, cwd, sessionId }: Place): string | undefined => {
@@ -244,10 +244,15 @@ export const holders = (folder: string): ReadonlyArray<Holder> =>
     .flatMap((path) => readHolder(path) ?? [])
     .filter(isRunning)
 
+/** On macOS, `holders` goes by pids alone. A process that is younger than its file did not write it. That takes a run of `ps` to see. */
+const hasReusedPid = (folder: string, { pid }: Holder): boolean =>
+  process.platform === "darwin" &&
+  startedAfter(pid, Number(Files.stat(join(folder, "sessions", `${pid}.json`))?.mtimeMs ?? Infinity))
+
 /** The whole check before a resume. With no mark, the session has no recorded message that could be missing. */
 export const check: (place: Place, mark: Mark | null) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(
   function* (place, mark) {
-    const holder = holders(place.folder).find(({ sessionId }) => sessionId === place.sessionId)
+    const holder = holders(place.folder).find((_) => _.sessionId === place.sessionId && !hasReusedPid(place.folder, _))
     // A holder may be halfway through a row.
     if (mark !== null) yield* (holder === undefined ? verify : find)(place, mark)
     if (holder === undefined) return

@@ -4,10 +4,9 @@
  */
 import * as Effect from "effect/Effect"
 import type { Connection } from "@torpor/core/adapter/Adapter"
-import { type Census, members } from "@torpor/core/process/Census"
+import { members } from "@torpor/core/process/Census"
 import type { Process, ProcessError } from "@torpor/core/process/ProcessTable"
-import type { ProcessTree } from "@torpor/core/process/ProcessTree"
-import * as Files from "../../files/Files.ts"
+import type { ProcessTree, Survey } from "@torpor/core/process/ProcessTree"
 import { isRunner } from "./Scripts.ts"
 
 export const processes: Connection["processes"] = { commandsLeaveGroup: true, reportsServerUse: true }
@@ -19,7 +18,12 @@ const CODEX = /^codex($|-x86_64|-aarch64)/
 export const serverProcesses = (tree: ProcessTree): Effect.Effect<ReadonlyArray<Process>, ProcessError> =>
   Effect.map(tree.census, ({ helpers, jobs }) => [...helpers, ...jobs].filter(({ marker }) => marker === null))
 
-const commandOf = ({ pid }: Process) => Files.textOf(`/proc/${pid}/cmdline`)
+/** A process that shows no environment, as `npx` does on macOS, is known by its children: they have inherited it. */
+const lacksMarker = (process: Process, all: ReadonlyArray<Process>): boolean => {
+  if (!process.isBare) return process.marker === null
+  const children = all.filter(({ parent }) => parent === process.pid)
+  return children.length > 0 && children.every((child) => lacksMarker(child, all))
+}
 
 /** For each Codex, the most workers that any copy of a server has had. A key is the commands of both. */
 const mostWorkers = new WeakMap<ProcessTree, Map<string, number>>()
@@ -29,10 +33,14 @@ const mostWorkers = new WeakMap<ProcessTree, Map<string, number>>()
  * that the call asks for. Time cannot tell them apart, but the first copy can: it had the same workers before it was ever used.
  * This is the oldest job that is a worker which its parent lacks, and which another copy of its parent has had.
  */
-const nextWorker = ({ helpers, jobs }: Census, most: Map<string, number>): Process | undefined => {
+const nextWorker = (
+  { census: { helpers, jobs }, commandOf }: Survey,
+  most: Map<string, number>,
+): Process | undefined => {
   const asWorker = (child: Process) => {
     const parent = helpers.find(({ pid }) => pid === child.parent)
-    if (parent === undefined || commandOf(child) === "") return undefined
+    // Where arguments cannot be read, a command is only a name, which many different servers share.
+    if (parent === undefined || commandOf(parent) === parent.name) return undefined
     const twins = helpers.filter((_) => _.parent === parent.pid && commandOf(_) === commandOf(child))
     return { key: `${commandOf(parent)}\n${commandOf(child)}`, count: twins.length }
   }
@@ -57,20 +65,21 @@ export const claim: (tree: ProcessTree, runsCommand: () => boolean, whole?: Proc
   Effect.fnUntraced(
     function* (tree: ProcessTree, runsCommand: () => boolean, whole: ProcessTree = tree) {
       const ranCommand = runsCommand()
-      const census = yield* tree.census
+      const survey = yield* tree.survey
+      const { census } = survey
       // Whatever Codex starts leaves the group, so only wrappers share it.
       const codex = members(census).filter((process) => tree.mayBeAgent(process) && CODEX.test(process.name))
       for (const { pid } of codex) yield* tree.ownAgent(pid)
 
-      const isServer = ({ marker, isBare }: Process) => marker === null && !isBare && !ranCommand && !runsCommand()
+      const isServer = (child: Process) => lacksMarker(child, members(census)) && !ranCommand && !runsCommand()
       const children = census.jobs.filter(({ parent }) => codex.some(({ pid }) => pid === parent))
       const late = children.filter((child) => isRunner(child) || isServer(child))
       if (late.length > 0) tree.ownHelpers(late)
 
       const most = mostWorkers.get(whole) ?? new Map<string, number>()
       mostWorkers.set(whole, most)
-      let worker = nextWorker(late.length > 0 ? yield* tree.census : census, most)
-      for (; worker !== undefined; worker = nextWorker(yield* tree.census, most)) tree.ownHelpers([worker])
+      let worker = nextWorker(late.length > 0 ? yield* tree.survey : survey, most)
+      for (; worker !== undefined; worker = nextWorker(yield* tree.survey, most)) tree.ownHelpers([worker])
     },
     // Where processes cannot be read, the host's own look fails too, and the verdict is `unknown`.
     (claiming) => Effect.ignore(claiming, { log: "Debug" }),

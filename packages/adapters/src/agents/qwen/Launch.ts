@@ -9,10 +9,16 @@ import * as Chats from "./Chats.ts"
 
 const PACKAGE = "@qwen-code/qwen-code"
 
+const systemFolders: Partial<Record<NodeJS.Platform, string>> = {
+  darwin: "/Library/Application Support/QwenCode",
+  win32: "C:\\ProgramData\\qwen-code",
+}
+const systemSettings = join(systemFolders[process.platform] ?? "/etc/qwen-code", "settings.json")
+
 const startupFiles: Startup["files"] = ({ env, cwd }) => {
   const own = ["settings.json", ".env", "oauth_creds.json", "trustedFolders.json", "extensions", "updates/npm"]
   const user = Chats.userFolder(env, cwd)
-  const { QWEN_CODE_SYSTEM_SETTINGS_PATH: system = "/etc/qwen-code/settings.json" } = env
+  const { QWEN_CODE_SYSTEM_SETTINGS_PATH: system = systemSettings } = env
   return [
     ...[...own, "../.env"].map((name) => join(user, name)),
     ...upwards(cwd).flatMap((folder) =>

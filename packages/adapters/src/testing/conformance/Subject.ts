@@ -24,7 +24,7 @@ export interface Claims {
   readonly verifies: ReadonlyArray<keyof Settings>
 }
 
-export interface Subject extends Pick<LiveHost.Options, "script" | "sandbox" | "bins" | "config" | "env"> {
+export interface Subject extends Pick<LiveHost.Options, "script" | "sandbox" | "bins" | "config" | "env" | "platform"> {
   /** The name of a built-in agent or of one that `config` defines, or a function that makes your own adapter. */
   readonly agent: string | ((options: Pick<Config.Agent, "idleEvidence">) => Adapter)
   /** Settings to try. Each should differ from the agent's default. */
