@@ -10,4 +10,7 @@ const project = (name: string): TestProjectInlineConfiguration => ({
   },
 })
 
-export default ["memory", "core", "adapters", "cli"].map(project)
+/** These drive agents through a POSIX shell. What can be run of them for Windows is in `npm run test:windows`. */
+const notOnWindows = process.platform === "win32" ? [] : ["adapters", "cli"]
+
+export default ["memory", "core", ...notOnWindows].map(project)

@@ -1,6 +1,6 @@
 /** `torpor codex`: Codex's own UI, in tmux. */
 import { execFileSync } from "node:child_process"
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
+import { existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -8,6 +8,7 @@ import { TORPOR } from "../../cli/test/Terminal.ts"
 import * as Arguments from "../src/agents/codex/Arguments.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
+import * as Proc from "../src/testing/witness/Linux.ts"
 import { isBlockedBy, site, TORPOR_CODEX } from "./codex-dropin-fixture.ts"
 
 const desk = Effect.fnUntraced(function* (options?: Parameters<typeof site>[0]) {
@@ -62,13 +63,7 @@ const desk = Effect.fnUntraced(function* (options?: Parameters<typeof site>[0]) 
     )
   }
   const appServers = Effect.map(Witness.pids(sandbox), (pids) =>
-    pids.filter((pid) => {
-      try {
-        return readFileSync(`/proc/${pid}/cmdline`, "utf8").endsWith("\0app-server\0")
-      } catch {
-        return false
-      }
-    }),
+    pids.filter((pid) => Proc.read(pid, "cmdline").endsWith("\0app-server\0")),
   )
   const tab = (folder: string, ...args: Array<string>) => start(folder, TORPOR_CODEX, args)
   return { ...place, start, tab, threadIn, appServers }

@@ -1,12 +1,12 @@
 /** The memory of ten idle SDK sessions. It starts twenty agents, and so runs only with `TORPOR_MEASURE=1`. */
-import { readFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Witness from "../src/testing/Witness.ts"
+import * as Proc from "../src/testing/witness/Linux.ts"
 import { desk, type Through } from "./sdk-fixture.ts"
 
 const anonymousMb = (pid: number) =>
-  Number(/^RssAnon:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) / 1024
+  Proc.status(pid, "RssAnon") / 1024
 
 const measure = Effect.fnUntraced(function* (through: Through) {
   const { open, sandbox } = yield* desk(through)

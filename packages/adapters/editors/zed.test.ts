@@ -1,12 +1,13 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs"
+import { existsSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { asleep } from "../../cli/test/proxyDesk.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
+import * as Proc from "../src/testing/witness/Linux.ts"
 import * as Zed from "./Zed.ts"
 
-const anonymousKb = (pid: number) => Number(/RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1])
+const anonymousKb = (pid: number) => Proc.status(pid, "RssAnon")
 
 describe("Zed, with the settings of the manual", () => {
   it.live("goes on with a thread after an unload, a reopening, and a turn in a second window", () =>
