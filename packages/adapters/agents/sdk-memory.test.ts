@@ -5,8 +5,7 @@ import * as Witness from "../src/testing/Witness.ts"
 import * as Proc from "../src/testing/witness/Linux.ts"
 import { desk, type Through } from "./sdk-fixture.ts"
 
-const anonymousMb = (pid: number) =>
-  Proc.status(pid, "RssAnon") / 1024
+const anonymousMb = (pid: number) => Proc.status(pid, "RssAnon") / 1024
 
 const measure = Effect.fnUntraced(function* (through: Through) {
   const { open, sandbox } = yield* desk(through)
