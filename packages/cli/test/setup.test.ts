@@ -46,6 +46,7 @@ it.live("the demo tells its story on the real Claude Code", () =>
 
     expect({ code, stderr }).toEqual({ code: 0, stderr: "" })
     expect(stdout).toContain("the real Claude Code")
+    expect(stdout).toMatch(/A terminal tab.*asleep +[\d.]+ MiB.*screen stays.*It was plover.*ran once.*^1\. /ms)
     expectTheStory(stdout)
     expect(existsSync(env.TORPOR_HOME)).toBe(false)
   }),

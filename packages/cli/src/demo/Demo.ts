@@ -12,6 +12,7 @@ import * as Program from "@torpor/adapters/files/Program"
 import type * as Config from "@torpor/core/config/Config"
 import * as Home from "@torpor/core/config/Home"
 import { invalid } from "@torpor/core/model/TorporError"
+import * as Pty from "@torpor/core/process/Pty"
 import { versionOf } from "../commands/Doctor.ts"
 import type { Handler } from "../Connect.ts"
 import * as Output from "../terminal/Output.ts"
@@ -51,6 +52,11 @@ export const demo: Handler<object> = Effect.fnUntraced(function* () {
       ? `${bold("Torpor")} on the real Claude Code ${claude.version}, with a mock model and no network.`
       : `Claude Code is not installed, so this tour of ${bold("Torpor")} runs a small bundled agent.`,
   )
+
+  if (claude && Pty.whyUnavailable() === undefined) {
+    const TabTour = yield* Effect.promise(() => import("./TabTour.ts"))
+    yield* TabTour.run({ claude: claude.path, sandbox, model })
+  }
 
   const home = Home.make(join(sandbox.home, "torpor"))
   const config = {

@@ -38,15 +38,17 @@ const openings = {
 
 /** The model has no memory: it can answer only from the history that the agent sends it. */
 export const script: MockModel.Script = (request) => {
-  if (request.prompt !== QUESTION) return MockModel.steered(request)
+  if (request.prompt?.startsWith("The code word")) return { text: "Noted." }
+  if (!/code word.*\?$/.test(request.prompt ?? "")) return MockModel.steered(request)
   const word = /code word is (\w+)/.exec(request.userTexts.join("\n"))?.[1]
   return { text: word === undefined ? "You never told me one." : `It was ${word}.` }
 }
 
 const { bold, cyan, dim, green, red } = Text.styles(process.stdout)
 
-const heading = (text: string) => Output.print("", bold(text))
-const lines = (...all: ReadonlyArray<string>) => Output.print(...all.map((line) => `   ${line}`))
+export const heading = (text: string): Effect.Effect<void, Output.Failure> => Output.print("", bold(text))
+export const lines = (...all: ReadonlyArray<string>): Effect.Effect<void, Output.Failure> =>
+  Output.print(...all.map((line) => `   ${line}`))
 
 export const run: (stage: Stage) => Effect.Effect<void, Output.Failure, Host | FileSystem | Scope.Scope> =
   Effect.fnUntraced(function* ({ agent, cwd, configFile, model }) {
@@ -79,7 +81,7 @@ export const run: (stage: Stage) => Effect.Effect<void, Output.Failure, Host | F
       Effect.forEach(names, (thread) => Effect.andThen(end(thread), end(thread)), { concurrency: "unbounded" }),
     )
 
-    yield* heading("1. Four conversations. One starts a background job.")
+    yield* heading("1. Four conversations of `torpor send`. One starts a background job.")
     const open = ([thread, content]: [string, string]) =>
       Effect.andThen(host.start({ name: thread, agent, cwd }), Follow.ask(host, { thread, content, approve: "all" }))
     yield* Effect.forEach(Object.entries(openings), open, { concurrency: "unbounded" })
