@@ -5,9 +5,10 @@ import { Readable, Writable } from "node:stream"
 import * as acp from "@agentclientprotocol/sdk"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { EAGER } from "../../cli/test/proxyDesk.ts"
+import { asleep, EAGER } from "../../cli/test/proxyDesk.ts"
 import { TORPOR } from "../../cli/test/Terminal.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
+import * as Witness from "../src/testing/Witness.ts"
 import { deskOf, names, wrapped } from "./proxy-agents.ts"
 
 describe.each(names)("%s behind the proxy", (agent) => {
@@ -15,12 +16,13 @@ describe.each(names)("%s behind the proxy", (agent) => {
 
   it.live("serves the SDK's client across unloads", () =>
     Effect.gen(function* () {
-      const { launch, cwd, until, agentPids } = yield* deskOf(agent)
+      const { launch, cwd, until, noAgentRuns } = yield* deskOf(agent)
       const { child } = launch(argv)
       const encoded = Readable.toWeb(child.stdout).pipeThrough(new TextEncoderStream())
       const unloaded = (id: string) =>
         until(id, ({ state }) => state === "unloaded").pipe(
-          Effect.andThen(eventually(agentPids, (pids) => pids.join() === String(child.pid))),
+          Effect.andThen(asleep({ child })),
+          Effect.andThen(noAgentRuns),
           Effect.runPromise,
         )
       const seen = { text: "", approvals: 0 }
@@ -75,7 +77,8 @@ describe.each(names)("%s behind the proxy", (agent) => {
       yield* noAgentRuns
 
       yield* acpx("0", "run: touch made")
-      yield* threads(({ state, hostPid }) => state === "unloaded" && hostPid !== null)
+      yield* threads(({ state }) => state === "unloaded")
+      yield* eventually(Witness.sleepers(sandbox), ({ length }) => length > 0)
 
       expect(yield* acpx("0", "recall")).toContain(`["hello","run: touch made"]`)
       expect(existsSync(join(cwd, "made"))).toBe(true)
