@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Conformance from "../src/testing/Conformance.ts"
 import { isUnloaded, stage } from "../src/testing/conformance/Subject.ts"
 import * as McpServer from "../src/testing/McpServer.ts"
-import * as MacOs from "../test/macos.ts"
+import * as MacOs from "./macos-fixture.ts"
 import { subjects } from "../test/subjects.ts"
 import { bins } from "./support.ts"
 

@@ -10,8 +10,8 @@ import { isBlockedBy, isUnloaded, stage } from "../src/testing/conformance/Subje
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
 import * as DarwinWitness from "../src/testing/witness/Darwin.ts"
-import * as MacOs from "./macos.ts"
-import { subjects } from "./subjects.ts"
+import * as MacOs from "./macos-fixture.ts"
+import { subjects } from "../test/subjects.ts"
 
 const bins = [join(import.meta.dirname, "../../../node_modules/.bin")]
 /** Seed 3 is the twin test's scenes with MCP servers. The others do nothing more with processes. */
