@@ -8,6 +8,7 @@ import type { ThreadView } from "@torpor/core/model/View"
 import * as Terminal from "../../cli/test/Terminal.ts"
 import * as Tmux from "../../cli/test/tmux.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
+import * as Proc from "../src/testing/witness/Linux.ts"
 import * as Client from "@torpor/core/client/Client"
 import * as Transcript from "../src/agents/claude/Transcript.ts"
 
@@ -66,9 +67,7 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options & { r
 
   const open = (command: ReadonlyArray<string>) => {
     const pane = tmux.open()
-    const isAsleep = Effect.map(pane.foreground, (pid) =>
-      readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("torpor-asleep"),
-    )
+    const isAsleep = Effect.map(pane.foreground, (pid) => Proc.read(pid, "cmdline").includes("torpor-asleep"))
     /** Presses a key, and waits until the screen has changed. */
     const press = (key: string) =>
       Effect.flatMap(pane.inColour, (before) =>

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import { withoutDialogs } from "@torpor/adapters/dialects/terminal/Check"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
 import type { Sandbox } from "@torpor/adapters/testing/Sandbox"
+import * as Proc from "@torpor/adapters/testing/witness/Linux"
 
 /** Changes Claude Code's state file. */
 export const amendState = ({ home }: Sandbox, change: object) => {
@@ -59,7 +60,7 @@ export const make = (sandbox: Sandbox, env: Record<string, string>) => {
       run: (command: ReadonlyArray<string>) => Effect.andThen(sees(/^\$$/m), type(`${command.map(quote).join(" ")}\r`)),
       /** The pid of the command that the shell is running, or the shell's own. */
       foreground: Effect.map(show("#{pane_pid}"), (shell) =>
-        Number(readFileSync(`/proc/${shell}/stat`, "utf8").split(") ")[1]?.split(" ")[5]),
+        Number(Proc.read(Number(shell), "stat").split(") ")[1]?.split(" ")[5]),
       ),
     }
   }

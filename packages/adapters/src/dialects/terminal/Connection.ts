@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { AdapterError, type Connection } from "@torpor/core/adapter/Adapter"
+import * as Folders from "@torpor/core/config/Folders"
 import type { Finding } from "@torpor/core/model/Blocker"
 import type * as Arguments from "../../agents/claude/Arguments.ts"
 import type { History } from "../../agents/claude/History.ts"
@@ -36,7 +37,7 @@ const UNSEEN_WORK: Finding = { kind: "timer", detail: "Claude Code says that it 
 const hasMoved = (history: History, cwd: string | undefined) =>
   Effect.map(
     Effect.orElseSucceed(Transcript.worktree(history.place()), () => undefined),
-    (worktree) => worktree !== undefined || (cwd !== undefined && cwd !== history.place().cwd),
+    (worktree) => worktree !== undefined || (cwd !== undefined && !Folders.isSame(cwd, history.place().cwd)),
   )
 
 export const make: (options: Options) => Effect.Effect<Connection, never, Scope.Scope> = Effect.fnUntraced(function* (
