@@ -1,15 +1,24 @@
 /** Reads and tidies an agent's own files. They are small and local, so a synchronous read is the cheapest. */
 import { existsSync, readdirSync, readFileSync, rmSync, type Stats, statSync } from "node:fs"
+import { mkdtemp, rm } from "node:fs/promises"
 import { homedir } from "node:os"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
 import type { Env } from "@torpor/core/model/Thread"
 import * as Stamp from "./Stamp.ts"
 
 /** The user's folder, as an agent with that environment finds it. On Windows, agents ignore the `HOME` that Git Bash sets. */
 export const home = (env: Env): string => (process.platform === "win32" ? env.USERPROFILE : env.HOME) || homedir()
+
+/** A new folder in that one, until the Scope closes. On Windows, a process that is just exiting may hold it a little longer. */
+export const scratchIn = (parent: string): Effect.Effect<string, Error, Scope.Scope> =>
+  Effect.acquireRelease(
+    Effect.tryPromise({ try: () => mkdtemp(join(parent, "torpor-")), catch: (error) => new Error(String(error)) }),
+    (folder) => Effect.promise(() => rm(folder, { recursive: true, force: true, maxRetries: 10 })),
+  )
 
 /** Most of the files that could be there are not, and asking is far cheaper than an exception. */
 export const ifThere =

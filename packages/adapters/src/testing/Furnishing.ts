@@ -37,16 +37,19 @@ export interface Extras {
   readonly plugin?: { readonly name: string; readonly skill: string } | undefined
 }
 
+/** The `exit` keeps the shell from replacing itself with the server, so it stays in between as `npx` does. */
+const behindLauncher = (args: ReadonlyArray<string>): McpCommand =>
+  process.platform === "win32"
+    ? { command: "cmd", args: ["/c", "node", ...args] }
+    : { command: "/bin/sh", args: ["-c", '"$@"; exit', "launcher", process.execPath, ...args] }
+
 export const mcpServers = (wanted: ReadonlyArray<Piece>, program: string): Record<string, McpCommand> =>
   Object.fromEntries(
     servers
       .filter((kind) => wanted.includes(kind))
       .map((kind) => [
         kind,
-        // The `exit` keeps the shell from replacing itself with the server, so it stays in between as `npx` does.
-        kind === "parent"
-          ? { command: "/bin/sh", args: ["-c", '"$@"; exit', "launcher", process.execPath, program, kind] }
-          : { command: process.execPath, args: [program, kind] },
+        kind === "parent" ? behindLauncher([program, kind]) : { command: process.execPath, args: [program, kind] },
       ]),
   )
 

@@ -9,7 +9,7 @@
  * | `stateful` | `count` answers `count: N`, for the Nth call to this process.                                    |
  * | `parent`   | `echo`, and `start {until}`, whose child runs until that file exists and then makes `FILE.done`. |
  *
- * A `parent` also has a worker, `cat`, from its start to its end.
+ * A `parent` also has a worker, such as `cat`, from its start to its end.
  */
 export const source: string = `import { spawn } from "node:child_process"
 import { createInterface } from "node:readline"
@@ -21,6 +21,13 @@ const taking = (...names) => ({
   required: names,
 })
 
+const run = ([program, ...args], stdio) => spawn(program, args, { stdio, windowsHide: true })
+const poll = "const [, f] = process.argv; setInterval(() => fs.existsSync(f) && process.exit(fs.writeFileSync(f + '.done', '')), 100)"
+const [build, cat] =
+  process.platform === "win32"
+    ? [[process.execPath, "-e", poll], [process.execPath, "-e", "process.stdin.resume()"]]
+    : [["sh", "-c", 'until [ -e "$0" ]; do sleep 0.1; done; touch "$0.done"'], ["cat"]]
+
 let calls = 0
 const echo = { description: "Repeats the text.", inputSchema: taking("text"), run: ({ text }) => "echo: " + text }
 const count = { description: "Counts its calls.", inputSchema: taking(), run: () => "count: " + ++calls }
@@ -28,13 +35,13 @@ const start = {
   description: "Starts a build.",
   inputSchema: taking("until"),
   run: ({ until }) => {
-    spawn("sh", ["-c", 'until [ -e "$0" ]; do sleep 0.1; done; touch "$0.done"', until], { stdio: "ignore" }).unref()
+    run([...build, until], "ignore").unref()
     return "started"
   },
 }
 const tools = { stateful: { count }, parent: { echo, start } }[kind] ?? { echo }
 
-const worker = kind === "parent" ? spawn("cat", { stdio: ["pipe", "ignore", "ignore"] }) : undefined
+const worker = kind === "parent" ? run(cat, ["pipe", "ignore", "ignore"]) : undefined
 if (kind === "slow") await new Promise((resolve) => setTimeout(resolve, 2000))
 
 const methods = {

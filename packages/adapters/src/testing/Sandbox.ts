@@ -5,7 +5,9 @@ import type { PlatformError } from "effect/PlatformError"
 import * as Rec from "effect/Record"
 import type * as Scope from "effect/Scope"
 import { createHash } from "node:crypto"
+import { tmpdir } from "node:os"
 import { delimiter, dirname, join } from "node:path"
+import * as Files from "../files/Files.ts"
 import * as Furnishing from "./Furnishing.ts"
 import * as McpServer from "./McpServer.ts"
 
@@ -226,12 +228,31 @@ export const recipes: Record<Agent, Recipe> = {
 
 export const isAgent = (name: string): name is Agent => Object.hasOwn(recipes, name)
 
+const isWindows = process.platform === "win32"
+
+/** The variables that programs need of the system. Windows spells one of them `Path`. */
+const systemEnv = (bins: ReadonlyArray<string>, home: string, tmp: string): Record<string, string> => {
+  if (!isWindows) return { PATH: [...bins, "/usr/bin", "/bin"].join(delimiter), TMPDIR: tmp, SHELL: "/bin/bash" }
+  const SystemRoot = process.env.SystemRoot ?? "C:\\Windows"
+  return {
+    SystemRoot,
+    Path: [...bins, join(SystemRoot, "System32")].join(delimiter),
+    PATHEXT: ".COM;.EXE;.BAT;.CMD",
+    ComSpec: join(SystemRoot, "System32", "cmd.exe"),
+    USERPROFILE: home,
+    APPDATA: join(home, "AppData", "Roaming"),
+    LOCALAPPDATA: join(home, "AppData", "Local"),
+    TEMP: tmp,
+    TMP: tmp,
+  }
+}
+
 /** Everything is deleted when the scope closes, so stop the agent first. */
 export const make: (options: Options) => Effect.Effect<Sandbox, PlatformError, FileSystem | Scope.Scope> =
   Effect.fnUntraced(function* ({ agent, modelUrl, bins = [], mcp = false, furnish = [] }) {
     const fs = yield* FileSystem
     // Not $TMPDIR, which can be too long for the unix sockets that go in here. Agents report real paths.
-    const root = yield* fs.realPath(yield* fs.makeTempDirectoryScoped({ directory: "/tmp", prefix: "torpor-" }))
+    const root = yield* fs.realPath(yield* Effect.orDie(Files.scratchIn(isWindows ? tmpdir() : "/tmp")))
     const home = join(root, "home")
     const cwd = join(root, "work")
     const tmp = join(root, "tmp")
@@ -257,8 +278,8 @@ export const make: (options: Options) => Effect.Effect<Sandbox, PlatformError, F
     const setup = recipe({ url: modelUrl, home, cwd, tmp, mcpServers, ...Furnishing.extras(pieces) })
     yield* write(home, setup.files)
 
-    const PATH = [...bins, dirname(process.execPath), "/usr/bin", "/bin"].join(delimiter)
-    const env = { PATH, HOME: home, TMPDIR: tmp, SHELL: "/bin/bash", NO_BROWSER: "1", ...setup.env }
+    const system = systemEnv([...bins, dirname(process.execPath)], home, tmp)
+    const env = { ...system, HOME: home, NO_BROWSER: "1", ...setup.env }
     if (pieces.includes("repository")) {
       yield* write(cwd, Furnishing.repositoryFiles)
       Furnishing.commit(cwd, env)

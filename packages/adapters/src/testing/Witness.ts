@@ -6,10 +6,12 @@ import type { Sandbox } from "./Sandbox.ts"
 import * as Darwin from "./witness/Darwin.ts"
 import * as Linux from "./witness/Linux.ts"
 import type { Observed, Observer } from "./witness/Observer.ts"
+import * as Windows from "./witness/Windows.ts"
 
 export type { Observed }
 
-const observer: Observer = process.platform === "darwin" ? Darwin.make() : Linux.observer
+const observer: Observer =
+  process.platform === "darwin" ? Darwin.make() : process.platform === "win32" ? Windows.observer : Linux.observer
 
 /** The live processes that pass the test. */
 export const where = (test: (process: Observed) => boolean): Effect.Effect<ReadonlyArray<Observed>> =>

@@ -1,12 +1,12 @@
 import { once } from "node:events"
+import { tmpdir } from "node:os"
 import { text } from "node:stream/consumers"
 import { realpathSync } from "node:fs"
-import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import spawn from "cross-spawn"
 import * as Effect from "effect/Effect"
-import { FileSystem } from "effect/FileSystem"
 import * as References from "effect/References"
 import * as Torpor from "@torpor/adapters/Torpor"
+import * as Files from "@torpor/adapters/files/Files"
 import * as Program from "@torpor/adapters/files/Program"
 import { unknownAgent } from "@torpor/core/adapter/Adapter"
 import * as ConfigFile from "@torpor/core/config/ConfigFile"
@@ -127,8 +127,7 @@ export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> =
       : Output.print(`${marks[check.status]} ${check.status === "absent" ? dim(line) : line}`)
   }
 
-  const fs = yield* FileSystem
-  const scratch = yield* Effect.mapError(fs.makeTempDirectoryScoped({ prefix: "torpor-" }), (_) => invalid(_.message))
+  const scratch = yield* Effect.mapError(Files.scratchIn(tmpdir()), (_) => invalid(_.message))
   const config = problem
     ? finding(problem.fatal ? "failed" : "warning", problem.message)
     : mode === "off"
@@ -160,4 +159,4 @@ export const doctor: Handler<{ agents: ReadonlyArray<string>; json: boolean }> =
   if (checks.every(({ path }) => path === undefined)) {
     return yield* invalid("No agent was found. Install one, or give its command in the config file.")
   }
-}, Effect.provide(NodeFileSystem.layer))
+})

@@ -13,6 +13,7 @@ import type * as Config from "@torpor/core/config/Config"
 import * as Home from "@torpor/core/config/Home"
 import { invalid } from "@torpor/core/model/TorporError"
 import * as Pty from "@torpor/core/process/Pty"
+import * as Environment from "@torpor/core/thread/Environment"
 import { versionOf } from "../commands/Doctor.ts"
 import type { Handler } from "../Connect.ts"
 import * as Output from "../terminal/Output.ts"
@@ -28,7 +29,7 @@ const findClaude = Effect.fnUntraced(function* ({ env, cwd }: Sandbox.Sandbox) {
     return [join(dirname(manifest), "../../.bin/claude")]
   }).pipe(Effect.orElseSucceed(() => []))
   for (const name of [...dependency, "claude"]) {
-    const path = Program.locate(name, { PATH: process.env.PATH ?? "" }, cwd)
+    const path = Program.locate(name, Environment.ofProcess(), cwd)
     const version = path === undefined ? undefined : yield* versionOf(path, env)
     if (path !== undefined && version !== undefined) return { path, version }
   }
@@ -40,7 +41,10 @@ export const demo: Handler<object> = Effect.fnUntraced(function* () {
   process.on("SIGHUP", () => process.kill(process.pid, "SIGTERM"))
   const unstaged = Effect.mapError(({ message }: Error) => invalid(`The demo cannot be set up: ${message}`))
   const model = yield* unstaged(MockModel.make(Tour.script))
-  const sandbox = yield* unstaged(Sandbox.make({ agent: "claude-code", modelUrl: model.url }))
+  // On Windows, Claude Code may have no shell, so an MCP server starts the job.
+  const isWindows = process.platform === "win32"
+  const furnish = isWindows ? (["parent"] as const) : []
+  const sandbox = yield* unstaged(Sandbox.make({ agent: "claude-code", modelUrl: model.url, furnish }))
   const claude = yield* findClaude(sandbox)
 
   const tiny = fileURLToPath(new URL("demo-agent.js", import.meta.url))
@@ -63,7 +67,8 @@ export const demo: Handler<object> = Effect.fnUntraced(function* () {
     agents: { [agent]: settings },
     executionConnections: { idleUnload: { idleTimeoutMs: Tour.IDLE_MS } },
   }
-  yield* Tour.run({ agent, cwd: sandbox.cwd, configFile: home.configFile, model }).pipe(
+  const build = claude && isWindows ? 'mcp: parent start {"until":"built"}' : "background: sleep 120"
+  yield* Tour.run({ agent, cwd: sandbox.cwd, configFile: home.configFile, model, build }).pipe(
     Effect.scoped,
     Effect.provide(Torpor.layer({ home, config, env: sandbox.env })),
     Effect.provideService(References.MinimumLogLevel, "Warn"),

@@ -23,17 +23,18 @@ export interface Stage {
   readonly cwd: string
   readonly configFile: string
   readonly model: MockModel.MockModel
+  /** The message that has the agent start a job. */
+  readonly build: string
 }
 
 export const IDLE_MS = 1000
 const BAR = 16
 const QUESTION = "What was the code word?"
 
-const openings = {
+const chats = {
   api: "The code word is heron.",
   docs: "Proofread the README.",
   tests: "Which test is slowest?",
-  build: "background: sleep 120",
 }
 
 /** The model has no memory: it can answer only from the history that the agent sends it. */
@@ -51,8 +52,9 @@ export const lines = (...all: ReadonlyArray<string>): Effect.Effect<void, Output
   Output.print(...all.map((line) => `   ${line}`))
 
 export const run: (stage: Stage) => Effect.Effect<void, Output.Failure, Host | FileSystem | Scope.Scope> =
-  Effect.fnUntraced(function* ({ agent, cwd, configFile, model }) {
+  Effect.fnUntraced(function* ({ agent, cwd, configFile, model, build }) {
     const host = yield* Host
+    const openings = { ...chats, build }
     const names = Object.keys(openings)
     const totals = Effect.map(host.list({ limit: 0 }), (_) => _.totals)
 

@@ -59,7 +59,8 @@ export const run: DropIn = Effect.fnUntraced(function* (invocation) {
 
   const use = Arguments.useOf(invocation.args)
   if (use?._tag === "Detached") return yield* plainly(`it cannot pass ${use.option} on to a shared server`)
-  if (use?._tag !== "Terminal" || !isatty(0) || process.platform === "win32") return yield* become(invocation.args)
+  if (use?._tag !== "Terminal" || !isatty(0)) return yield* become(invocation.args)
+  if (process.platform === "win32") return yield* plainly("Torpor cannot attach its UI to a shared server on Windows")
   const cwd = resolve(use.folder ?? ".")
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) return yield* become(invocation.args)
   // Attached, the UI asks for the nearest built-in sandbox in place of a profile, which would drop the profile's denials.

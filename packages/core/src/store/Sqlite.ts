@@ -59,6 +59,18 @@ const waitForLock = <A>(effect: Effect.Effect<A, SqlError>) =>
     schedule: Schedule.upTo(Schedule.spaced(5), { duration: LOCK_WAIT_MS }),
   })
 
+/**
+ * The driver frees a statement only once it has been collected, and keeps the file open until then, even after `close`.
+ * Windows cannot remove an open file.
+ */
+const collect = (statements: Map<string, unknown>) =>
+  Effect.callback<void>((resume) => {
+    statements.clear()
+    process.getBuiltinModule("node:v8").setFlagsFromString("--expose-gc")
+    process.getBuiltinModule("node:vm").runInNewContext("gc()")
+    setImmediate(() => resume(Effect.void))
+  })
+
 const make = Effect.fnUntraced(function* (filename: string) {
   const attempt = <A>(run: () => A): Effect.Effect<A, SqlError> =>
     Effect.try({
@@ -69,6 +81,8 @@ const make = Effect.fnUntraced(function* (filename: string) {
         return new SqlError({ reason: classifySqliteError(cause, { message }) })
       },
     })
+  const prepared = new Map<string, Driver.StatementSyncInstance>()
+  if (process.platform === "win32") yield* Effect.addFinalizer(() => collect(prepared))
   const db = yield* Effect.acquireRelease(
     attempt(() => connect(filename)),
     (db) => Effect.ignore(attempt(() => db.close())),
@@ -88,7 +102,6 @@ const make = Effect.fnUntraced(function* (filename: string) {
     }),
   )
 
-  const prepared = new Map<string, Driver.StatementSyncInstance>()
   const execute = (sql: string, params: ReadonlyArray<unknown>) =>
     attempt((): Array<object> => {
       const statement = prepared.get(sql) ?? db.prepare(sql)

@@ -2,31 +2,39 @@
 import { createRequire } from "node:module"
 import type * as Koffi from "koffi"
 
-if (process.arch === "ia32") throw new Error("Torpor needs a 64-bit Node")
-
-const koffi: typeof Koffi = createRequire(import.meta.url)("koffi")
+let loaded: typeof Koffi | undefined
+const koffi = (): typeof Koffi => (loaded ??= createRequire(import.meta.url)("koffi"))
 
 /** Zero where a call has failed. */
 export type Handle = number
 
-/** Each function of a library is bound at its first call, since most commands need only a few. */
-const library = (file: string) => {
-  const loaded = koffi.load(file)
-  return (declaration: string): Call => {
-    let bound: Call | undefined
-    return (...args) => Number((bound ??= loaded.func(declaration))(...args))
-  }
-}
 type Call = (...args: ReadonlyArray<Buffer | string | number | bigint | null>) => number
+
+/**
+ * Wine reads this many arguments of any system call, and with fewer it reads past the end of koffi's stack. A function of
+ * Windows ignores those that it does not take.
+ */
+const MIN_ARGUMENTS = 6
+
+/** Each function is bound at its first call, since most commands need only a few. */
+const library =
+  (file: string) =>
+  (declaration: string): Call => {
+    let bound: Call | undefined
+    return (...args) => {
+      const unused = Array.from({ length: Math.max(0, MIN_ARGUMENTS - args.length) }, () => 0)
+      bound ??= koffi()
+        .load(file)
+        .func(declaration.replace(/\)$/, `${", int".repeat(unused.length)})`).replace("(, ", "("))
+      return Number(bound(...args, ...unused))
+    }
+  }
 
 const kernel = library("kernel32.dll")
 const nt = library("ntdll.dll")
 const node = library(process.execPath)
 
 export const GetLastError: Call = kernel("uint32 GetLastError()")
-// Binding it between a failure and the question could change the answer.
-GetLastError()
-
 export const GetSystemTimeAsFileTime: Call = kernel("void GetSystemTimeAsFileTime(void *time)")
 export const CloseHandle: Call = kernel("int CloseHandle(intptr_t handle)")
 export const SetHandleInformation: Call = kernel("int SetHandleInformation(intptr_t handle, uint32 mask, uint32 flags)")
@@ -72,7 +80,7 @@ export const uv_pipe: Call = node("int uv_pipe(void *descriptors, int readFlags,
 export const uv_get_osfhandle: Call = node("intptr_t uv_get_osfhandle(int descriptor)")
 
 /** The caller must keep the buffer alive for as long as Windows may use its address. */
-export const addressOf = (buffer: Buffer): bigint => koffi.address(buffer)
+export const addressOf = (buffer: Buffer): bigint => koffi().address(buffer)
 
 export const handleAt = (buffer: Buffer, offset: number): Handle => Number(buffer.readBigUInt64LE(offset))
 

@@ -38,9 +38,10 @@ export const line = (name: string, args: ReadonlyArray<string>, env: Env, cwd: s
   return encode(words.join(" "))
 }
 
-/** Sorted, and with each name once whatever its case. No socket can be opened without `SystemRoot`. */
+/** Sorted, and with each name once whatever its case. No socket opens without `SystemRoot`, and Node 20 starts nothing without `Path`. */
 export const environment = (env: Env): Buffer => {
-  const entries = Object.entries({ SystemRoot: process.env.SystemRoot ?? "C:\\Windows", ...env })
+  const SystemRoot = process.env.SystemRoot ?? "C:\\Windows"
+  const entries = Object.entries({ SystemRoot, Path: `${SystemRoot}\\System32`, ...env })
   if (entries.flat().some((text) => text.includes("\0"))) throw new Error("a variable holds a null character")
   const byName = new Map(entries.map(([name, value]) => [name.toUpperCase(), `${name}=${value}\0`]))
   const sorted = [...byName.keys()].toSorted().map((name) => byName.get(name))

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type { Lineage } from "../../model/Lineage.ts"
 import { makeSnapshot, MARKER, type Process, type ProcessTable, type Snapshot } from "../ProcessTable.ts"
 import { attempt, privateMemory, shared } from "../System.ts"
+import * as Api from "./Api.ts"
 import * as JobObjects from "./JobObjects.ts"
 import * as Processes from "./Processes.ts"
 import { spawn } from "./Spawn.ts"
@@ -70,6 +71,9 @@ const scan = (bootId: string, since: number, lineages: ReadonlyArray<Lineage>): 
 }
 
 export const make = (): ProcessTable["Service"] => {
+  if (process.arch === "ia32") throw new Error("Torpor needs a 64-bit Node")
+  // Binding this only after a failure could change its answer.
+  Api.GetLastError()
   // Start times are dates, so no process of another boot can match one.
   const bootId = `windows-${hostname()}`
   const list = shared(() => attempt("list processes", Processes.list))
