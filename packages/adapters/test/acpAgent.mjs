@@ -3,10 +3,11 @@
 //   --no-resume  has neither               --login      wants `authenticate` in each process
 //   --commands   names its slash commands once a session is open
 // While its home has a file named `stubborn` it refuses a mode, with `logged-out` a session, and with `expired-METHOD` a login.
+// With `hang`, it never answers `session/new`.
 import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
-import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs"
+import { appendFileSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
 import { setTimeout } from "node:timers/promises"
@@ -95,11 +96,12 @@ const methods = {
   }),
   authenticate: ({ methodId }) =>
     existsSync(file(`expired-${methodId}`)) ? fail(-32000, "Expired") : ((isLoggedIn = true), {}),
-  "session/new": () => start(randomUUID()),
+  "session/new": () => (existsSync(file("hang")) ? new Promise(() => {}) : start(randomUUID())),
   "session/load": (params) => restore(params, true),
   "session/resume": (params) => restore(params, false),
   "session/list": () => ({ sessions: [...open.keys()].map((sessionId) => ({ sessionId })) }),
   "session/close": ({ sessionId }) => (open.delete(sessionId), {}),
+  "session/delete": ({ sessionId }) => (open.delete(sessionId), rmSync(file(sessionId), { force: true }), {}),
   "session/cancel": () => onCancel(),
   "session/set_mode": ({ sessionId, modeId }) =>
     existsSync(file("stubborn")) ? fail(-32603, "No") : ((open.get(sessionId).mode = modeId), {}),

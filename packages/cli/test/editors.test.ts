@@ -1,6 +1,6 @@
 /** What real editors send, in their order, to a small agent. `npm run test:editors` runs Zed itself. */
 import { rmSync, writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { basename, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
@@ -90,6 +90,36 @@ describe("Zed", () => {
       expect(yield* editor.ask(id, "second")).toBe("Heard second")
       expect(yield* json("receipts", id)).toMatchObject([{ complete: true }])
       expect(yield* ok("read", id)).not.toContain("quarantined")
+    }),
+  )
+
+  it.live("leaves no quarantine on a thread that began in a terminal", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, ok, view, until } = yield* small()
+      yield* ok("send", "--agent", "small", "-t", "begun", "first")
+      const editor = proxy()
+      yield* zed(editor, cwd, (yield* view("begun")).nativeSessionId!)
+
+      process.kill(-editor.child.pid!, "SIGKILL")
+
+      const left = yield* until("begun", ({ hostPid, pids }) => hostPid === null && pids.length === 0)
+      expect(left).toMatchObject({ state: "unloaded", blockers: [] })
+    }),
+  )
+
+  it.live("leaves no quarantine when it quits before the agent has made the session", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd, inHome, methods, until } = yield* small()
+      writeFileSync(inHome("hang"), "")
+      const editor = proxy()
+      yield* editor.initialize()
+      editor.send({ id: "new", method: "session/new", params: { cwd, mcpServers: [] } })
+      yield* eventually(Effect.sync(methods), (heard) => heard.includes("session/new"))
+
+      process.kill(-editor.child.pid!, "SIGKILL")
+
+      const left = yield* until(basename(cwd), ({ hostPid, pids }) => hostPid === null && pids.length === 0)
+      expect(left).toMatchObject({ state: "unloaded", blockers: [] })
     }),
   )
 

@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { randomBytes } from "node:crypto"
 import { dirname, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
@@ -60,6 +60,73 @@ describe("a proxy with nothing loaded", () => {
       yield* asleep(editor)
 
       expect(yield* editor.ask(id, "first")).toBe("Heard first")
+    }),
+  )
+
+  it.live("opens a session again that has had no prompt", () =>
+    Effect.gen(function* () {
+      const { proxy, cwd } = yield* small()
+      const editor = proxy(EAGER)
+      yield* editor.initialize()
+      const id = yield* editor.open(cwd)
+      yield* asleep(editor)
+
+      yield* editor.request("session/load", { sessionId: id, cwd, mcpServers: [] })
+
+      expect(yield* editor.ask(id, "first")).toBe("Heard first")
+    }),
+  )
+
+  it.live("ends at a SIGTERM that comes while it falls asleep", () =>
+    Effect.gen(function* () {
+      const { launch, command, cwd, inHome } = yield* small()
+      // Exit handlers run last before the sleep.
+      const hook = inHome("hook.cjs")
+      writeFileSync(hook, `process.once("exit", () => process.kill(process.pid, "SIGTERM"))`)
+      const { child, ended } = launch([process.execPath, "-r", hook, TORPOR, "acp", ...EAGER, "--", ...command])
+      const editor = connect(child)
+      yield* editor.initialize()
+      yield* editor.open(cwd)
+
+      yield* ended
+
+      expect(child.signalCode).toBe("SIGTERM")
+    }),
+  )
+
+  it.live("goes on in a folder that was removed and made again, and names one that is gone", () =>
+    Effect.gen(function* () {
+      const { opened, cwd } = yield* small()
+      const { editor, id } = yield* opened(EAGER)
+      yield* asleep(editor)
+      rmSync(cwd, { recursive: true })
+      mkdirSync(cwd)
+      expect(yield* editor.ask(id, "second")).toBe("Heard second")
+
+      yield* asleep(editor)
+      rmSync(cwd, { recursive: true })
+      editor.send({ id: "last", method: "session/prompt", params: prompt(id, "third") })
+
+      expect(yield* editor.ended).toMatchObject({ code: 1, stderr: expect.stringContaining(`${cwd} was removed`) })
+    }),
+  )
+
+  it.live("keeps its agent when the config has been broken, or names that agent otherwise", () =>
+    Effect.gen(function* () {
+      const { launch, opened, cwd, command, writeConfig } = yield* small()
+      const byCommand = yield* opened(EAGER)
+      const { child } = launch([process.execPath, TORPOR, "acp", ...EAGER, "--agent", "small"])
+      const byName = connect(child)
+      yield* byName.initialize()
+      const id = yield* byName.open(cwd)
+      yield* Effect.all([asleep(byCommand.editor), asleep({ child })])
+
+      writeConfig("{ broken")
+      expect(yield* byName.ask(id, "first")).toBe("Heard first")
+      writeConfig({ agents: { renamed: { command } } })
+      expect(yield* byCommand.editor.ask(byCommand.id, "second")).toBe("Heard second")
+
+      yield* asleep(byCommand.editor)
     }),
   )
 

@@ -1,4 +1,4 @@
-import { mkdirSync, symlinkSync } from "node:fs"
+import { existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { eventually } from "@torpor/adapters/testing/LiveHost"
@@ -84,6 +84,56 @@ describe("a thread that is open in several places", () => {
       expect((yield* load(right, inHome("nowhere"))).error.message).toContain("does not exist")
 
       expect(yield* view(id)).toMatchObject({ cwd, generation: 1 })
+    }),
+  )
+
+  it.live("is still its folder's thread after a move that the agent refused", () =>
+    Effect.gen(function* () {
+      const { proxy, ok, json, inHome, cwd } = yield* small()
+      yield* ok("send", "--agent", "small", "first")
+      const [{ id, nativeSessionId: sessionId }] = yield* json("ps")
+      const editor = proxy()
+      yield* editor.initialize()
+      mkdirSync(inHome("other"))
+      writeFileSync(inHome("logged-out"), "")
+
+      expect(yield* editor.call("session/load", { sessionId, cwd: inHome("other"), mcpServers: [] })).toHaveProperty(
+        "error",
+      )
+
+      rmSync(inHome("logged-out"))
+      yield* ok("send", "--agent", "small", "second")
+      expect(yield* json("ps")).toMatchObject([{ id, cwd }])
+    }),
+  )
+
+  it.live("is deleted from a window that does not show it, but not during a turn in another", () =>
+    Effect.gen(function* () {
+      const { left, right, id, until, inHome, json } = yield* twoWindows
+      const turn = left.begin("session/prompt", prompt(id, "wait"))
+      yield* until(id, ({ state }) => state === "busy")
+
+      expect((yield* right.call("session/delete", { sessionId: id })).error.message).toContain("a turn is running")
+      expect(existsSync(inHome(id))).toBe(true)
+
+      left.send({ method: "session/cancel", params: { sessionId: id } })
+      yield* turn
+      yield* right.request("session/delete", { sessionId: id })
+      yield* eventually(json("ps"), ({ length }) => length === 0)
+    }),
+  )
+
+  it.live("does not go on as an empty conversation when another window has deleted it", () =>
+    Effect.gen(function* () {
+      const { left, right, id, load } = yield* twoWindows
+      yield* load(right)
+      yield* left.request("session/delete", { sessionId: id })
+      // The answer comes before the thread is marked, and the session's next request after.
+      yield* left.call("session/status", { sessionId: id })
+      process.kill(-left.child.pid!, "SIGKILL")
+      yield* left.ended
+
+      expect((yield* right.call("session/prompt", prompt(id, "refused"))).error.message).toContain("was removed")
     }),
   )
 

@@ -28,7 +28,10 @@ export const run: (options: Options) => Attempt<void> = Effect.fnUntraced(functi
     executionConnections: { idleUnload: { ...(mode && { mode }), ...(idleTimeoutMs && { idleTimeoutMs }) } },
   }
   const { values, problem } = yield* ConfigFile.read(Home.fromEnv().configFile, config)
-  const command = [...(yield* Recognition.commandOf(options, values.agents)), ...options.agentArgs]
+  // After a sleep, the command is the one in the proxy's memory, whatever the config says by now.
+  const command = Sleep.isWaking()
+    ? []
+    : [...(yield* Recognition.commandOf(options, values.agents)), ...options.agentArgs]
   const plainly = (why: string) => Effect.andThen(Effect.logWarning(why), PassThrough.run(command))
   if (values.executionConnections.idleUnload.mode === "off" && !isatty(0) && !Sleep.isWaking()) {
     return yield* plainly(
@@ -39,8 +42,10 @@ export const run: (options: Options) => Attempt<void> = Effect.fnUntraced(functi
   if (!Sleep.isWaking()) yield* PassThrough.runUnless(command, JsonRpc.isLine)
   const dropIn: DropIn<Memory> = {
     Memory,
-    serve: (client) =>
-      Dialect.run(client, { choice: options, start: { command, env: Environment.ofProcess(), cwd: process.cwd() } }),
+    serve: (client) => {
+      const start = { command: client.memory?.command ?? command, env: Environment.ofProcess(), cwd: process.cwd() }
+      return Dialect.run(client, { choice: options, start })
+    },
   }
   yield* Run.run({ dropIn, config, plainly })
 })

@@ -18,13 +18,13 @@ export const realFolder: (services: Services, fs: FileSystem, cwd: string) => At
   },
 )
 
-export const move: (actor: Actor, fs: FileSystem, to: string) => Attempt<void> = Effect.fnUntraced(
-  function* (actor, fs, to) {
+export const move: (actor: Actor, fs: FileSystem, to: string, ofFolder?: boolean) => Attempt<void> = Effect.fnUntraced(
+  function* (actor, fs, to, ofFolder = false) {
     const from = actor.snapshot().thread.cwd
     const cwd = to === from ? from : yield* realFolder(actor.services, fs, to)
     if (cwd === Folders.spelledAsOnDisk(from) || cwd === from) return
     yield* unloadIfSafe(actor, "manual")
     const note = `The thread has moved from ${from} to ${cwd}.`
-    yield* actor.ask({ _tag: "Amend", change: { cwd, ofFolder: false }, note, needsNoAgent: true })
+    yield* actor.ask({ _tag: "Amend", change: { cwd, ofFolder }, note, needsNoAgent: true })
   },
 )

@@ -55,9 +55,14 @@ export class Host extends Context.Service<
     readonly alias: (request: { thread: string; editorId: string; prompted?: false }) => Attempt<void>
     /**
      * Has the thread go on in that folder, and under that agent of its family. If either is a change, the thread is unloaded
-     * for it, so a blocker refuses.
+     * for it, so a blocker refuses. It is that folder's own thread only with `ofFolder`, which is for undoing a move.
      */
-    readonly move: (request: { thread: string; cwd?: string | undefined; agent?: string }) => Attempt<void>
+    readonly move: (request: {
+      thread: string
+      cwd?: string | undefined
+      ofFolder?: boolean
+      agent?: string
+    }) => Attempt<void>
     /** Whether a thread of the one agent can go on under the other. */
     readonly areRelated: (agent: string, other: string) => boolean
     /** Loads the thread for a user's request that is no message, and keeps it loaded until the Scope closes. */
@@ -200,9 +205,9 @@ export const make: (options?: Options) => Attempt<Host["Service"], Requirements 
       attach: (thread) => Effect.flatMap(lease(thread), (actor) => actor.ask({ _tag: "Wait", until: isSettled })),
       alias: command((actor, request) => actor.ask({ _tag: "Amend", change: Struct.omit(request, ["thread"]) })),
       move: command(
-        Effect.fnUntraced(function* (actor, { cwd, agent }) {
+        Effect.fnUntraced(function* (actor, { cwd, ofFolder, agent }) {
           if (agent !== undefined) yield* Family.passTo(actor, agent)
-          if (cwd !== undefined) yield* move(actor, fs, cwd)
+          if (cwd !== undefined) yield* move(actor, fs, cwd, ofFolder)
         }),
       ),
       areRelated: (agent, other) => Family.areRelated(services.adapters, agent, other),

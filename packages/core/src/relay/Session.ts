@@ -49,7 +49,7 @@ export interface Prompt {
 
 const MAX_HELD = 100
 
-const REMOVED = "This conversation's thread was removed. Open the conversation again: the agent still has it."
+const REMOVED = "This conversation's thread was removed. Unless you have deleted the conversation too, open it again."
 
 /** The thread of a session that a client names, whichever agent of that one's family has had it. */
 export const threadOf = (
@@ -88,11 +88,17 @@ export const make = (host: Host["Service"], store: Store["Service"], memory: Mem
     unused = hasHadMessage ? undefined : record
   })
 
+  // Another client has deleted the session, and the thread has yet to be removed. It would wake as an empty conversation.
+  const refuseIfDeleted = Effect.flatMap(store.find(thread), (found) =>
+    found.some(isDeleted) ? invalid(REMOVED) : Effect.void,
+  )
+
   const take = Takeover.take(host, thread).pipe(
     Effect.catchIf(
       ({ reason }) => reason._tag === "NoSuchThread",
       () => (unused ? Effect.andThen(recreate(store, unused), Takeover.take(host, thread)) : invalid(REMOVED)),
     ),
+    Effect.andThen(refuseIfDeleted),
     Effect.andThen(Effect.addFinalizer(() => Effect.ignore(noteIfUnused, { log: "Debug" }))),
   )
 

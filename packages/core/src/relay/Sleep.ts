@@ -51,19 +51,20 @@ export ${FIRST_BYTE}="$(od -An -tx1 <&5)"
 exec 3<&- 4>&- 5<&-`
 
 /**
- * Its arguments are the path of Torpor's script, and then the command that wakes. At the end of the input it wakes too, so that
- * the drop-in can tidy up.
+ * Its arguments are the working folder, the path of Torpor's script, and then the command that wakes. It enters the folder anew,
+ * which may have been removed and made again. At the end of the input it wakes too, so that the drop-in can tidy up.
  */
 const shellScript = (isTerminal: boolean) => `
 PATH=$PATH:/usr/bin:/bin
 ${isTerminal ? READ_TERMINAL : READ_PIPE}
-for file in "$1" "$2"; do
-  [ -f "$file" ] && continue
+for needed in "$1" "$2" "$3"; do
+  [ -e "$needed" ] && continue
   ${isTerminal ? "reset" : ""}
-  echo "torpor: $file was removed while this agent slept. Start the agent again." >&2
+  echo "torpor: $needed was removed while this agent slept. Start the agent again." >&2
   exit 1
 done
-shift
+cd "$1"
+shift 2
 exec "$@"`
 
 /** A shell drops variables with odd names and adds its own, so the environment is remembered too. */
@@ -106,6 +107,16 @@ const makeInputBlocking = () => {
   if (Predicate.hasProperty(handle, "setBlocking") && Predicate.isFunction(handle.setBlocking)) handle.setBlocking(true)
 }
 
+/** Writes out the output, and lets Node handle a signal that it has caught. A later signal ends the process, as it ends the shell. */
+const finishPending = Effect.callback<void>((resume) => {
+  const stopCatching = () => {
+    for (const signal of ["SIGINT", "SIGTERM"]) process.removeAllListeners(signal)
+    resume(Effect.void)
+  }
+  // Node looks for signals between its timers and its immediates.
+  process.stdout.write("", () => setTimeout(() => setImmediate(stopCatching)))
+})
+
 /** The step that turns this process into the shell, unless that cannot be done. */
 const prepare = (state: string, reset: Reset | undefined): Effect.Effect<never> | undefined => {
   const parts =
@@ -121,11 +132,15 @@ const prepare = (state: string, reset: Reset | undefined): Effect.Effect<never> 
   }
   const script = resolve(process.argv[1] ?? "")
   const command = [process.execPath, ...process.execArgv, script, ...process.argv.slice(2)]
-  const flushed = Effect.callback<void>((resume) => void process.stdout.write("", () => resume(Effect.void)))
-  return Effect.map(flushed, () => {
+  return Effect.map(finishPending, () => {
+    // An exec runs no exit handler, such as the one that saves the code cache.
     process.emit("exit", 0)
     makeInputBlocking()
-    return exec("/bin/sh", ["sh", "-c", shellScript(reset !== undefined), "torpor-asleep", script, ...command], env)
+    return exec(
+      "/bin/sh",
+      ["sh", "-c", shellScript(reset !== undefined), "torpor-asleep", process.cwd(), script, ...command],
+      env,
+    )
   })
 }
 

@@ -146,11 +146,11 @@ export const run: (
     return context
   }
 
-  yield* allowSleep(() => context && Memory.take(context, initialize))
+  yield* allowSleep(() => context && Memory.take(context, { command: start.command, initialize }))
   const onLeave = () => void Deferred.doneUnsafe(over, Effect.void)
 
   if (memory !== undefined) {
-    const restored = manage(recognise())
+    const restored = manage({ ...recognise(), ...memory.agent })
     Memory.restore(restored, memory)
     relay.listen(input, {
       onMessage: (message) => FromEditor.receive(restored, message),

@@ -6,6 +6,7 @@ import type { Settings } from "@torpor/core/model/Thread"
 import { invalid } from "@torpor/core/model/TorporError"
 import * as Message from "@torpor/core/relay/Message"
 import type { Handling } from "@torpor/core/relay/Relay"
+import * as Takeover from "@torpor/core/relay/Takeover"
 import * as Controls from "../Controls.ts"
 import { text } from "../Wire.ts"
 import * as Commands from "./Commands.ts"
@@ -136,7 +137,7 @@ export const handle: (context: Context, queued: Forward.Queued) => Handling = Ef
       return yield* invalid(`${method} needs \`cwd\`, an absolute path.`)
 
     if (opens && sessionId !== undefined && method !== "session/fork") {
-      const known = yield* Threads.recorded(context, sessionId)
+      const known = yield* Threads.toOpen(context, sessionId, editorSession)
       // The editor may still have the session under a thread that has been removed since.
       if (editorSession && editorSession.thread !== known?.id) context.editorSessions.delete(editorSession.thread)
       yield* known === undefined ? Threads.begin(context, message) : load(context, known, message)
@@ -149,10 +150,11 @@ export const handle: (context: Context, queued: Forward.Queued) => Handling = Ef
     // With no agent running, there is nothing that these could be about.
     const isAboutProcess = id === undefined && (sessionId !== undefined || method === "mcp/message")
     if (isAboutProcess && context.relay.current() === undefined) return
+    const toDelete = method === "session/delete" ? yield* Threads.recorded(context, sessionId ?? "") : undefined
+    // Another window may have it loaded, and its history must not be deleted under that agent.
+    if (toDelete !== undefined) yield* Takeover.take(context.host, toDelete.id)
     const granted = yield* Forward.toAgent(context, queued)
-    const deleted =
-      granted && method === "session/delete" ? yield* Threads.recorded(context, sessionId ?? "") : undefined
-    if (deleted !== undefined) yield* context.host.remove({ thread: deleted.id })
+    if (granted && toDelete !== undefined) yield* context.host.remove({ thread: toDelete.id })
   },
 )
 

@@ -67,10 +67,15 @@ export const load: (context: Context, known: Thread, request: Message.Message) =
     const undo = Effect.gen(function* () {
       editorSession.setup = before
       if (editorSession.loaded !== undefined) return
-      if (moves) yield* Effect.ignore(host.move({ thread: thread.id, cwd: thread.cwd }), { log: "Debug" })
+      const { id, cwd, ofFolder } = thread
+      if (moves) yield* Effect.ignore(host.move({ thread: id, cwd, ofFolder }), { log: "Debug" })
       if (!wasOpen) yield* Threads.forget(context, editorSession)
     })
+    // A thread that began in a terminal is an editor's from now on, which makes this editor's SIGKILL an ordinary quit.
+    const alias =
+      thread.editorId === null && sessionId ? host.alias({ thread: thread.id, editorId: sessionId }) : Effect.void
     const { run, session } = yield* Threads.take(context, editorSession).pipe(
+      Effect.andThen(alias),
       Effect.tap(() => Effect.sync(() => (editorSession.controls = {}))),
       Effect.andThen(Threads.wake(context, editorSession, request)),
       Effect.onError(() => undo),

@@ -15,6 +15,18 @@ import { type EditorSession, type LoadedSession, setupOf } from "./EditorSession
 export const recorded = ({ host, store, agent }: Context, sessionId: string): Attempt<Thread | undefined> =>
   Session.threadOf(host, store, { agent: agent.name, sessionId })
 
+/** The thread of a session that the editor opens. If this window has the session, and its thread was removed as unused, it is stored again. */
+export const toOpen: (
+  context: Context,
+  sessionId: string,
+  editorSession: EditorSession | undefined,
+) => Attempt<Thread | undefined, Scope.Scope> = Effect.fnUntraced(function* (context, sessionId, editorSession) {
+  const known = yield* recorded(context, sessionId)
+  if (known !== undefined || editorSession === undefined) return known
+  yield* Effect.ignore(editorSession.take, { log: "Debug" })
+  return yield* recorded(context, sessionId)
+})
+
 /** Notes that the editor has opened the thread. That does not make the thread this host's own. */
 export const add = (
   { host, store, editorSessions }: Context,
@@ -96,9 +108,8 @@ export const begin: (context: Context, request: Message.Message) => Attempt<void
     const editorSession = add(context, thread, request)
     yield* editorSession.take
     const isNew = request.method === "session/new" || request.method === "session/fork"
-    const alias = Effect.suspend(() =>
-      editorSession.editorId ? host.alias({ thread, editorId: editorSession.editorId }) : Effect.void,
-    )
+    // Until the agent has named the session, the thread's own id stands in. That marks it as an editor's, should this one quit.
+    const alias = Effect.suspend(() => host.alias({ thread, editorId: editorSession.editorId ?? thread }))
     const answered = Deferred.makeUnsafe<void>()
     editorSession.openingRequest = { request, onAnswered: () => Deferred.doneUnsafe(answered, Effect.void) }
     editorSession.editorId = isNew ? undefined : request.sessionId
