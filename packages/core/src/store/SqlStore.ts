@@ -142,9 +142,11 @@ export const make: Attempt<Store["Service"], SqlClient> = Effect.gen(function* (
       threads(
         sql`SELECT * FROM threads INDEXED BY threads_moved WHERE editorId <> nativeSessionId AND agent = ${agent}`,
       ),
+    // A host that has left keeps its row, with no boot id, for as long as a process of its own still runs.
     unused: threads(sql`
       SELECT * FROM threads INDEXED BY threads_unused
-      WHERE editorId IS NOT NULL AND NOT prompted AND (owner IS NULL OR owner NOT IN (SELECT id FROM hosts))`),
+      WHERE editorId IS NOT NULL AND NOT prompted
+        AND (owner IS NULL OR owner NOT IN (SELECT id FROM hosts WHERE bootId != ''))`),
     count: number(sql`SELECT count(*) AS n FROM threads`),
     claim: (id, from, to) =>
       sql`UPDATE threads SET owner = ${to} WHERE id = ${id} AND owner IS ${from} RETURNING *`.pipe(
