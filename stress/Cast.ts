@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { Sandbox } from "@torpor/adapters/testing/Sandbox"
 import * as Witness from "@torpor/adapters/testing/Witness"
 
-export type Role = "daemon" | "proxy" | "sleeping proxy" | "wrapper" | "agent" | "other"
+export type Role = "daemon" | "proxy" | "sleeping proxy" | "wrapper" | "agent" | "codex proxy" | "app-server" | "other"
 
 export interface Member {
   readonly pid: number
@@ -18,6 +18,8 @@ const roles: ReadonlyArray<readonly [Role, RegExp]> = [
   ["sleeping proxy", /torpor-asleep/],
   ["proxy", /torpor\.js (acp|claude)/],
   ["agent", /--input-format/],
+  ["codex proxy", /torpor\.js codex/],
+  ["app-server", /codex app-server/],
   ["wrapper", /claude-agent-acp/],
 ]
 

@@ -1,4 +1,4 @@
-/** A throwaway home in which a real Claude Code talks to a mock model. */
+/** A throwaway home in which a real agent talks to a mock model. */
 import { dirname, join, resolve } from "node:path"
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as Effect from "effect/Effect"
@@ -10,6 +10,7 @@ import * as Home from "@torpor/core/config/Home"
 import * as Client from "@torpor/core/client/Client"
 
 export interface Options {
+  readonly agent?: Sandbox.Agent
   readonly script?: MockModel.Script
   readonly bins?: ReadonlyArray<string>
   readonly command?: Client.Options["command"]
@@ -17,11 +18,11 @@ export interface Options {
 }
 
 /** Threads unload after 100 ms. When the Scope closes, whatever still runs in the sandbox is killed. */
-export const make = Effect.fnUntraced(function* ({ script, bins = [], command, mcp }: Options) {
+export const make = Effect.fnUntraced(function* ({ agent = "claude-code", script, bins = [], command, mcp }: Options) {
   const fs = yield* FileSystem
   const model = yield* MockModel.make(script)
   const sandbox = yield* Sandbox.make({
-    agent: "claude-code",
+    agent,
     modelUrl: model.url,
     bins: [resolve("node_modules/.bin"), ...bins],
     mcp,

@@ -12,11 +12,12 @@ import type { Script } from "@torpor/adapters/testing/MockModel"
 import * as Witness from "@torpor/adapters/testing/Witness"
 import * as Follow from "@torpor/core/protocol/Follow"
 import * as Cast from "./Cast.ts"
+import * as CodexDriver from "./CodexDriver.ts"
 import * as Drivers from "./Drivers.ts"
 import * as Rig from "./Rig.ts"
 
 export interface Plan {
-  readonly via: "daemon" | "editor" | "two windows" | "program"
+  readonly via: "daemon" | "editor" | "two windows" | "program" | "codex client"
   readonly victim: Cast.Role
   readonly torpor: readonly [string, ...ReadonlyArray<string>]
   readonly bins: ReadonlyArray<string>
@@ -124,12 +125,14 @@ export const play = Effect.fnUntraced(
       Effect.map(Random.next, (_) => _ < share),
     )
 
-    const rig = yield* Rig.make({ script, bins, command: torpor, mcp })
+    const agent = via === "codex client" ? "codex" : "claude-code"
+    const rig = yield* Rig.make({ agent, script, bins, command: torpor, mcp: mcp || agent === "codex" })
     const driver = {
       daemon: () => Drivers.daemon(rig),
       editor: () => Drivers.editor(rig, torpor, 1),
       "two windows": () => Drivers.editor(rig, torpor, 2),
       program: () => Drivers.program(rig, torpor),
+      "codex client": () => CodexDriver.make(rig, torpor),
     }[via]()
     const having = (role: Cast.Role) => Effect.map(Cast.of(rig.sandbox), (all) => all.filter((_) => _.role === role))
     let twins: ReadonlyArray<Cast.Member> = []

@@ -42,6 +42,8 @@ const targets: ReadonlyArray<Pick<Round.Plan, "via" | "victim"> | Pick<TabRound.
   { via: "terminal", victim: "tab" },
   { via: "terminal", victim: "agent" },
   { via: "terminal", victim: "sleeping tab" },
+  { via: "codex client", victim: "codex proxy" },
+  { via: "codex client", victim: "app-server" },
 ]
 
 const main = Effect.gen(function* () {
