@@ -24,8 +24,11 @@ export interface Plan {
 }
 
 /** Each message makes a tool write its name into a file, so that a tool that ran twice shows too. */
-const script: Script = ({ prompt = "" }) => {
+const script: Script = ({ prompt = "", dialect }) => {
   if (prompt.startsWith("work")) return Effect.as(Effect.sleep(50), { shell: `echo ${prompt} >> ran; sleep 0.1` })
+  // Codex itself ends what is left in a command's session.
+  if (prompt.startsWith("job") && dialect === "responses")
+    return { shell: `setsid -w sh -c 'sleep 600 >/dev/null 2>&1 &'; echo ${prompt} >> ran` }
   if (prompt.startsWith("job")) return { shell: `nohup sleep 600 >/dev/null 2>&1 & echo ${prompt} >> ran` }
   return { text: "Done." }
 }

@@ -37,7 +37,7 @@ export const site = Effect.fnUntraced(function* ({
     const { child, ended } = launch([...command, "app-server"])
     const client = connect(child, services)
     yield* client.initialize(capabilities)
-    return { ...client, child, ended }
+    return { ...client, child, exit: ended }
   })
   /** Waits until Torpor's view of Codex's thread satisfies the predicate. */
   const until = (threadId: string, predicate: (view: ThreadView) => boolean) =>

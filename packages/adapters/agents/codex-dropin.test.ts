@@ -6,6 +6,8 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Random from "effect/Random"
+import * as Schedule from "effect/Schedule"
+import { turn } from "../../cli/test/codexClient.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as MockModel from "../src/testing/MockModel.ts"
 import * as Witness from "../src/testing/Witness.ts"
@@ -229,7 +231,7 @@ describe("a thread", () => {
       expect(yield* ok("send", "--thread", name, "recall")).toContain('["one"]')
       expect(yield* client.ask(id, "recall")).toContain('["one","recall"]')
       client.child.stdin.end()
-      expect(yield* client.ended).toMatchObject({ code: 0 })
+      expect(yield* client.exit).toMatchObject({ code: 0 })
       const next = yield* dropIn()
       yield* next.request("thread/resume", { threadId: id, sandbox: "read-only" })
       yield* next.ask(id, "last")
@@ -252,6 +254,31 @@ describe("a thread", () => {
 
       expect((yield* client.sees("thread/settings/updated")).threadSettings.sandboxPolicy.type).toBe("readOnly")
       expect((yield* model.asked("two")).body).toContain("`sandbox_mode` is `read-only`")
+    }),
+  )
+
+  it.live("may be steered, interrupted, forced out of a turn, and deleted before its first message", () =>
+    Effect.gen(function* () {
+      const { dropIn, torpor, model, until, servers } = yield* site({ furnish: ["quick"] })
+      const client = yield* dropIn()
+      const threadId = yield* client.open()
+      const turnId = (yield* client.request("turn/start", turn(threadId, "wait: 600000"))).turn.id
+      yield* model.asked("wait: 600000")
+
+      expect((yield* client.request("turn/start", turn(threadId, "and this"))).turn.id).toBe(turnId)
+      yield* client.request("turn/interrupt", { threadId, turnId })
+      expect(yield* client.ended(turnId)).toMatchObject({ status: "interrupted" })
+
+      const forced = (yield* client.request("turn/start", turn(threadId, "wait: 600001"))).turn.id
+      yield* until(threadId, isBlockedBy("turn"))
+      expect(yield* torpor.unload({ thread: threadId, force: true })).toMatchObject({ complete: true })
+      expect([(yield* client.ended(forced)).status, yield* servers]).toEqual(["interrupted", []])
+      expect(yield* client.ask(threadId, "hello")).toBe("You said: hello")
+
+      const unused = yield* client.open()
+      yield* until(unused, isBlockedBy("not-resumable"))
+      yield* client.request("thread/delete", { threadId: unused })
+      yield* eventually(torpor.list({}), ({ threads }) => threads.length === 1)
     }),
   )
 
@@ -294,7 +321,7 @@ it.live("the drop-in ends when Codex dies, and the conversation goes on in the n
 
     yield* Witness.kill(processes.find(({ role }) => role === "agent")!.pid)
 
-    expect(yield* client.ended).toMatchObject({ code: 1 })
+    expect(yield* client.exit).toMatchObject({ code: 1 })
     yield* eventually(Witness.pids(sandbox), ({ length }) => length === 0)
     const next = yield* dropIn()
     yield* next.request("thread/resume", { threadId: id })
@@ -320,7 +347,17 @@ it.live(
           yield* until(id, ({ blockers }) => blockers.every(({ kind }) => kind === "nothing-to-free"))
           const text = at % 5 === 0 ? `mcp: quick echo {"text":"${at}"}` : `message ${at}`
           const unloading = yield* Effect.forkChild(Effect.ignore(torpor.unload({ thread: id })))
-          yield* Effect.sleep(yield* Random.nextBetween(0, 150))
+          // Every other message is aimed at the probe, and the rest at the close.
+          const isClosing = Effect.map(
+            torpor.read({ thread: id, turns: 1 }),
+            ({ events }) => events.findLast((_) => _.type === "state")?.state !== "idle",
+          )
+          if (at % 2 === 0) yield* Effect.sleep(yield* Random.nextBetween(0, 50))
+          else
+            yield* Effect.raceFirst(
+              Effect.repeat(isClosing, { until: (is) => is, schedule: Schedule.spaced(2) }),
+              Fiber.await(unloading),
+            )
           const reply = yield* client.ask(id, text)
           expect(reply).toContain(at % 5 === 0 ? `echo: ${at}` : text)
           yield* Fiber.join(unloading)
@@ -331,7 +368,7 @@ it.live(
       })
       yield* Effect.forEach([0, 1, 2], converse, { concurrency: "unbounded" })
 
-      console.log(`${receipts.length} unloads`)
+      if (process.env.TORPOR_AIMED_MESSAGES) console.log(`${receipts.length} unloads`)
       expect(receipts).toMatchObject(Arr.replicate({ complete: true }, receipts.length))
       expect(client.frames.filter(({ method, error }) => error || method === "thread/closed")).toEqual([])
     }),

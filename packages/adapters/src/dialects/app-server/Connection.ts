@@ -19,7 +19,6 @@ import * as Opening from "./Opening.ts"
 import * as Probe from "./Probe.ts"
 import * as Session from "./Session.ts"
 import * as Settings from "./Settings.ts"
-import * as Translate from "./Translate.ts"
 import * as Wire from "./Wire.ts"
 
 const hello = { clientInfo: { name: "torpor", version: "1" }, capabilities: { experimentalApi: true } }
@@ -105,20 +104,7 @@ export const make: (
       return yield* session.opened(opening)
     }, withoutSecrets),
 
-    submit: Effect.fnUntraced(function* ({ id, content }) {
-      const input = yield* Effect.forEach(content, Translate.input)
-      const { threadId, turns, subagents } = session
-      yield* Effect.callback<void, AdapterError>((resume) => {
-        turns.submitting(id)
-        for (const subagent of subagents.keys()) subagents.set(subagent, { isEarlier: true })
-        agent.call("turn/start", { threadId, input, clientUserMessageId: id }, Wire.Started, (exit, error) => {
-          turns.placed(Exit.isSuccess(exit) ? exit.value.turn.id : undefined)
-          // Only an error response proves that the message did not run. If Codex has gone, nobody can say.
-          resume(typeof error?.code === "number" ? Exit.asVoid(exit) : Effect.void)
-        })
-      })
-    }),
-
+    submit: session.submit,
     answer: (requestId, answer) =>
       Effect.sync(() => {
         const ask = waiting.take(requestId)

@@ -1,11 +1,12 @@
 /** Follows one Codex thread, whoever drives it: turns what the app-server says into signals, and probes for the rest. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as FiberSet from "effect/FiberSet"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { AdapterError, Evidence, Launch } from "@torpor/core/adapter/Adapter"
+import type { AdapterError, Connection, Evidence, Launch } from "@torpor/core/adapter/Adapter"
 import type { Finding } from "@torpor/core/model/Blocker"
 import type { ProcessTree } from "@torpor/core/process/ProcessTree"
 import { fields } from "@torpor/core/wire/Fields"
@@ -34,10 +35,12 @@ export interface Session {
   /** What has started and not ended, in the thread and in its subagents. */
   readonly items: ReadonlyMap<string, Wire.Item>
   /** The subagents that are at work, each with whether it already was when the last message was sent. */
-  readonly subagents: Map<unknown, { readonly isEarlier: boolean }>
+  readonly subagents: ReadonlyMap<unknown, { readonly isEarlier: boolean }>
   /** Takes a notification of Codex's, and gives it back decoded if it is one that Torpor reads. */
   readonly receive: (notification: Incoming) => Wire.Notification | undefined
   readonly opened: (opening: Omit<Opening, "inForce">) => Effect.Effect<Opening["report"]>
+  /** Starts a turn. `via` may send a client's own request in place of Torpor's. */
+  readonly submit: (message: Parameters<Connection["submit"]>[0], via?: Client) => Effect.Effect<void, AdapterError>
   readonly record: (change: (last: Checkpoint) => Partial<Checkpoint>) => void
   readonly note: (text: string) => void
   readonly probe: Effect.Effect<ReadonlyArray<Finding>, AdapterError>
@@ -61,7 +64,7 @@ export const make: (launch: Launch, agent: Server) => Effect.Effect<Session, nev
       agent.call("turn/interrupt", { threadId: session.threadId, turnId }, Schema.Unknown, () => {}),
     )
     const items = new Map<string, Wire.Item & { readonly since?: number }>()
-    const subagents: Session["subagents"] = new Map()
+    const subagents = new Map<unknown, { readonly isEarlier: boolean }>()
     const memory = Memory.make(emit, startedAt)
     /** The essential notifications that did not decode. What they said is lost, so the doubt lasts. */
     const misread = new Map<string, Finding>()
@@ -148,6 +151,20 @@ export const make: (launch: Launch, agent: Server) => Effect.Effect<Session, nev
         if (notification?.params.threadId === session.threadId) inOwnThread(notification)
         return notification
       },
+
+      submit: Effect.fnUntraced(function* ({ id, content }, via = agent) {
+        const input = yield* Effect.forEach(content, Translate.input)
+        const params = { threadId: session.threadId, input, clientUserMessageId: id }
+        yield* Effect.callback<void, AdapterError>((resume) => {
+          turns.submitting(id)
+          for (const subagent of subagents.keys()) subagents.set(subagent, { isEarlier: true })
+          via.call("turn/start", params, Wire.Started, (exit, error) => {
+            turns.placed(Exit.isSuccess(exit) ? exit.value.turn.id : undefined)
+            // Only an error response proves that the message did not run. If Codex has gone, nobody can say.
+            resume(typeof error?.code === "number" ? Exit.asVoid(exit) : Effect.void)
+          })
+        })
+      }),
 
       record: (change) => {
         if (session.checkpoint === undefined) return

@@ -38,6 +38,9 @@ export interface Serving {
   readonly isNeeded: Effect.Effect<boolean>
 }
 
+/** How long Codex is given to answer what a client asked just before it left. */
+const LAST_ANSWERS_MS = 3000
+
 /** The blockers that are no reason to keep the server. */
 const HARMLESS: ReadonlyArray<Kind> = ["not-allowlisted", "pile-up", "quarantine"]
 
@@ -99,7 +102,12 @@ export const serve: (
     fork,
     isEnding: false,
   }
-  yield* Effect.addFinalizer(() => Effect.sync(() => (context.isEnding = true)))
+  // A loaded thread's close ends Codex, once the host has noted that this is no crash.
+  yield* Effect.addFinalizer(() => {
+    context.isEnding = true
+    if ([...threads.values()].some(({ loaded }) => loaded)) return Effect.void
+    return Effect.exit(Effect.timeout(Effect.andThen(run.process.dismiss, run.agent.exit), LAST_ANSWERS_MS))
+  })
 
   const shared = { program: relay.program, isGroup: false, mayBeSpare: Effect.succeed(false) }
   install({ ...Codex.make({ name: AGENT, command: start.command, proven: true }), shared })

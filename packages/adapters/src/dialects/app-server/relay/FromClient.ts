@@ -1,4 +1,5 @@
 /** What becomes of each message of the client's. Only what needs the live thread wakes it. */
+import { existsSync } from "node:fs"
 import { resolve } from "node:path"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -104,18 +105,19 @@ const toLoaded = Effect.fnUntraced(function* (
   session.record(() => ({ rollout: { path, turn } }))
 })
 
-/** Codex would close the thread and move its history, whatever it is doing. So it gets its receipt first. */
+/** An archive or a delete closes the thread and moves its history, whatever it is doing. So it gets its receipt first. */
 const end = Effect.fnUntraced(function* (context: Context, thread: OpenThread | undefined, request: Message.Message) {
-  const { host, client } = context
-  if (thread !== undefined) {
-    thread.isSubscribed = false
-    if (!(yield* Threads.tryUnload(context, thread))) yield* host.unload({ thread: thread.thread, force: true })
-    client.notify("thread/status/changed", { threadId: thread.threadId, status: { type: "notLoaded" } })
-    yield* Threads.forget(context, thread)
+  // Once closed, a thread with no history would be unknown to Codex.
+  const hasHistory = existsSync(thread?.loaded?.session.checkpoint?.rollout.path ?? "") || isAsleep(thread)
+  if (thread !== undefined && hasHistory) {
+    yield* Threads.closeNow(context, thread)
+    context.client.notify("thread/status/changed", { threadId: thread.threadId, status: { type: "notLoaded" } })
   }
-  const isDeleted = (yield* forward(context, request)) !== undefined && request.method === "thread/delete"
-  const record = isDeleted ? yield* Threads.recorded(context, request.sessionId ?? "") : undefined
-  if (record !== undefined) yield* host.remove({ thread: record.id })
+  if ((yield* forward(context, request)) === undefined) return
+  if (thread !== undefined && !hasHistory) yield* Threads.closeNow(context, thread)
+  const deleted =
+    request.method === "thread/delete" ? yield* Threads.recorded(context, request.sessionId ?? "") : undefined
+  if (deleted !== undefined) yield* context.host.remove({ thread: deleted.id })
 })
 
 const folderOf = ({ params }: Message.Message, otherwise = ".") => resolve(text(params.cwd) ?? otherwise)

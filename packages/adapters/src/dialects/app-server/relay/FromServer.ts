@@ -15,13 +15,8 @@ const onRequest = (context: Context, request: Message, root: string | undefined)
 }
 
 const onNotification = (context: Context, notification: Message, root: string | undefined) => {
-  const { asks, client, mcpServers, optedOut } = context
+  const { asks, client, optedOut } = context
   const { method, params, sessionId } = notification
-  if (sessionId !== undefined && method === "mcpServer/startupStatus/updated") {
-    mcpServers.onStatus(sessionId, text(params.name) ?? "", text(params.status) ?? "")
-  }
-  if (sessionId !== undefined && fields(params.status).type === "notLoaded") mcpServers.forget(sessionId)
-
   const own = find(context, sessionId)
   const isHidden = isAsleep(own) ? !ABOUT_ITS_RECORD.test(method) : own?.isSubscribed === false && !isForAll(method)
   const wasShown = method !== "serverRequest/resolved" || asks.onResolved(params.requestId)
@@ -30,6 +25,12 @@ const onNotification = (context: Context, notification: Message, root: string | 
 }
 
 export const handle = (context: Context, message: Message): void => {
-  const use = (root?: string) => (message.id === undefined ? onNotification : onRequest)(context, message, root)
-  return message.sessionId === undefined ? use() : context.families.withRoot(message.sessionId, use)
+  const { families, mcpServers } = context
+  const { id, method, params, sessionId } = message
+  const use = (root?: string) => (id === undefined ? onNotification : onRequest)(context, message, root)
+  if (sessionId === undefined) return use()
+  if (method === "mcpServer/startupStatus/updated")
+    mcpServers.onStatus(sessionId, text(params.name) ?? "", text(params.status) ?? "")
+  if (fields(params.status).type === "notLoaded") mcpServers.forget(sessionId)
+  families.withRoot(sessionId, use)
 }

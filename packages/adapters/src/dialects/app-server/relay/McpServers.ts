@@ -38,8 +38,11 @@ export interface McpServers {
   readonly forget: (threadId: string) => void
   /** The processes that are, or may be, the servers of that family. */
   readonly of: (root: string) => ReadonlyArray<Process>
-  /** Notes that the family is about to be closed, and gives those of `processes` that may be another's. */
-  readonly beginClose: (root: string, processes: ReadonlyArray<Process>) => ReadonlyArray<Process>
+  /** Notes that the family is about to be closed. Gives the processes, `claimed` or not, that may be its own or another's. */
+  readonly beginClose: (
+    root: string,
+    claimed: ReadonlyArray<Process>,
+  ) => Effect.Effect<ReadonlyArray<Process>, AdapterError>
   readonly awaitStarts: (threadId: string) => Effect.Effect<void>
   /** Finds nothing if every server of that family is accounted for, and it has some. */
   readonly probe: (root: string) => Effect.Effect<ReadonlyArray<Finding>, AdapterError>
@@ -55,6 +58,9 @@ export interface Options {
   readonly onBatch: () => void
 }
 
+export const failure = ({ message }: { readonly message: string }): AdapterError =>
+  new AdapterError({ kind: "agent", message })
+
 const LOOK = Schedule.spaced(20)
 
 const includes = (processes: ReadonlyArray<Process>, { pid, start }: Process) =>
@@ -68,7 +74,7 @@ export const make = ({ server, tree, families, fork, onBatch }: Options): McpSer
 
   /** Codex gives a server an environment of its own, so of all its children only these lack the marker. */
   const running = Effect.mapBoth(tree.census, {
-    onFailure: ({ message }) => new AdapterError({ kind: "agent", message }),
+    onFailure: failure,
     onSuccess: (census) =>
       members(census).filter(
         (child) => child.marker === null && !child.isBare && !isRunner(child) && isChildOfCodex(child),
@@ -108,6 +114,14 @@ export const make = ({ server, tree, families, fork, onBatch }: Options): McpSer
     onBatch()
   })
 
+  /** `unplaced` are the servers that are in no batch, unless they are those that other families are starting. */
+  const survey = Effect.fnUntraced(function* (root: string) {
+    const alive = yield* running
+    const starters = yield* Effect.forEach(starting, ({ threadId }) => families.rootOf(threadId))
+    const isStarting = starters.includes(root)
+    return { alive, isStarting, unplaced: isStarting || starters.length === 0 ? alive.filter(inNoBatch) : [] }
+  })
+
   const drop = (test: (copy: Copy) => boolean) => {
     starting = starting.filter((copy) => !test(copy))
     for (const { copies } of batches) for (const copy of copies.keys()) if (test(copy)) copies.delete(copy)
@@ -133,11 +147,13 @@ export const make = ({ server, tree, families, fork, onBatch }: Options): McpSer
       onReport()
     },
     of: (root) => batchesOf(root).flatMap(({ processes }) => processes),
-    beginClose: (root, processes) => {
+    beginClose: Effect.fnUntraced(function* (root, claimed) {
+      // Only a forced close meets servers that are in no batch.
+      const { unplaced } = yield* survey(root)
       for (const { copies } of batches) for (const [copy, owner] of copies) if (owner === root) copy.status = "closing"
       const own = batchesOf(root).flatMap((batch) => (isMixed(batch) ? [] : batch.processes))
-      return processes.filter((process) => !includes(own, process))
-    },
+      return [...unplaced, ...claimed.filter((process) => !includes(own, process))]
+    }),
 
     awaitStarts: (threadId) =>
       Effect.sync(() => starting.some((copy) => copy.threadId === threadId && copy.status === "starting")).pipe(
@@ -147,16 +163,15 @@ export const make = ({ server, tree, families, fork, onBatch }: Options): McpSer
       ),
 
     probe: Effect.fnUntraced(function* (root) {
-      const alive = yield* running
-      const starters = yield* Effect.forEach(starting, ({ threadId }) => families.rootOf(threadId))
-      if (starters.includes(root)) return [{ kind: "startup", detail: "an MCP server is starting" }]
+      const { alive, isStarting, unplaced } = yield* survey(root)
+      if (isStarting) return [{ kind: "startup", detail: "an MCP server is starting" }]
       const own = batchesOf(root)
       // A batch of several families proves something only while its count is right.
       const miscounted = own.flatMap((batch) => {
         const found = aliveIn(batch, alive)
         return found.length > batch.copies.size || (isMixed(batch) && found.length < countOpen(batch)) ? found : []
       })
-      const unclear = [...miscounted, ...(starters.length > 0 ? [] : alive.filter(inNoBatch))]
+      const unclear = [...miscounted, ...unplaced]
       if (unclear.length > 0)
         return [{ kind: "unknown", detail: `${describe(unclear)} may be this thread's MCP server, or another's` }]
       const hasServers = own.some((batch) => aliveIn(batch, alive).length > 0)

@@ -60,6 +60,8 @@ export const open: (context: Context, id: ThreadId, request: Message, cwd: strin
     }
     context.threads.set(id, thread)
     yield* Effect.tapError(Effect.scoped(wake(context, thread, opening)), () => forget(context, thread))
+    // That marks it as a client's thread. Such a one is not shown as quarantined when its client kills the host to quit.
+    yield* Effect.ignore(context.host.alias({ thread: id, editorId: thread.threadId ?? id }), { log: "Debug" })
   })
 
 /** The same for a thread that Torpor has not seen. Where it can make no record, as for a missing folder, Codex is left to answer. */
@@ -78,6 +80,15 @@ export const tryUnload = ({ host }: Context, thread: OpenThread): Effect.Effect<
   Effect.suspend(() =>
     thread.loaded ? Effect.isSuccess(host.unload({ thread: thread.thread })) : Effect.succeed(true),
   )
+
+/** Closes a thread that the client has ended, and with it any work, as Codex would. */
+export const closeNow: (context: Context, thread: OpenThread) => Attempt<void> = Effect.fnUntraced(
+  function* (context, thread) {
+    thread.isSubscribed = false
+    if (!(yield* tryUnload(context, thread))) yield* context.host.unload({ thread: thread.thread, force: true })
+    yield* forget(context, thread)
+  },
+)
 
 /** Closes a thread that the client has left, as Codex would. Unlike Codex, it waits until no work would end with it. */
 export const closeWhenSafe = (context: Context, thread: OpenThread): Effect.Effect<void> => {
