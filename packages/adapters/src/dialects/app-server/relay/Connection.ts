@@ -55,6 +55,7 @@ export const make: (context: Context, launch: Launch) => Effect.Effect<Connectio
       session,
       emit,
       isHidden: !thread.isPending,
+      runsLeftover: false,
       claimServers: closer.claimServers,
       recordSettings: () => {
         const now = inForce()
@@ -71,6 +72,7 @@ export const make: (context: Context, launch: Launch) => Effect.Effect<Connectio
         if (sessionId !== root() || loaded.isHidden) return
         if (/^thread\/(closed|archived|deleted)$/.test(method))
           emit({ _tag: "Exited", detail: "Codex closed the thread" })
+        if (method === "turn/completed") loaded.runsLeftover = false
         if (method === "thread/settings/updated") thread.settings = fields(params.threadSettings)
         if (method === "thread/settings/updated" || (method === "turn/started" && !hasHistory)) {
           hasHistory ||= method === "turn/started"
@@ -121,7 +123,7 @@ export const make: (context: Context, launch: Launch) => Effect.Effect<Connectio
       }
       const message = { id, content: content.filter((block) => !isNotice(block)) }
       const prompt = thread.prompt()
-      // A message that a dead host had queued is no request of this client's.
+      loaded.runsLeftover = prompt?.messageId !== id
       if (prompt?.messageId !== id) return yield* session.submit(message)
       const call: Peer["call"] = (_method, _params, settle) => {
         run.forward(prompt.request, { isTurn: true, settle })

@@ -21,6 +21,8 @@ export interface Loaded {
   readonly emit: Launch["emit"]
   /** While Torpor resumes or closes the thread, the client hears nothing of it. */
   isHidden: boolean
+  /** Whether the running turn is of a message that a dead host had queued, which is no request of this client's. */
+  runsLeftover: boolean
   /** Takes a notification about the thread or one of its subagents. */
   readonly receive: (notification: Message) => void
   /** Makes the MCP servers that have started the thread's own. */

@@ -158,8 +158,8 @@ const inThread = Effect.fnUntraced(function* (
     case "thread/backgroundTerminals/list":
       return isAsleep(thread) ? client.respond(request, { data: [], nextCursor: null }) : void forward(context, request)
     case "turn/start":
-      // During a turn, the message steers that turn.
-      if (thread.loaded?.session.turns.isKnown()) break
+      // During a turn, the message steers that turn, and Codex drops the reply that is on its way.
+      if (thread.loaded?.session.turns.isKnown() && !thread.loaded.runsLeftover) break
       return yield* Effect.andThen(Threads.take(context, thread), thread.send(request, contentOf(request)))
     case "thread/fork":
       yield* Threads.wake(context, thread, request)
