@@ -45,7 +45,7 @@ const steps: ReadonlyArray<(client: Client, threadId: string) => Effect.Effect<u
 const VOLATILE = /(At|Ms)$|^(jsonrpc|processId|path|revision|requestId|installationId|sha)$/
 /** An account's flag that Codex shows for a loaded thread only, and an item's `source`, which depends on whether Codex asked. */
 const LOST_AT_A_CLOSE = /^(answer.*\.daybreakProgramPropagationEnrolled|frame\.params\.item\.source)$/
-/** The order of the other news is not fixed. */
+/** The order of the other news is not fixed, and whether Codex notices its own skills being written is not either. */
 const isConversation = ({ method }: Frame) => method === undefined || /^(item|turn)\//.test(method)
 
 const play = Effect.fnUntraced(function* (how: "plain" | "loaded" | "unloaded") {
@@ -78,9 +78,13 @@ const play = Effect.fnUntraced(function* (how: "plain" | "loaded" | "unloaded") 
         said.filter(({ method }) => method).map(({ method, params }) => stable({ method, params })),
       ),
     ),
-    news: [...new Set(client.frames.flatMap((frame) => (isConversation(frame) ? [] : frame.method)))].toSorted((a, b) =>
-      a.localeCompare(b),
-    ),
+    news: [
+      ...new Set(
+        client.frames.flatMap((frame) =>
+          isConversation(frame) || frame.method === "skills/changed" ? [] : frame.method,
+        ),
+      ),
+    ].toSorted((a, b) => a.localeCompare(b)),
     requests: facts(requests.flatMap(({ body }) => flatten("request", JSON.parse(body)))),
     files: Workspace.files(sandbox),
   }
