@@ -9,14 +9,15 @@ export type Benchmark = Effect.Effect<ReadonlyArray<Row.Row>, unknown, Scope.Sco
 /** A subject whose memory is measured once `fill` has run. */
 export interface Load {
   readonly name: string
+  readonly agent?: Site.Options["agent"]
   readonly fill: (site: Site.Site) => Effect.Effect<unknown>
 }
 
 /** V8 gives memory back some seconds after a process falls silent. */
 const REST = "20 seconds"
 
-const weigh = Effect.fnUntraced(function* ({ fill }: Load) {
-  const site = yield* Site.make()
+const weigh = Effect.fnUntraced(function* ({ agent, fill }: Load) {
+  const site = yield* Site.make({ agent })
   yield* fill(site)
   yield* Effect.sleep(REST)
   return yield* Usage.memory(site.sandbox)

@@ -1,6 +1,7 @@
 /** Every benchmark by name, under the section of docs/performance.md that shows it. */
 import type { Benchmark } from "./Benchmark.ts"
 import { budget } from "./budget.ts"
+import * as Codex from "./Codex.ts"
 import * as Commands from "./Commands.ts"
 import * as Editors from "./Editors.ts"
 import { pressure } from "./pressure-check.ts"
@@ -14,6 +15,7 @@ export const sections: Record<string, Record<string, Benchmark>> = {
     "tab-memory": Tabs.memory,
     "tab-keys": Tabs.keys,
     "editor-memory": Editors.memory,
+    "codex-memory": Codex.memory,
     "cli-memory": Commands.memory,
     "cli-wake": Commands.wake,
     "cli-warm": Commands.warm,

@@ -65,15 +65,17 @@ const hosted = (live: LiveHost.LiveHost & LiveHost.LiveThread, rest: Race.Step):
 /** The agents bring the official SDK with them. Most servers are built on it. */
 const SDK = new URL("../agents/node_modules/@modelcontextprotocol/sdk/dist/esm/server", import.meta.url).href
 
+export const sdkServer: string = `
+  import { McpServer } from "${SDK}/mcp.js"
+  import { StdioServerTransport } from "${SDK}/stdio.js"
+  const server = new McpServer({ name: "tiny", version: "1.0.0" })
+  server.registerTool("echo", {}, () => ({ content: [] }))
+  await server.connect(new StdioServerTransport())`
+
 const servers = {
   "": undefined,
   ", with a 20-line MCP server": McpServer.source,
-  ", with a server on the MCP SDK": `
-    import { McpServer } from "${SDK}/mcp.js"
-    import { StdioServerTransport } from "${SDK}/stdio.js"
-    const server = new McpServer({ name: "tiny", version: "1.0.0" })
-    server.registerTool("echo", {}, () => ({ content: [] }))
-    await server.connect(new StdioServerTransport())`,
+  ", with a server on the MCP SDK": sdkServer,
 }
 
 const measure = Effect.fnUntraced(function* ([suffix, server]: [string, string | undefined]) {
