@@ -145,7 +145,13 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options = {})
       shown: next(0, ({ result }) => result?.sessions),
       /** Opens a thread, and gives its session's id. */
       begin: Effect.fnUntraced(function* (action: "newThread" | "newPlainThread") {
-        const { from } = yield* showing(press(action))
+        const before = frames.length
+        const started = Effect.timeout(
+          next(before, ({ method }) => method === "initialize"),
+          "10 seconds",
+        )
+        // The key does nothing until the agent panel has loaded, which Zed does not log.
+        const { from } = yield* showing(Effect.retry(Effect.andThen(press(action), started), { times: 4 }))
         return (yield* next(from, ({ result }) => result?.sessionId)).result.sessionId as string
       }),
       /** Runs a turn, and gives the text of the reply. */
