@@ -10,4 +10,4 @@ Map.groupBy ??= (items, keyOf) => {
   return groups
 }
 
-export default defineConfig({ test: { projects, maxWorkers: 2 } })
+export default defineConfig({ test: { projects, maxWorkers: 3 } })
