@@ -8,7 +8,7 @@ import { connect, prompt } from "../../cli/test/proxyClient.ts"
 import { isAsleep } from "../../cli/test/proxyDesk.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
-import { allow, CLAUDE, counter, type Desk, desk, DROP_IN, type Program, type Sdk } from "./sdk-fixture.ts"
+import { allow, CLAUDE, counter, type Desk, desk, DROP_IN, type Program, Sdk } from "./sdk-fixture.ts"
 import { bins } from "./support.ts"
 
 const recalled = (...texts: ReadonlyArray<string>) => `Earlier you said: ${JSON.stringify(texts)}`
@@ -394,6 +394,21 @@ describe("as with plain Claude Code", () => {
       yield* program.sees(({ result }) => result === "You said: meanwhile")
       expect(yield* later(program, "recall")).toContain("meanwhile")
       expect(yield* site.model.runs("meanwhile")).toBe(1)
+    }),
+  )
+
+  it.live("a single prompt runs to its end, and the next one resumes it", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager")
+      const options = { cwd: site.cwd, env: site.env, pathToClaudeCodeExecutable: DROP_IN }
+      const once = (prompt: string, resume?: string) =>
+        Effect.promise(async (): Promise<any> => {
+          const messages = await Array.fromAsync(Sdk.query({ prompt, options: { ...options, resume } }))
+          return messages.findLast(({ type }) => type === "result")
+        })
+      const { session_id } = yield* once("one")
+      expect((yield* once("recall", session_id)).result).toBe(recalled("one"))
+      expect(yield* site.thread).toMatchObject({ state: "unloaded", nativeSessionId: session_id })
     }),
   )
 

@@ -111,6 +111,7 @@ export const make: (
       ...Start.toCommand(start, flags, isWake),
       cwd: session.cwd,
       tree: launch.tree,
+      inHostsGroup: true,
       secrets: () => ({ ...configured(start.env, session.cwd).env, ...AgentProcess.argumentsOf(["", ...flags]) }),
       onFrame: (frame, line) => onFrame(fields(frame), line, () => listener.onFrame(frame, line)),
       onBadLine: (problem) => warn(`torpor: in the agent's output, ${problem}\n`),
