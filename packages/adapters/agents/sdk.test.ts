@@ -397,6 +397,19 @@ describe("as with plain Claude Code", () => {
     }),
   )
 
+  it.live("a message whose uuid has been seen is dropped, and leaves no turn open", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager")
+      const program = yield* site.open({ extraArgs: { "replay-user-messages": null } })
+      const uuid = randomUUID()
+      yield* Effect.andThen(program.say("once", { uuid }), program.rest)
+      const from = program.frames.length
+      program.send("once", { uuid })
+      yield* program.sees((frame) => frame.isReplay && program.frames.indexOf(frame) >= from)
+      expect(yield* later(program, "recall")).toBe(recalled("once"))
+    }),
+  )
+
   it.live("a single prompt runs to its end, and the next one resumes it", () =>
     Effect.gen(function* () {
       const site = yield* desk("eager")

@@ -11,7 +11,7 @@ import { type Fields, fields, text } from "@torpor/core/wire/Fields"
 import * as Arguments from "../../../agents/claude/Arguments.ts"
 import { configured } from "../../../agents/claude/Identity.ts"
 import * as Approvals from "../Approvals.ts"
-import * as Sent from "../Connection.ts"
+import { drive, type Driven, type Start as Spawn } from "../Connection.ts"
 import * as Elicitation from "../Elicitation.ts"
 import * as Carry from "./Carry.ts"
 import type { Context } from "./Context.ts"
@@ -19,7 +19,7 @@ import * as Frames from "./Frames.ts"
 import * as Start from "./Start.ts"
 import * as ToClient from "./ToClient.ts"
 
-export interface Loaded extends Sent.Driven {
+export interface Loaded extends Driven {
   readonly emit: Launch["emit"]
   /** Passes on a request of the client's. It gives the answer, which the client has by then, or nothing for a refusal. */
   readonly ask: (request: Message, onSent?: () => void) => Effect.Effect<Fields | undefined>
@@ -45,7 +45,7 @@ export interface Hooks {
 
 const warn = (words: string) => void process.stderr.write(words)
 
-const request = (detail: string): Finding => ({ kind: "request", detail })
+const waitsFor = (what: string): Finding => ({ kind: "request", detail: `the client waits for ${what}` })
 
 export const make: (
   context: Context,
@@ -58,11 +58,14 @@ export const make: (
   const unanswered = new Map<unknown, { request: Message; answer: Deferred.Deferred<Fields | undefined> }>()
   const unrepeatable = new Set<string>()
   let stage: ToClient.Stage = isWake ? "waking" : "serving"
+  /** Whether `carried` has all that the agent holds, for the unload that is under way. */
   let isSaved = false
+  /** Whether the client has gone. */
   let isFinishing = false
   let hasInterjected = false
   /** Until its first turn, a fork or a rewind is only in the agent's memory. */
   let isUnwritten = !isWake && Arguments.has(start.args, "--fork-session", "--resume-session-at")
+  /** The session's cost at the last result. */
   let totalUsd = 0
   let report: Report | undefined
 
@@ -86,8 +89,9 @@ export const make: (
     if (frame.type === "control_response") {
       const { request_id, subtype, response } = fields(frame.response)
       settle(request_id, subtype === "success" ? fields(response) : undefined)
-    } else if (frame.type === "result" && Predicate.isNumber(frame.total_cost_usd)) {
+    } else if (frame.type === "result") {
       isUnwritten &&= frame.num_turns === 0
+      if (!Predicate.isNumber(frame.total_cost_usd)) return
       carried.spentUsd += Math.max(0, frame.total_cost_usd - totalUsd)
       totalUsd = frame.total_cost_usd
     }
@@ -105,7 +109,7 @@ export const make: (
 
   // The client's flags decide its own start. What `torpor send` was allowed "always" is not the client's to have.
   const session = { ...launch.session, rules: [], settings: isWake ? launch.session.settings : {} }
-  const spawn: Sent.Start = (sessionFlag, listener) => {
+  const spawn: Spawn = (sessionFlag, listener) => {
     const flags = isWake ? Start.wakeFlags(start, carried, session, sessionFlag) : Start.firstFlags(start, sessionFlag)
     return AgentProcess.spawn({
       ...Start.toCommand(start, flags, isWake),
@@ -122,8 +126,9 @@ export const make: (
       },
     })
   }
-  const driven: Sent.Driven = yield* Sent.drive({ ...launch, session, emit }, spawn, carried.sessionId)
+  const driven: Driven = yield* drive({ ...launch, session, emit }, spawn, carried.sessionId)
   const { connection, agent, control, history, inbox } = driven
+  // A rewind gives up the end of the history on purpose, as a compaction does its start.
   if (!isWake && Arguments.has(start.args, "--resume-session-at")) history.compacted()
 
   const ask: Loaded["ask"] = (request, onSent) =>
@@ -193,8 +198,8 @@ export const make: (
   })
 
   const objections = (): ReadonlyArray<Finding> => [
-    ...Array.from(unanswered.values(), (_) => request(`the client waits for ${_.request.method}`)),
-    ...(client.isBehind() ? [request("the client has yet to read the agent's output")] : []),
+    ...Array.from(unanswered.values(), (_) => waitsFor(_.request.method)),
+    ...(client.isBehind() ? [waitsFor("output that it has yet to read")] : []),
     ...[
       ...unrepeatable,
       ...(isUnwritten ? ["a fork or a rewind that no turn has followed"] : []),
