@@ -5,6 +5,7 @@ import * as Codex from "./Codex.ts"
 import * as Commands from "./Commands.ts"
 import * as Editors from "./Editors.ts"
 import { pressure } from "./pressure-check.ts"
+import * as Programs from "./Programs.ts"
 import * as Scale from "./Scale.ts"
 import * as Tabs from "./Tabs.ts"
 import * as Wakes from "./Wakes.ts"
@@ -14,6 +15,7 @@ export const sections: Record<string, Record<string, Benchmark>> = {
   peers: {
     "tab-memory": Tabs.memory,
     "tab-keys": Tabs.keys,
+    "sdk-memory": Programs.memory,
     "editor-memory": Editors.memory,
     "codex-memory": Codex.memory,
     "cli-memory": Commands.memory,

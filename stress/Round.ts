@@ -55,7 +55,13 @@ const checkShown = Effect.fnUntraced(function* ({ client, sandbox }: Rig.Rig, de
   }
 })
 
-export const history = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
+export /** A program that loses its agent before it has learnt the session's id begins another session. */
+const holdOneSession = (via: Plan["via"], agents: ReadonlyArray<Cast.Member>): boolean => {
+  const ids = agents.flatMap(({ words }) => /--(?:resume|session-id)\S?(\S*)/.exec(words)?.[1] ?? [])
+  return ids.length > (via === "program" ? new Set(ids).size : 1)
+}
+
+const history = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
   const { threads } = yield* client.list({})
   const events = yield* Effect.forEach(threads, ({ id }) => Stream.runCollect(Follow.history(client, { thread: id })))
   return events.flat()
@@ -143,8 +149,7 @@ export const play = Effect.fnUntraced(
     const watch = Effect.flatMap(having("agent"), (agents) =>
       Effect.map(
         Effect.filter(agents, ({ pid }) => Witness.isAlive(pid)),
-        (alive) =>
-          (twins = alive.filter(({ words }) => /--(resume|session-id)/.test(words)).length > 1 ? alive : twins),
+        (alive) => (twins = holdOneSession(via, alive) ? alive : twins),
       ),
     )
     yield* Effect.forkScoped(Effect.repeat(watch, Schedule.spaced(60)))

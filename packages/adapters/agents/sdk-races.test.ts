@@ -1,4 +1,4 @@
-/** Messages that are aimed at the moment of an unload, and of falling asleep. `TORPOR_RACES` sets how many. */
+/** Messages that are aimed at the moment of an unload, and of falling asleep. `TORPOR_RACE_ROUNDS` sets how many. */
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
@@ -7,7 +7,7 @@ import * as Witness from "../src/testing/Witness.ts"
 import { isAsleep } from "../../cli/test/proxyDesk.ts"
 import { desk } from "./sdk-fixture.ts"
 
-const COUNT = Number(process.env.TORPOR_RACES ?? 15)
+const COUNT = Number(process.env.TORPOR_RACE_ROUNDS ?? 15)
 
 /** How far the aim moves after each message, in milliseconds. */
 const STEP = 20
@@ -46,6 +46,7 @@ it.live(
       yield* program.rest
       const receipts = yield* site.json("receipts", (yield* site.thread).id)
       expect(receipts.filter(({ complete }: any) => !complete)).toEqual([])
+      // Every other message has waited for an unload, and so has the end.
       expect(receipts.length).toBeGreaterThan(COUNT / 2)
       const [afterExit, afterSleep] = moments.map(({ late }) => late)
       console.log(`${receipts.length} unloads. Just too late: ${afterExit} for the agent, ${afterSleep} for the host.`)

@@ -84,6 +84,50 @@ describe("the session", () => {
     }),
   )
 
+  it.live("ends with the program's process if a fork that has had no turn is unloaded by force", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("patient")
+      const fork = yield* site.open({ resume: (yield* earlierSession(site)).id, forkSession: true })
+      yield* fork.call((query) => query.getContextUsage())
+      yield* site.run(["unload", (yield* site.thread).id, "--force"])
+      expect(yield* fork.exited).toBe(0)
+    }),
+  )
+
+  it.live("keeps a message that starts no turn, and mirrors every row of its transcript", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager", { furnish: ["hooks"] })
+      const program = yield* site.open({ extraArgs: { "session-mirror": null } })
+      yield* program.say("quiet", { shouldQuery: false })
+      yield* later(program, "one")
+      expect(yield* later(program, "recall")).toBe(recalled("quiet", "one"))
+      yield* program.rest
+      const mirrors = program.frames.filter(({ type }) => type === "transcript_mirror")
+      const rows = readFileSync(mirrors[0].filePath, "utf8")
+        .trim()
+        .split("\n")
+        .map((line) => JSON.parse(line))
+      const uuids = (all: Array<any>) => all.flatMap(({ uuid }) => uuid ?? [])
+      expect(uuids(mirrors.flatMap(({ entries }) => entries))).toEqual(uuids(rows))
+    }),
+  )
+
+  it.live("first runs a message that was left in its queue, and does not show that to the program", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("patient")
+      yield* site.ok("send", "-t", "api", "one")
+      for (const text of ["wait: 600000", "left"]) yield* site.ok("send", "-t", "api", "--no-wait", text)
+      yield* site.model.asked("wait: 600000")
+      yield* site.ok("stop", "--force")
+      const program = yield* site.open({ resume: (yield* site.thread).nativeSessionId })
+      expect(yield* program.say("mine")).toBe("You said: mine")
+      expect([yield* site.model.runs("left"), JSON.stringify(program.frames).includes("You said: left")]).toEqual([
+        1,
+        false,
+      ])
+    }),
+  )
+
   it.live("is not left for a newer one by `continue`", () =>
     Effect.gen(function* () {
       const site = yield* desk("eager")
@@ -226,6 +270,48 @@ describe("permissions", () => {
     }),
   )
 
+  it.live("are not widened by another program, and that one's `/clear` is an error and no silent change", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager")
+      const { asked, canUseTool } = updating()
+      const program = yield* site.open({ canUseTool })
+      const { session_id: resume } = yield* program.turn("one")
+      const other = yield* site.open({ resume, permissionMode: "acceptEdits" })
+      yield* Effect.andThen(other.say("two"), other.rest)
+      yield* later(program, "run: touch asked")
+      expect(asked).toEqual(["touch asked"])
+
+      yield* Effect.all([program.rest, other.say("/clear"), other.say("three"), other.rest])
+      expect(yield* program.say("recall")).toContain("moved it to a new conversation")
+    }),
+  )
+
+  it.live(
+    "keep the agent loaded once a folder of its flags is taken back, or a rule's path depends on its source",
+    () =>
+      Effect.gen(function* () {
+        const site = yield* desk("patient")
+        const directories = [site.sandbox.home]
+        const { canUseTool } = updating(
+          [
+            {
+              type: "addRules",
+              behavior: "deny",
+              destination: "session",
+              rules: [{ toolName: "Edit", ruleContent: "/src/**" }],
+            },
+          ],
+          [{ type: "removeDirectories", directories, destination: "session" }],
+        )
+        const program = yield* site.open({ canUseTool, additionalDirectories: directories })
+        const { session_id } = yield* program.turn("run: touch one")
+        const refusal = Effect.map(site.run(["unload", session_id]), ({ stderr }) => stderr)
+        yield* eventually(refusal, (words) => words.includes("Edit(/src/**)"))
+        yield* program.say("run: touch two")
+        yield* blockedBy(site, "folders of its command line")
+      }),
+  )
+
   it.live("keep a denial through a forced unload", () =>
     Effect.gen(function* () {
       const site = yield* desk("patient")
@@ -248,8 +334,10 @@ describe("a wake", () => {
         await query.setModel("haiku")
         await query.setMaxThinkingTokens(0)
         await query.applyFlagSettings({ env: { GREETING: "howdy" } })
-        await query.setMcpServers({ own: counter() })
-        await query.toggleMcpServer("tiny", false)
+        const added = { command: process.execPath, args: [site.sandbox.mcpServer] }
+        await query.setMcpServers({ added })
+        for (const name of ["tiny", "added"]) await query.toggleMcpServer(name, false)
+        await query.setMcpServers({ added, own: counter() })
       })
       const seen = Effect.map(site.lastRequest, ({ model, thinking, tools }) => ({ model, thinking, tools }))
       expect(yield* program.say("mcp: own count")).toContain("call 1")

@@ -212,9 +212,11 @@ const OURS = "746f7270"
  */
 export const promptUuid = (): string => crypto.randomUUID().slice(0, -OURS.length) + OURS
 
+export const isOurs = (uuid: string): boolean => uuid.endsWith(OURS)
+
 /** How many prompts others have sent since the mark. */
 export const countOutside = (place: Place, mark: Mark): Effect.Effect<number, AdapterError> =>
-  Effect.map(promptsAfter(place, mark), (uuids) => uuids.filter((uuid) => !uuid.endsWith(OURS)).length)
+  Effect.map(promptsAfter(place, mark), (uuids) => uuids.filter((uuid) => !isOurs(uuid)).length)
 
 /** Fails if others have forked the conversation before the mark. */
 export const hasNoFork: (place: Place, mark: Mark) => Effect.Effect<void, AdapterError> = Effect.fnUntraced(

@@ -29,7 +29,7 @@ const statusRow = ({ sections }: Fields, label: string): string | undefined =>
   )
 
 /** Gives the process for a connection. `flag` is the one with which a new process would find its session. */
-export type Start = (flag: string, listener: Listener) => Started
+export type Spawn = (flag: string, listener: Listener) => Started
 
 const startupFailures = new Map<unknown, AdapterError["kind"]>([
   ["resume_target_not_found", "history"],
@@ -49,7 +49,7 @@ export interface Driven {
 }
 
 /** `newId` is the session's id if the thread has none to resume. */
-export const drive: (launch: Launch, start: Start, newId?: string) => Effect.Effect<Driven, AdapterError, Scope.Scope> =
+export const drive: (launch: Launch, start: Spawn, newId?: string) => Effect.Effect<Driven, AdapterError, Scope.Scope> =
   Effect.fnUntraced(function* (launch, start, newId) {
     const { session, env, tree, emit } = launch
     const history = yield* History.open(launch, newId)
@@ -165,5 +165,5 @@ export const drive: (launch: Launch, start: Start, newId?: string) => Effect.Eff
     return { connection, agent, control, history, inbox, reliance, onSubmit }
   })
 
-export const make = (launch: Launch, start: Start): Effect.Effect<Connection, AdapterError, Scope.Scope> =>
+export const make = (launch: Launch, start: Spawn): Effect.Effect<Connection, AdapterError, Scope.Scope> =>
   Effect.map(drive(launch, start), ({ connection }) => connection)

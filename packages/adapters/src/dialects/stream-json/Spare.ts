@@ -116,7 +116,7 @@ export const make: (
       return (yield* isCurrent) && alive && gate.holds()
     }),
     bind: Effect.fnUntraced(function* (launch) {
-      const start: Connection.Start = Effect.fnUntraced(function* (_, next) {
+      const start: Connection.Spawn = Effect.fnUntraced(function* (_, next) {
         const transcript = yield* transcriptOf(launch.session)
         if (transcript === undefined || relist === undefined || !alive)
           return yield* new AdapterError({ kind: "agent", message: "the spare agent went as it was taken" })

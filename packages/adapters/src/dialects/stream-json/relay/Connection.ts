@@ -11,7 +11,7 @@ import { type Fields, fields, text } from "@torpor/core/wire/Fields"
 import * as Arguments from "../../../agents/claude/Arguments.ts"
 import { configured } from "../../../agents/claude/Identity.ts"
 import * as Approvals from "../Approvals.ts"
-import { drive, type Driven, type Start as Spawn } from "../Connection.ts"
+import { drive, type Driven, type Spawn } from "../Connection.ts"
 import * as Elicitation from "../Elicitation.ts"
 import * as Carry from "./Carry.ts"
 import type { Context } from "./Context.ts"
@@ -27,6 +27,8 @@ export interface Loaded extends Driven {
   readonly forget: (id: unknown) => void
   /** Passes on a user's message during a turn. The host would hold it until the turn's end, and Claude Code may not. */
   readonly interject: (message: Message) => void
+  /** Whether a turn is running, other than that of a message which somebody else had queued. */
+  readonly isInClientsTurn: () => boolean
   /** Keeps it loaded from now on, for something that no wake could repeat. */
   readonly stay: (because: string) => void
   /** Whether the agent has consented to an unload, or is closing. It is then asked nothing more. */
@@ -54,6 +56,10 @@ export const make: (
 ) => Effect.Effect<Connection, AdapterError, Scope.Scope> = Effect.fnUntraced(function* (context, hooks, launch) {
   const { start, client, carried } = context
   const isWake = carried.hasStarted
+  if (isWake && (launch.session.resume ?? carried.sessionId) !== carried.sessionId) {
+    const message = `another client has moved it to a new conversation. Resume the session ${carried.sessionId} in a new process`
+    return yield* new AdapterError({ kind: "agent", message })
+  }
   const toClient = ToClient.make(context)
   const unanswered = new Map<unknown, { request: Message; answer: Deferred.Deferred<Fields | undefined> }>()
   const unrepeatable = new Set<string>()
@@ -63,6 +69,8 @@ export const make: (
   /** Whether the client has gone. */
   let isFinishing = false
   let hasInterjected = false
+  /** Whether the running turn is that of a message which somebody else had queued. */
+  let isAnothers = false
   /** Until its first turn, a fork or a rewind is only in the agent's memory. */
   let isUnwritten = !isWake && Arguments.has(start.args, "--fork-session", "--resume-session-at")
   /** The session's cost at the last result. */
@@ -73,6 +81,10 @@ export const make: (
     if (signal._tag === "UsedServer" && signal.name !== null && hooks.isClientsServer(signal.name)) return
     // The host's own close then writes the receipt.
     if (signal._tag === "Exited" && isFinishing) return
+    const mode = signal._tag === "Changed" && stage !== "waking" ? signal.accepted?.permissionMode : undefined
+    if (mode !== undefined && mode !== carried.mode) Object.assign(carried, { previousMode: carried.mode, mode })
+    if (signal._tag === "Changed" && signal.nativeSessionId) carried.sessionId = signal.nativeSessionId
+    if (signal._tag === "TurnEnded" && signal.messageId !== null) isAnothers = false
     launch.emit(signal)
   }
   const settle = (id: unknown, answer: Fields | undefined) => {
@@ -83,9 +95,10 @@ export const make: (
 
   const onFrame = (frame: Fields, line: string, handle: () => void) => {
     const wasInTurn = driven.inbox.turns.isRunning()
+    const serving = isAnothers ? "serving another" : "serving"
     // The thread shows an approval or a question. The agent's other requests are the client's business alone.
     if (frame.type !== "control_request" || Approvals.is(frame.request) || Elicitation.is(frame.request)) handle()
-    toClient(frame, line, wasInTurn || driven.inbox.turns.isRunning() ? "serving" : stage)
+    toClient(frame, line, wasInTurn || driven.inbox.turns.isRunning() ? serving : stage)
     if (frame.type === "control_response") {
       const { request_id, subtype, response } = fields(frame.response)
       settle(request_id, subtype === "success" ? fields(response) : undefined)
@@ -108,7 +121,8 @@ export const make: (
   }
 
   // The client's flags decide its own start. What `torpor send` was allowed "always" is not the client's to have.
-  const session = { ...launch.session, rules: [], settings: isWake ? launch.session.settings : {} }
+  const settings = isWake ? { ...launch.session.settings, ...(carried.mode && { permissionMode: carried.mode }) } : {}
+  const session = { ...launch.session, rules: [], settings, previousMode: carried.previousMode }
   const spawn: Spawn = (sessionFlag, listener) => {
     const flags = isWake ? Start.wakeFlags(start, carried, session, sessionFlag) : Start.firstFlags(start, sessionFlag)
     return AgentProcess.spawn({
@@ -156,6 +170,7 @@ export const make: (
         emit({ _tag: "Update", update: { sessionUpdate: "user_message_chunk", content } })
       }
     },
+    isInClientsTurn: () => inbox.turns.isRunning() && !isAnothers,
     stay: (because) => void unrepeatable.add(because),
     isLeaving: () => isSaved || stage === "closing",
     finish: Effect.suspend(() => {
@@ -169,7 +184,7 @@ export const make: (
   const stopPressure = client.onPressure((isBehind) => (isBehind ? agent.pause() : agent.resume()))
   yield* Effect.addFinalizer(() => Effect.sync(() => (stopPressure(), hooks.onLoaded(undefined))))
 
-  /** A resumed session's total includes what it cost before. */
+  /** A resumed or forked session's total may include what it cost before. */
   const readTotal = Effect.map(control.request("get_usage", { skip_behaviors: true }), (usage) => {
     const total = fields(usage.session).total_cost_usd
     if (Predicate.isNumber(total)) totalUsd = total
@@ -182,8 +197,7 @@ export const make: (
     const { thinking } = session.settings
     if (thinking !== undefined && (opened.accepted.thinking ?? thinking) !== thinking)
       yield* connection.configure({ thinking })
-    if (history.resumes && Start.budgetLeft(start, carried) !== undefined)
-      yield* Effect.ignore(readTotal, { log: "Debug" })
+    if (Start.budgetLeft(start, carried) !== undefined) yield* Effect.ignore(readTotal, { log: "Debug" })
     carried.sessionId = opened.nativeSessionId
     stage = "serving"
     // At the client's own start, the record is to follow the agent, so nothing is reported that could differ from it.
@@ -210,11 +224,14 @@ export const make: (
 
   const save = Carry.save(context, control)
 
-  /** A forced unload asks for no consent. If the agent cannot be saved even so, the client is not to go on without its rules. */
+  /** A forced unload asks for no consent. If no wake could bring back what the agent holds, the client sees it exit. */
   const saveIfForced = Effect.suspend(() =>
     isSaved || stage === "waking" || isFinishing
       ? Effect.void
-      : Effect.map(Effect.isSuccess(Effect.timeout(save, 5000)), (ok) => void (isSaved = ok)),
+      : Effect.map(
+          Effect.isSuccess(Effect.timeout(save, 5000)),
+          (ok) => void (isSaved = ok && !isUnwritten && unrepeatable.size === 0),
+        ),
   )
 
   return {
@@ -223,7 +240,8 @@ export const make: (
     submit: (message) =>
       Effect.suspend(() => {
         const prompt = context.session.prompt()
-        if (prompt?.messageId !== message.id) return connection.submit(message)
+        isAnothers = prompt?.messageId !== message.id
+        if (prompt === undefined || isAnothers) return connection.submit(message)
         if (!agent.writeLine(Frames.withNotice(prompt.request, message.content[0])))
           return new AdapterError({ kind: "agent", message: "the agent has gone" })
         hasInterjected = false

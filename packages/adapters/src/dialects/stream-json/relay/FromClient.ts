@@ -24,8 +24,8 @@ export interface Thread {
 /** An answer to the agent waits for nothing: the agent may need it in order to finish waking. */
 export const onResponse = ({ carried }: Context, loaded: Loaded, frame: Fields, line: string): void => {
   const updates = Rules.updatesIn(frame)
-  if (updates.some(({ destination }) => destination === "cliArg"))
-    loaded.stay("a change to the rules of its command line")
+  if (Rules.changeCommandLine(updates, carried.rules))
+    loaded.stay("a change to the rules or folders of its command line")
   const rules = Rules.after(carried.rules, updates)
   if (rules.length < carried.rules.length) {
     carried.rules = rules
@@ -37,7 +37,7 @@ export const onResponse = ({ carried }: Context, loaded: Loaded, frame: Fields, 
 }
 
 const sendMessage = Effect.fnUntraced(function* ({ session }: Context, thread: Thread, message: Message) {
-  const isInTurn = () => thread.loaded()?.inbox.turns.isRunning() === true
+  const isInTurn = () => thread.loaded()?.isInClientsTurn() === true
   if (isInTurn()) {
     const loaded = yield* thread.wake(message)
     if (isInTurn()) return loaded.interject(message)
@@ -54,11 +54,9 @@ const followSettings = ({ control, inbox }: Loaded, model: unknown) =>
 const remember = Effect.fnUntraced(function* ({ handshake, carried }: Context, loaded: Loaded, request: Message) {
   const { method, params } = request
   const subject = Requests.subjectOf(request)
-  if (subject !== undefined) {
-    // A wake repeats them in the order in which they were last set.
-    handshake.forget(subject)
-    handshake.remember(subject, request)
-  } else if (!Requests.leavesNothing(request)) loaded.stay(`what the client's ${method} did`)
+  // A subject keeps its first place, so a wake adds a server before it turns that one off.
+  if (subject !== undefined) handshake.remember(subject, request)
+  else if (!Requests.leavesNothing(request)) loaded.stay(`what the client's ${method} did`)
 
   if (method === "set_model") yield* followSettings(loaded, params.model)
   if (method !== "apply_flag_settings") return

@@ -13,12 +13,15 @@ export const Rule = Schema.Struct({
 })
 export type Rule = typeof Rule.Type
 
-/** What a Claude Code process holds in memory, and the next one must be given. */
+/** What a Claude Code process holds in memory, and the drop-in carries over to the next one. */
 const Carried = Schema.Struct({
-  /** The session's id, for as long as the thread has nothing to resume. */
+  /** The client's session. Another client may move the thread to a new one. */
   sessionId: Schema.String,
   /** Whether the client's own start is over, so that each later one is a wake. */
   hasStarted: Schema.Boolean,
+  /** The client's permission mode, and the one before it. Another client may give the thread a wider one. */
+  mode: Schema.optional(Schema.String),
+  previousMode: Schema.optional(Schema.String),
   /** Whether it began in the mode `bypassPermissions`, which lets it return to that. */
   mayBypass: Schema.Boolean,
   /** The sum of the client's `apply_flag_settings`, and of its `update_environment_variables`. */

@@ -19,28 +19,30 @@ const leaveNothing = names(`initialize interrupt end_session set_model set_permi
   export_conversation get_plan get_memory_dialog get_sandbox_dialog get_skills_dialog get_chrome_dialog
   get_chrome_browsers get_spend_tags message_rated submit_feedback submit_survey_feedback`)
 
-/** Setters that each wake repeats, with the parameter that names what is set. A later one replaces an earlier one. */
-const setters: Partial<Record<string, string>> = {
-  set_max_thinking_tokens: "",
-  set_prompt_suggestions_paused: "",
-  set_has_subscribers: "",
-  set_color: "",
-  mcp_set_servers: "",
-  mcp_toggle: "serverName",
-  set_mcp_permission_mode_override: "serverName",
-  seed_read_state: "path",
+/**
+ * Setters that each wake repeats. A later one replaces an earlier one that has the same value in the parameter `key`. With
+ * `mayBeGone`, the server or the file may no longer be there by then, and so there is nothing to set.
+ */
+const setters: Partial<Record<string, { readonly key?: string; readonly mayBeGone?: true }>> = {
+  set_max_thinking_tokens: {},
+  set_prompt_suggestions_paused: {},
+  set_has_subscribers: {},
+  set_color: {},
+  mcp_set_servers: {},
+  mcp_toggle: { key: "serverName", mayBeGone: true },
+  set_mcp_permission_mode_override: { key: "serverName" },
+  seed_read_state: { key: "path", mayBeGone: true },
 }
 
 export const isRead = ({ method }: Message): boolean => cheapReads.includes(method) || costlyReads.includes(method)
 
 /** The subject under which the handshake keeps a setter. */
 export const subjectOf = ({ method, params }: Message): string | undefined => {
-  const key = setters[method]
-  return key === undefined ? undefined : `${method} ${text(params[key]) ?? ""}`
+  const setter = setters[method]
+  return setter && `${method} ${text(setter.key && params[setter.key]) ?? ""}`
 }
 
-/** A server or a file may be gone by the time of a wake, and then there is nothing to set. */
-export const mayFailAtWake = ({ method }: Message): boolean => Boolean(setters[method])
+export const mayFailAtWake = ({ method }: Message): boolean => setters[method]?.mayBeGone === true
 
 export const leavesNothing = ({ method, params }: Message): boolean =>
   leaveNothing.includes(method) || (method === "reload_plugins" && params.add_plugins === undefined)

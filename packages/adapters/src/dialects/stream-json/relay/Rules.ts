@@ -60,3 +60,10 @@ export const after = (restored: ReadonlyArray<Rule>, updates: ReadonlyArray<Fiel
       return behavior !== rule.list || !(type === "replaceRules" || (type === "removeRules" && isNamed))
     }),
   )
+
+/** Whether those updates may change what the client's flags gave, which each wake would give again. */
+export const changeCommandLine = (updates: ReadonlyArray<Fields>, restored: ReadonlyArray<Rule>): boolean =>
+  updates.some(({ type, destination, directories }) => {
+    const isRestored = (value: unknown) => restored.some(isSame({ list: FOLDERS, value }))
+    return destination === "cliArg" || (type === "removeDirectories" && ![directories].flat().every(isRestored))
+  })

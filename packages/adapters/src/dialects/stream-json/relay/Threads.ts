@@ -33,9 +33,14 @@ export const threadFor: (
   return (yield* host.start({ agent: AGENT, cwd, another: true, ...(!isNew && { nativeSessionId: sessionId }) })).id
 })
 
-export const make = (host: Host["Service"], { session, start }: Context, loaded: Thread["loaded"]): Thread => {
+export const make = (host: Host["Service"], { session, start, carried }: Context, loaded: Thread["loaded"]): Thread => {
   const { thread } = session
-  const take = Effect.andThen(session.take, host.move({ thread, cwd: start.cwd, agent: AGENT }))
+  /** Whoever has had the thread meanwhile, it wakes in this client's folder and mode. */
+  const take = Effect.gen(function* () {
+    yield* session.take
+    yield* host.move({ thread, cwd: start.cwd, agent: AGENT })
+    if (loaded() === undefined && carried.mode) yield* host.set({ thread, settings: { permissionMode: carried.mode } })
+  })
   return {
     loaded,
     take,
@@ -59,8 +64,6 @@ export const begin: (
     Effect.andThen(host.recover({ thread, accept: true }), wake),
   )
   const { accepted } = inbox.state
-  // Plan mode ends in the mode before it. That must not be a wider one from the thread's past.
-  if (accepted.permissionMode === "plan") emit({ _tag: "Changed", accepted: { permissionMode: "default" } })
   emit({ _tag: "Changed", accepted })
   carried.mayBypass = accepted.permissionMode === "bypassPermissions"
   carried.hasStarted = true

@@ -1,12 +1,16 @@
 /** Decides which of a process's lines the client gets, so that it sees one Claude Code that never stopped. */
 import { type Fields, fields } from "@torpor/core/wire/Fields"
 import { isOwn } from "@torpor/core/wire/Pending"
+import * as Transcript from "../../../agents/claude/Transcript.ts"
 import type { Context } from "./Context.ts"
 import { withoutNotice } from "./Frames.ts"
 import { wantsStateFrames } from "./Start.ts"
 
-/** Why a process writes what it writes. While it wakes or closes, its frames echo Torpor's doing, or the hooks that this fires. */
-export type Stage = "waking" | "serving" | "closing"
+/**
+ * Why a process writes what it writes. While it wakes or closes, its frames echo Torpor's doing, or the hooks that this fires.
+ * It may also be running a message that somebody else had left in the thread's queue.
+ */
+export type Stage = "waking" | "serving" | "serving another" | "closing"
 
 /** Writes a result under the next number. Each process counts its own from zero. */
 export const writeResult = ({ client, carried }: Context, result: Fields): void => {
@@ -34,10 +38,13 @@ export const make = (context: Context): ((frame: Fields, line: string, stage: St
       if ("session_state" in fields(response)) followsProbe = isOwn(request_id)
       return !isOwn(request_id)
     }
+    if (frame.type === "command_lifecycle" && Transcript.isOurs(String(frame.command_uuid))) return false
     if (frame.subtype === "session_state_changed") return wantsStateFrames(start)
     if (frame.subtype === "background_tasks_changed") return !isEcho(JSON.stringify(frame.tasks))
+    // The SDK fills a `sessionStore` from these, and needs every row.
+    if (frame.type === "transcript_mirror") return true
     // A waking process needs the client's own hooks and MCP servers.
-    return stage === "serving" || (stage === "waking" && String(frame.type).startsWith("control_"))
+    return stage === "serving" || (stage !== "closing" && String(frame.type).startsWith("control_"))
   }
 
   return (frame, line, stage) => {
