@@ -55,13 +55,13 @@ const checkShown = Effect.fnUntraced(function* ({ client, sandbox }: Rig.Rig, de
   }
 })
 
-export /** A program that loses its agent before it has learnt the session's id begins another session. */
+/** A program that loses its agent before it has learnt the session's id begins another session. */
 const holdOneSession = (via: Plan["via"], agents: ReadonlyArray<Cast.Member>): boolean => {
   const ids = agents.flatMap(({ words }) => /--(?:resume|session-id)\S?(\S*)/.exec(words)?.[1] ?? [])
   return ids.length > (via === "program" ? new Set(ids).size : 1)
 }
 
-const history = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
+export const history = Effect.fnUntraced(function* ({ client }: Rig.Rig) {
   const { threads } = yield* client.list({})
   const events = yield* Effect.forEach(threads, ({ id }) => Stream.runCollect(Follow.history(client, { thread: id })))
   return events.flat()

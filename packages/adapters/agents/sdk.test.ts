@@ -47,8 +47,12 @@ describe("the session", () => {
       const sessionId = randomUUID()
       const site = yield* desk("eager")
       const program = yield* site.open({ sessionId })
-      yield* program.call((query) => query.setPermissionMode("plan"))
-      yield* later(program, "one")
+      yield* Effect.andThen(
+        program.call((query) => query.setPermissionMode("plan")),
+        program.rest,
+      )
+      expect(yield* site.json("ps")).toEqual([])
+      yield* program.say("one")
       expect(yield* later(program, "recall")).toBe(recalled("one"))
       const inits = program.messages.filter(({ subtype }) => subtype === "init")
       expect(inits).toMatchObject([1, 2].map(() => ({ session_id: sessionId, permissionMode: "plan" })))

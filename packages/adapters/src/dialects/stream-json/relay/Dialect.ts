@@ -88,7 +88,9 @@ export const run: (
     if (!carried.hasStarted) {
       context.greeting = message.method === "initialize" ? message : undefined
       if (context.greeting) handshake.remember("initialize", message)
-      yield* Effect.tapError(Threads.begin(host, context, thread.wake(message)), (error) => Deferred.fail(over, error))
+      yield* Effect.tapError(Threads.begin(host, store, context, thread.wake(message)), (error) =>
+        Deferred.fail(over, error),
+      )
       if (context.greeting) return
     }
     yield* FromClient.handle(context, thread, message, letNextBegin)

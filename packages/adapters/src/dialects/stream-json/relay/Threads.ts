@@ -57,12 +57,17 @@ const isOtherEnvironment = ({ reason }: TorporError) => reason._tag === "Refused
 /** A client that resumes a session chooses its endpoint, its account and its settings anew, as it does with the plain agent. */
 export const begin: (
   host: Host["Service"],
+  store: Store["Service"],
   context: Context,
   wake: Attempt<Loaded, Scope.Scope>,
-) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (host, { session: { thread }, carried }, wake) {
+) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (host, store, { session: { thread }, carried }, wake) {
   const { emit, inbox } = yield* Effect.catchIf(wake, isOtherEnvironment, () =>
     Effect.andThen(host.recover({ thread, accept: true }), wake),
   )
+  // With an id of a client's, the thread is swept if it is never used, and its client's SIGKILL is an ordinary quit. The
+  // session's own id would not do: after a `/clear`, that must be free for another thread.
+  const [record] = yield* store.find(thread)
+  if (record?.editorId === null) yield* host.alias({ thread, editorId: thread })
   const { accepted } = inbox.state
   emit({ _tag: "Changed", accepted })
   carried.mayBypass = accepted.permissionMode === "bypassPermissions"
