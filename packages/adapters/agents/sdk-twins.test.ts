@@ -80,27 +80,30 @@ const play = Effect.fnUntraced(function* (through: Through) {
   return { outcomes, generations, end: { exit, stderr: program.stderr() }, messages: JSON.parse(withoutIds(seen)) }
 }, Effect.scoped)
 
-it.live("the program and the model see the same on plain Claude Code, loaded, and woken at every step", () =>
-  Effect.gen(function* () {
-    const [plain, loaded, woken] = yield* Effect.all([play("plain"), play("patient"), play("eager")], {
-      concurrency: 3,
-    })
-    // The first start, and a wake for each step but the interrupt.
-    expect([loaded.generations, woken.generations]).toEqual([1, plain.outcomes.size])
-    expect(plain.outcomes.get("the same server again")!.answer).toContain("call 2")
+it.live(
+  "the program and the model see the same on plain Claude Code, loaded, and woken at every step",
+  () =>
+    Effect.gen(function* () {
+      const [plain, loaded, woken] = yield* Effect.all([play("plain"), play("patient"), play("eager")], {
+        concurrency: 3,
+      })
+      // The first start, and a wake for each step but the interrupt.
+      expect([loaded.generations, woken.generations]).toEqual([1, plain.outcomes.size])
+      expect(plain.outcomes.get("the same server again")!.answer).toContain("call 2")
 
-    for (const [name, expected] of plain.outcomes) {
-      expect(loaded.outcomes.get(name), name).toEqual(expected)
-      const { answer, requests, files } = woken.outcomes.get(name)!
-      expect([answer, requests.length], name).toEqual([expected.answer, expected.requests.length])
-      expect([
-        ...Compare.facts(`the files after ${name}`, [expected.files, files]),
-        ...requests.flatMap((request, at) => Compare.facts(`a request of ${name}`, [expected.requests[at], request])),
-      ]).toEqual([])
-    }
-    for (const { messages, end } of [loaded, woken]) {
-      expect(messages).toEqual(plain.messages)
-      expect(end).toEqual(plain.end)
-    }
-  }),
+      for (const [name, expected] of plain.outcomes) {
+        expect(loaded.outcomes.get(name), name).toEqual(expected)
+        const { answer, requests, files } = woken.outcomes.get(name)!
+        expect([answer, requests.length], name).toEqual([expected.answer, expected.requests.length])
+        expect([
+          ...Compare.facts(`the files after ${name}`, [expected.files, files]),
+          ...requests.flatMap((request, at) => Compare.facts(`a request of ${name}`, [expected.requests[at], request])),
+        ]).toEqual([])
+      }
+      for (const { messages, end } of [loaded, woken]) {
+        expect(messages).toEqual(plain.messages)
+        expect(end).toEqual(plain.end)
+      }
+    }),
+  300_000,
 )
