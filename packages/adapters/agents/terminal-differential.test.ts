@@ -105,6 +105,15 @@ describe("the terminal is left usable", () => {
     }),
   )
 
+  it.live("after /exit, which leaves no turn in doubt", () =>
+    Effect.gen(function* () {
+      const { d, tab } = yield* opened
+      yield* Effect.andThen(d.unblocked, tab.enter("/exit"))
+      expect(yield* ending(tab)).toBe(`exit 0, same mode; ${USABLE}`)
+      expect(yield* d.ok("read", "work")).not.toMatch(/^! /m)
+    }),
+  )
+
   it.live.each(["loaded", "asleep"])("after SIGTERM while it is %s", (state) =>
     Effect.gen(function* () {
       const { d, tab, host } = yield* opened

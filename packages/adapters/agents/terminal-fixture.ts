@@ -101,12 +101,13 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options & { r
         Effect.all([pane.sees(entry), Effect.sleep(700), pick(entry, key), pane.type("\r")]).pipe(
           Effect.andThen(Effect.timeoutOption(pane.sees(next), 8000)),
           Effect.repeat({ until: Option.isSome, times: 4 }),
+          Effect.andThen(pane.sees(next)),
         ),
-      /** Reads a dialog, as a user would, and presses Escape until it goes. A tab takes keys that come sooner for the prompt's. */
+      /** Reads a dialog, as a user would, and presses Escape. A tab takes keys that come sooner for the prompt's. */
       dismiss: (title: string) =>
         Effect.all([
           pane.sees(title),
-          Effect.sleep(2500),
+          Effect.sleep(3500),
           pane.type(Key.escape),
           eventually(pane.screen, (screen) => !screen.includes(title)),
         ]),

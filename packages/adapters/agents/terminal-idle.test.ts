@@ -47,25 +47,33 @@ it.live("a draft, a dialog or another screen keeps it loaded, and is left as it 
   }),
 )
 
-it.live("work keeps it loaded until it is over: a turn, a background shell, and a hook that is not waited for", () =>
-  Effect.gen(function* () {
-    const d = yield* desk()
-    amendSettings(d, { hooks: { UserPromptSubmit: hook(untilFile("hook-over"), { async: true }) } })
-    const tab = yield* d.tab("--allowedTools", "Bash")
+it.live(
+  "work keeps it loaded until it is over: a turn, a hook that is not waited for, a background shell and a subagent",
+  () =>
+    Effect.gen(function* () {
+      const d = yield* desk()
+      amendSettings(d, { hooks: { UserPromptSubmit: hook(untilFile("hook-over"), { async: true }) } })
+      const tab = yield* d.tab("--allowedTools", "Bash")
 
-    yield* tab.enter(`run: ${untilFile("turn-over")}`)
-    yield* d.blockedBy("turn", "running")
-    create(d, "turn-over")
-    yield* eventually(d.thread, ({ state }) => state === "idle")
-    yield* d.blockedBy("job", "sh")
-    create(d, "hook-over")
+      yield* tab.enter(`run: ${untilFile("turn-over")}`)
+      yield* d.blockedBy("turn", "running")
+      create(d, "turn-over")
+      yield* eventually(d.thread, ({ state }) => state === "idle")
+      yield* d.blockedBy("job", "sh")
+      create(d, "hook-over")
 
-    yield* Effect.andThen(d.unblocked, tab.say(`background: ${untilFile("shell-over")}`, "in background"))
-    yield* d.blockedBy("background-task", "shell")
-    create(d, "shell-over")
-    yield* tab.sees("Noted.")
-    yield* d.unload
-  }),
+      yield* Effect.andThen(d.unblocked, tab.say(`background: ${untilFile("shell-over")}`, "in background"))
+      yield* d.blockedBy("background-task", "shell")
+      create(d, "shell-over")
+      yield* tab.sees("Noted.")
+      yield* d.unload
+
+      const task = { description: "waits", prompt: "wait: 600000", run_in_background: true }
+      yield* Effect.andThen(
+        tab.say(`tool: Agent ${JSON.stringify(task)}`, "Done:"),
+        d.blockedBy("subagent", "background"),
+      )
+    }),
 )
 
 it.live("a timer keeps it loaded, also one that a resume has restored and no hook has listed", () =>

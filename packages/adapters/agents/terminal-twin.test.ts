@@ -78,7 +78,7 @@ const play = Effect.fnUntraced(function* (between: (d: Desk, tab: Tab) => Effect
       toolResults: toolResults.map(withoutNoise),
     })),
     footers: screens.map((screen) => /[⏸⏵].* on\b/.exec(screen)?.[0]),
-    read: withoutNoise(yield* d.ok("read", (yield* d.thread).name)).replace(/^·.*\n/gm, ""),
+    read: withoutNoise(yield* d.ok("read", (yield* d.thread).name)).replace(/^(·.*|> \/clear|)\n/gm, ""),
     generation: (yield* d.thread).generation,
   }
 })

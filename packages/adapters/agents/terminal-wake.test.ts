@@ -141,6 +141,8 @@ it.live("--resume and --continue find the thread, a fork gets its own, and /resu
     yield* d.blockedBy("draft", "")
     const second = yield* d.open([...TORPOR_CLAUDE, "--resume", nativeSessionId!])
     yield* second.sees(/torpor: [^]*not sent/)
+    yield* Effect.andThen(second.run([...TORPOR_CLAUDE, "-c"]), second.sees(/torpor: [^]*torpor: [^]*^\$$/m))
+    yield* eventually(d.agents, ({ length }) => length === 1)
     yield* Effect.andThen(resumed.type(Key.ctrlU), quit(resumed))
 
     const continued = yield* d.tab("--continue")
@@ -174,6 +176,16 @@ it.live("a wake is refused when the transcript was cut, and Ctrl+C then quits", 
   }),
 )
 
+it.live("a tab whose thread was cleared elsewhere goes on with the conversation that it shows", () =>
+  Effect.gen(function* () {
+    const d = yield* desk()
+    const tab = yield* d.tab()
+    yield* Effect.all([tab.say("hello"), d.unload, d.ok("send", "--thread", "work", "/clear")])
+    yield* tab.say("recall", '["hello"]')
+    expect(yield* d.threads).toHaveLength(2)
+  }),
+)
+
 it.live("on the main screen, a wake draws over the old conversation", () =>
   Effect.gen(function* () {
     const d = yield* desk()
@@ -188,7 +200,7 @@ it.live("on the main screen, a wake draws over the old conversation", () =>
   }),
 )
 
-it.live("behind a launcher that stays, the agent is found and unloaded", () =>
+it.live("behind a launcher that stays, the agent is found, unloaded and woken", () =>
   Effect.gen(function* () {
     const d = yield* desk()
 
@@ -199,7 +211,9 @@ it.live("behind a launcher that stays, the agent is found and unloaded", () =>
       agents: { "claude-code": { command: [launcher] } },
     })
     const tab = yield* d.tab()
-    yield* Effect.all([tab.say("hello"), d.unload, tab.say("recall", '["hello"]')])
+    yield* Effect.all([tab.say("hello"), d.unload, tab.say("recall", '["hello"]'), d.unload])
+    // Shell mode is no dialog, so the keys after the first go on.
+    yield* Effect.andThen(tab.type("!echo $((6 * 7))\r"), tab.sees(/⎿\s+42/))
   }),
 )
 

@@ -105,15 +105,15 @@ describe("keys that wait", () => {
 
   it.effect("keep their Enter back if a dialog opens after the text, or while MCP servers connect", () =>
     Effect.gen(function* () {
-      const { agent } = yield* waking("hello\r")
+      const { agent } = yield* waking("helo\x7flo\r")
       Object.assign(agent, { focus: "prompt", hasTools: false })
       yield* TestClock.adjust("10 seconds")
       Object.assign(agent, { focus: "dialog", hasTools: true })
       yield* TestClock.adjust("10 seconds")
-      expect(agent.typed).toEqual(["hello"])
+      expect(agent.typed).toEqual(["helo", "\x7f", "lo"])
       agent.focus = "prompt"
       yield* TestClock.adjust("1 second")
-      expect(agent.typed).toEqual(["hello", "\r"])
+      expect(agent.typed.at(-1)).toBe("\r")
     }),
   )
 })
@@ -205,6 +205,11 @@ describe("the arguments of a wake", () => {
     "keep a bypass in reach after %s, and do not turn it on again",
     (args) => expect(wake(args)).toBe("--allow-dangerously-skip-permissions --permission-mode=default --resume=ID"),
   )
+
+  it("do not take over a bypass that another client gave the thread", () => {
+    const carried = { ...Relaunch.nothing, settings: { permissionMode: "plan" } }
+    expect(wake("", { carried, settings: { permissionMode: "bypassPermissions" } })).toContain("--permission-mode=plan")
+  })
 
   it("ask again for a folder that the user is not known to trust", () => {
     const carried = { ...Relaunch.nothing, folders: ["/work/trusted"] }

@@ -11,6 +11,7 @@ import * as ConfigFile from "@torpor/core/config/ConfigFile"
 import * as Home from "@torpor/core/config/Home"
 import { type Attempt, invalid } from "@torpor/core/model/TorporError"
 import * as PassThrough from "@torpor/core/process/PassThrough"
+import * as Tty from "@torpor/core/process/Tty"
 import * as Sleep from "@torpor/core/relay/Sleep"
 import * as Environment from "@torpor/core/thread/Environment"
 import * as Output from "../terminal/Output.ts"
@@ -83,6 +84,9 @@ export const run: (
   given: ReadonlyArray<string>,
   options?: { isHostNeeded: boolean },
 ) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (name, given, options) {
+  // A tab that fails to wake has never taken its terminal over again.
+  const reset = Sleep.terminalReset()
+  yield* Effect.addFinalizer((exit) => Effect.sync(() => reset && exit._tag === "Failure" && Tty.restore(reset)))
   const home = Home.fromEnv()
   const { values: config, problem } = yield* ConfigFile.read(home.configFile)
   const { program, args } = yield* findAgent(name, given, config)

@@ -5,7 +5,7 @@ import * as References from "effect/References"
 import * as Tab from "@torpor/adapters/dialects/terminal/Tab"
 import * as PassThrough from "@torpor/core/process/PassThrough"
 import * as Pty from "@torpor/core/process/Pty"
-import * as Tty from "@torpor/core/process/Tty"
+
 import * as Sleep from "@torpor/core/relay/Sleep"
 import * as Environment from "@torpor/core/thread/Environment"
 import * as Output from "../terminal/Output.ts"
@@ -20,10 +20,8 @@ export const run: DropIn = ({ program, args, home }) => {
   const plugin = join(dirname(home.storeFile), "claude-plugin")
   // After a sleep, the environment is the user's again only once the host has begun.
   const command = () => ({ program, args, plugin, cwd: process.cwd(), env: Environment.ofProcess() })
-  const reset = Sleep.terminalReset()
+
   return Run.run({ dropIn: Tab.make(() => ({ ...command(), remark: Output.remark })), plainly }).pipe(
-    // A host that fails to start after a sleep has never taken the terminal over.
-    Effect.tapError(() => Effect.sync(() => reset && Tty.restore(reset))),
     // A line of the log would land in the midst of the agent's screen.
     Effect.provideService(References.MinimumLogLevel, "None"),
   )

@@ -17,7 +17,7 @@ import type { Observed } from "./Observed.ts"
 import * as Probe from "./Probe.ts"
 import type { Shown } from "./Terminal.ts"
 
-export interface Options extends Omit<Follower.Options, "ui"> {
+export interface Options extends Omit<Follower.Options, "ui" | "isLeaving"> {
   readonly shown: Shown
   readonly given: Arguments.Arguments
   /** Opens once the host has verified the session. It ignores changes until then. */
@@ -46,7 +46,7 @@ export const make: (options: Options) => Effect.Effect<Connection, never, Scope.
   const { launch, shown, history, given, verified, onClosed } = options
   const { emit, session } = launch
   const { ui } = shown
-  const follower = Follower.make({ ...options, ui })
+  const follower = Follower.make({ ...options, ui, isLeaving: () => shown.isLeaving() || ui.pty.hasExited() })
   yield* Effect.forkScoped(Effect.andThen(verified.await, follower.run))
   yield* Effect.addFinalizer(() => Effect.sync(() => onClosed(follower.seen())))
   // Typing is activity. Each report of it is stored, so not every key makes one.
@@ -56,6 +56,7 @@ export const make: (options: Options) => Effect.Effect<Connection, never, Scope.
   // When the user exits, the tab ends, and its host closes the thread. The host ignores an exit that it has asked for.
   const reportCrash = Effect.map(ui.pty.exitCode, (code) => {
     if (verified.isOpen()) follower.sync()
+    if (code === 0) follower.turns.onExit()
     if (code !== 0 || shown.isLeaving() || shown.hasLeftLate())
       emit({ _tag: "Exited", detail: `the agent exited with ${code}` })
   })

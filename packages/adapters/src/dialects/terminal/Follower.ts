@@ -26,14 +26,15 @@ export interface Options {
   readonly history: History
   readonly initial: Observed.Observed
   readonly onTurn: () => void
+  readonly isLeaving: () => boolean
 }
 
 const SYNC_MS = 50
 /** The status and the transcript are written a little after the screen. */
 const LAG_MS = 250
 
-export const make = ({ launch, ui, history, initial, onTurn }: Options): Follower => {
-  const turns = Turns.make(launch, history, onTurn)
+export const make = ({ launch, ui, history, initial, onTurn, isLeaving }: Options): Follower => {
+  const turns = Turns.make(launch, history, { onBegin: onTurn, isLeaving })
   let seen = initial
   let recorded: Settings = {}
   let transcript: { readonly file: string; readonly rows: () => ReadonlyArray<Rows.Row> } | undefined

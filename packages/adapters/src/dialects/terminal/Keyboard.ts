@@ -94,10 +94,11 @@ export const make: (onKey: () => void) => Effect.Effect<Keyboard> = Effect.fnUnt
       isDirect = false
     })
 
-    // A key other than text may open a dialog on purpose, and those after it are then meant for that dialog.
     let isAllText = true
     while (true) {
-      if (isAllText) yield* untilPrompt
+      // A key other than text may have opened a dialog on purpose. With no key left, the user need not pause for that one.
+      if (!isAllText && waiting() === "" && target.focus() === "dialog") return connect(target)
+      yield* untilPrompt
       const [key] = queue
       const awaitsRest = key === undefined && unfinished !== "" && now() - lastKeyAt < ECHO_MS
       if (awaitsRest || ((key === undefined || key.kind === "enter") && !target.hasTools())) {

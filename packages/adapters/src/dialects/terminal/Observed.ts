@@ -79,7 +79,7 @@ export const onRow = (seen: Observed, row: Row): Observed => {
     case "Prompt":
       return row.text === "/permissions" ? { ...seen, hasEditedPermissions: true } : seen
     case "Message":
-      return { ...seen, mayBeRewound: false }
+      return { ...seen, mayBeRewound: false, hasStashedDraft: false }
     case "Effort":
       return { ...withEffort(seen, row.effort), firstEffort: null }
     case "Mode":
@@ -103,10 +103,10 @@ export const onRow = (seen: Observed, row: Row): Observed => {
 export const onView = (seen: Observed, view: View): Observed => {
   const prompt = Prompt.read(view)
   if (prompt === undefined) return Prompt.offersRewind(view) ? { ...seen, mayBeRewound: true } : seen
-  const { permissionMode, effort, hasDraft } = prompt
+  const { permissionMode, effort } = prompt
   return {
     ...withSettings(effort === undefined ? seen : withEffort(seen, effort), permissionMode ? { permissionMode } : {}),
-    // Another notice may hide that of a stash. The stash is gone only once it is back in the prompt.
-    hasStashedDraft: prompt.hasStashedDraft || (seen.hasStashedDraft === true && !hasDraft),
+    // Another notice may hide that of a stash. The next message puts the stash back in the prompt.
+    hasStashedDraft: prompt.hasStashedDraft || seen.hasStashedDraft,
   }
 }

@@ -46,6 +46,12 @@ export const read = ({ rows, cursor, isDimAfterCursor }: View): Prompt | undefin
   }
 }
 
+/** Whether the prompt takes a shell command, as after `!`. */
+export const isShellMode = ({ rows, cursor }: View): boolean => {
+  const top = rows.findLastIndex((row, index) => index < cursor.row && isRule(row))
+  return top !== -1 && rows[top + 1]?.startsWith("!") === true
+}
+
 /** Whether Claude Code asks what to do with its background work before it exits. */
 export const asksAboutWork = ({ rows }: View): boolean =>
   rows.some((row) => row.trim() === "Background work is running")

@@ -72,10 +72,13 @@ export const withSettings = (
 /** The prompt is left out, since it has run. The mode is always given, or that of the first start or the settings would return. */
 export const toArguments = (given: Arguments.Arguments, wake: Wake): ReadonlyArray<string> => {
   const { session, settings, carried, isEffortConfigured } = wake
-  const { model, thinking, permissionMode = "default" } = settings
+  const { model, thinking } = settings
   const couldBypass =
     Arguments.has(given, "--dangerously-skip-permissions") ||
     Arguments.valueOf(given, "--permission-mode") === "bypassPermissions"
+  // A bypass that another client gave the thread is not for a tab that never had one.
+  const isOthersBypass = settings.permissionMode === "bypassPermissions" && !couldBypass
+  const permissionMode = (isOthersBypass ? carried.settings : settings).permissionMode ?? "default"
   // An effort that is given is shown in the heading, and no longer follows the model.
   const isDefaultEffort = thinking === carried.defaultEffort && model === carried.settings.model && !isEffortConfigured
   // A session that has been saved has its name, which the user may have changed.

@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import type { Adapter } from "@torpor/core/adapter/Adapter"
 import { Host } from "@torpor/core/host/Host"
 import { type Thread, ThreadId } from "@torpor/core/model/Thread"
-import { invalid } from "@torpor/core/model/TorporError"
+import { invalid, type TorporError } from "@torpor/core/model/TorporError"
 import type { Client, DropIn } from "@torpor/core/relay/DropIn"
 import * as Session from "@torpor/core/relay/Session"
 import * as Takeover from "@torpor/core/relay/Takeover"
@@ -28,6 +28,8 @@ export interface Options extends Launcher.Command {
 /** How often a tab asks again for a thread that another host is working in. */
 const RETRY_MS = 1000
 const INTERRUPTED = 130
+
+const isBusy = ({ reason }: TorporError) => reason._tag === "Blocked" || reason._tag === "Elsewhere"
 
 const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memory>) {
   const { env, cwd, args, remark } = options
@@ -61,7 +63,8 @@ const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memo
     const id = known?.id ?? (yield* newThread).id
     yield* Takeover.take(host, id)
     // An editor may have had it meanwhile.
-    yield* host.move({ thread: id, agent: Launcher.AGENT })
+    // At the first start, it moves to the folder in which the user has resumed it.
+    yield* host.move({ thread: id, agent: Launcher.AGENT, cwd: thread === undefined ? cwd : undefined })
     // With an alias, a thread is removed if it never gets a message.
     if (known === undefined) yield* host.alias({ thread: id, editorId: id })
     thread = id
@@ -75,8 +78,10 @@ const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memo
       invalid(`The agent cannot start: ${message}.`),
     )
     const known = yield* threadOf(yield* ahead.sessionId)
-    const stayLoaded = ({ message }: { readonly message: string }) => {
-      whyNotManaged = `This conversation was never unloaded. ${message}`
+    const stayLoaded = (refusal: TorporError) => {
+      // One session has one writer. An agent that was given a prompt has begun its turn, and is not ended.
+      if (isBusy(refusal) && given.positionals.length === 0) return refusal
+      whyNotManaged = `This conversation was never unloaded. ${refusal.message}`
       return terminal.untilWanted
     }
     yield* Effect.catch(load(known, ahead.adapter, "a terminal"), stayLoaded)
@@ -90,9 +95,14 @@ const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memo
   })
 
   const wake = Effect.gen(function* () {
+    // What the last agent leaves behind is known only once its close is over. The thread may also be another host's, or gone.
+    if (thread !== undefined) yield* Effect.ignore(host.attach(thread))
     const [own] = thread === undefined ? [] : yield* store.find(thread)
-    yield* load(own ?? (yield* threadOf(launcher.carried().sessionId)), launcher.adapter, "a key in its terminal")
-  })
+    const { sessionId } = launcher.carried()
+    // Elsewhere, `/clear` or `/resume` may have moved the thread on. The tab goes on with the conversation that it shows.
+    const isSame = own !== undefined && (own.state === "quarantined" || [null, sessionId].includes(own.nativeSessionId))
+    yield* load(isSame ? own : yield* threadOf(sessionId), launcher.adapter, "a key in its terminal")
+  }).pipe(Effect.scoped)
 
   /** Keys wait for as long as a wake is refused. It returns when the user gives up. */
   const wakeWhenWanted = Effect.gen(function* () {
@@ -102,12 +112,12 @@ const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memo
       const result = yield* Effect.result(wake)
       const refusal = result._tag === "Failure" ? result.failure : undefined
       if (refusal !== undefined && terminal.wasInterrupted()) return INTERRUPTED
-      const isBusy = refusal?.reason._tag === "Blocked" || refusal?.reason._tag === "Elsewhere"
-      const next = isBusy ? "Your keys wait for it" : "Any key tries again"
+      const willPass = refusal !== undefined && isBusy(refusal)
+      const next = willPass ? "Your keys wait for it" : "Any key tries again"
       if (refusal !== undefined && refusal.reason._tag !== refusedFor)
         terminal.notify(`torpor: ${refusal.message} ${next}, and Ctrl+C quits.`)
       refusedFor = refusal?.reason._tag
-      if (refusal !== undefined) yield* Effect.timeoutOption(terminal.nextKey, isBusy ? RETRY_MS : Infinity)
+      if (refusal !== undefined) yield* Effect.timeoutOption(terminal.nextKey, willPass ? RETRY_MS : Infinity)
     }
   })
 

@@ -80,19 +80,21 @@ export const make: (input: Readable, memory: Memory | undefined) => Effect.Effec
     let isEnding = false
     let isFallingAsleep = false
 
-    const onChange = () => {
+    const onChange = () => void Effect.runSync(changed.release)
+    const keyboard = yield* Keyboard.make(() => {
+      keyCount++
       isFallingAsleep = false
-      Effect.runSync(changed.release)
-    }
-    const keyboard = yield* Keyboard.make(() => (keyCount++, onChange()))
+      onChange()
+    })
     const isWanted = () => agent === undefined && (keyboard.waiting() !== "" || !Equal.equals(drawnAt, sizeNow()))
 
     if (memory === undefined) Tty.makeRaw()
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
-        if (isFallingAsleep) return
+        if (isFallingAsleep && !isEnding) return
         const frozen = display.frozen()
         const view = agent?.screen.view()
+        display.hold()
         // An agent that exited by itself has reset the terminal.
         const text = frozen ? Display.leave(frozen) : view?.reportsPastes ? Display.reset(view.isAlternate) : ""
         Tty.restore({ text, mode })
@@ -138,6 +140,7 @@ export const make: (input: Readable, memory: Memory | undefined) => Effect.Effec
     const guard = yield* Effect.cached(Scope.provide(Tty.writeIfKilled(Display.RESET_BLINDLY), scope))
 
     const show: Terminal["show"] = Effect.fnUntraced(function* (options) {
+      isFallingAsleep = false
       const isWake = display.frozen() !== undefined
       /** The screen that the user last saw, once the agent has been asked to leave. */
       let lastView: View | undefined
@@ -177,7 +180,7 @@ export const make: (input: Readable, memory: Memory | undefined) => Effect.Effec
           ),
         )
       } else keyboard.connect(target)
-      fork(Effect.andThen(ui.changed, guard))
+      fork(guard)
 
       const hide = () => {
         keyboard.hold()

@@ -13,18 +13,28 @@ export interface Turns {
   readonly onRow: (row: Row) => void
   /** For a turn that has no last row, as after a command or an interruption. */
   readonly end: () => void
+  /** The agent has exited cleanly. That cancels a turn, unless the turn was a command such as `/exit`. */
+  readonly onExit: () => void
   /** Moves the checkpoint to the transcript's last message. */
   readonly mark: () => void
 }
 
-export const make = (launch: Launch, history: History, onBegin: () => void): Turns => {
+export interface Handlers {
+  readonly onBegin: () => void
+  /** Claude Code writes some rows only as it exits. They begin no turn, which would call its unload off. */
+  readonly isLeaving: () => boolean
+}
+
+export const make = (launch: Launch, history: History, { onBegin, isLeaving }: Handlers): Turns => {
   const { emit } = launch
   const reliance = Reliance.make(launch, history.place)
   const updates = Updates.make((update) => emit({ _tag: "Update", update }))
   let outcome: Outcome | undefined
+  let hasAskedModel = false
 
   const begin = () => {
-    if (outcome !== undefined) return
+    if (outcome !== undefined || isLeaving()) return
+    hasAskedModel = false
     outcome = { state: "completed" }
     emit({ _tag: "TurnStarted" })
     reliance.onInit({})
@@ -53,6 +63,7 @@ export const make = (launch: Launch, history: History, onBegin: () => void): Tur
     switch (row._tag) {
       case "Prompt":
         begin()
+        hasAskedModel ||= !row.text.startsWith("/")
         history.answered(row.uuid)
         emit({ _tag: "Changed", prompted: true })
         reliance.onPrompt(row.text)
@@ -62,7 +73,8 @@ export const make = (launch: Launch, history: History, onBegin: () => void): Tur
         })
       case "Message":
         begin()
-        if (row.isError) outcome = { state: "failed", detail: "the model could not be asked. The tab shows why" }
+        hasAskedModel = true
+        if (row.isError) outcome &&= { state: "failed", detail: "the model could not be asked. The tab shows why" }
         reliance.onMessage(row.message)
         return updates.onMessage({ ...row.message, is_api_error_message: row.isError })
       case "Interrupted":
@@ -77,5 +89,10 @@ export const make = (launch: Launch, history: History, onBegin: () => void): Tur
     }
   }
 
-  return { isRunning: () => outcome !== undefined, begin, onRow, end, mark }
+  const onExit = () => {
+    if (hasAskedModel) outcome &&= { state: "cancelled" }
+    end()
+  }
+
+  return { onExit, isRunning: () => outcome !== undefined, begin, onRow, end, mark }
 }

@@ -118,7 +118,8 @@ export const start: (options: Options) => Effect.Effect<Ui, AdapterError, Scope.
     focus: () => {
       const state = screen.state()
       const isOverdue = Date.now() - startedAt > START_MS
-      if (state === "blocked" || prompt() === undefined) return drawnAt < Infinity || isOverdue ? "dialog" : "starting"
+      const takesText = prompt() !== undefined || Prompt.isShellMode(screen.view())
+      if (state === "blocked" || !takesText) return drawnAt < Infinity || isOverdue ? "dialog" : "starting"
       return state !== undefined || Date.now() - drawnAt > SETTLE_MS || isOverdue ? "prompt" : "starting"
     },
     resize: (size) => {
