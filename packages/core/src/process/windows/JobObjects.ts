@@ -21,6 +21,10 @@ const nameOf = (marker: string) => `Global\\torpor-${marker}`
 /** By marker, those that this process has made, each with the members that have been given a handle. */
 const held = new Map<string, { readonly handle: Api.Handle; given: ReadonlySet<string> }>()
 
+/** The markers of the last ones that this process saw empty and closed. Their names are gone, but nothing is lost. */
+let emptied: ReadonlyArray<string> = []
+const EMPTIED_KEPT = 256
+
 const pidsIn = (handle: Api.Handle, room = 64): ReadonlyArray<number> => {
   const answer = Buffer.alloc(PidList.pids + 8 * room)
   if (Api.QueryInformationJobObject(handle, PidList.kind, answer, answer.length, null) === 0) {
@@ -45,6 +49,7 @@ export const releaseEmpty = (): void => {
     if (pidsIn(handle).length > 0) continue
     Api.CloseHandle(handle)
     held.delete(marker)
+    emptied = [...emptied, marker].slice(-EMPTIED_KEPT)
   }
 }
 
@@ -69,5 +74,5 @@ export const members = (marker: string): ReadonlyArray<number> | undefined => {
   if (handle !== 0) return Api.using(handle, pidsIn)
   const code = Api.GetLastError()
   if (code !== ERROR_FILE_NOT_FOUND) throw Api.failure("OpenJobObject", code)
-  return undefined
+  return emptied.includes(marker) ? [] : undefined
 }
