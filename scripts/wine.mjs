@@ -46,8 +46,9 @@ export const install = async () => {
   writeFileSync(installed, "")
 }
 
-/** Node under Wine cannot write to a Unix pipe, so all output goes through a file. */
+/** Node under Wine cannot write to a Unix pipe, so all output goes through a file. Its server reports a crash only if it may not dump core. */
 const ENTER = `
+  ulimit -c 0
   mount -t proc proc "$0/proc"
   mount --rbind /dev "$0/dev"
   mount --bind "$1" "$0/work"

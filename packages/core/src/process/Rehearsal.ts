@@ -34,8 +34,10 @@ const roles = {
     process.exit()
   },
   agent: () => {
-    say({ helper: start("helper", ["pipe", "ignore", "ignore"]).pid })
-    process.stdin.on("end", process.exit).once("data", async () => {
+    // The helper leaves first. On Windows the agent's exit would end it in the midst of a read, which can crash Wine.
+    const helper = start("helper", ["pipe", "ignore", "ignore"]).on("exit", () => process.exit())
+    say({ helper: helper.pid })
+    process.stdin.on("end", () => helper.stdin.destroy()).once("data", async () => {
       const { once } = require("node:events")
       const job = start("job", ["ignore", "ignore", "ignore", "pipe"])
       const launcher = start("launcher", ["ignore", "pipe", "ignore", "pipe"])
