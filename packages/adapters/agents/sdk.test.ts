@@ -8,7 +8,7 @@ import { connect, prompt } from "../../cli/test/proxyClient.ts"
 import { isAsleep } from "../../cli/test/proxyDesk.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
 import * as Witness from "../src/testing/Witness.ts"
-import { allow, CLAUDE, counter, type Desk, desk, DROP_IN, type Program, type Sdk } from "./sdk-fixture.ts"
+import { allow, CLAUDE, counter, type Desk, desk, DROP_IN, type Program, Sdk } from "./sdk-fixture.ts"
 import { bins } from "./support.ts"
 
 const recalled = (...texts: ReadonlyArray<string>) => `Earlier you said: ${JSON.stringify(texts)}`
@@ -47,8 +47,12 @@ describe("the session", () => {
       const sessionId = randomUUID()
       const site = yield* desk("eager")
       const program = yield* site.open({ sessionId })
-      yield* program.call((query) => query.setPermissionMode("plan"))
-      yield* later(program, "one")
+      yield* Effect.andThen(
+        program.call((query) => query.setPermissionMode("plan")),
+        program.rest,
+      )
+      expect(yield* site.json("ps")).toEqual([])
+      yield* program.say("one")
       expect(yield* later(program, "recall")).toBe(recalled("one"))
       const inits = program.messages.filter(({ subtype }) => subtype === "init")
       expect(inits).toMatchObject([1, 2].map(() => ({ session_id: sessionId, permissionMode: "plan" })))
@@ -81,6 +85,50 @@ describe("the session", () => {
       yield* rewound.say("three")
       yield* later(rewound, "four")
       expect(yield* later(rewound, "recall")).toBe(recalled("one", "three", "four"))
+    }),
+  )
+
+  it.live("ends with the program's process if a fork that has had no turn is unloaded by force", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("patient")
+      const fork = yield* site.open({ resume: (yield* earlierSession(site)).id, forkSession: true })
+      yield* fork.call((query) => query.getContextUsage())
+      yield* site.run(["unload", (yield* site.thread).id, "--force"])
+      expect(yield* fork.exited).toBe(0)
+    }),
+  )
+
+  it.live("keeps a message that starts no turn, and mirrors every row of its transcript", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager", { furnish: ["hooks"] })
+      const program = yield* site.open({ extraArgs: { "session-mirror": null } })
+      yield* program.say("quiet", { shouldQuery: false })
+      yield* later(program, "one")
+      expect(yield* later(program, "recall")).toBe(recalled("quiet", "one"))
+      yield* program.rest
+      const mirrors = program.frames.filter(({ type }) => type === "transcript_mirror")
+      const rows = readFileSync(mirrors[0].filePath, "utf8")
+        .trim()
+        .split("\n")
+        .map((line) => JSON.parse(line))
+      const uuids = (all: Array<any>) => all.flatMap(({ uuid }) => uuid ?? [])
+      expect(uuids(mirrors.flatMap(({ entries }) => entries))).toEqual(uuids(rows))
+    }),
+  )
+
+  it.live("first runs a message that was left in its queue, and does not show that to the program", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("patient")
+      yield* site.ok("send", "-t", "api", "one")
+      for (const text of ["wait: 600000", "left"]) yield* site.ok("send", "-t", "api", "--no-wait", text)
+      yield* site.model.asked("wait: 600000")
+      yield* site.ok("stop", "--force")
+      const program = yield* site.open({ resume: (yield* site.thread).nativeSessionId })
+      expect(yield* program.say("mine")).toBe("You said: mine")
+      expect([yield* site.model.runs("left"), JSON.stringify(program.frames).includes("You said: left")]).toEqual([
+        1,
+        false,
+      ])
     }),
   )
 
@@ -226,6 +274,48 @@ describe("permissions", () => {
     }),
   )
 
+  it.live("are not widened by another program, and that one's `/clear` is an error and no silent change", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager")
+      const { asked, canUseTool } = updating()
+      const program = yield* site.open({ canUseTool })
+      const { session_id: resume } = yield* program.turn("one")
+      const other = yield* site.open({ resume, permissionMode: "acceptEdits" })
+      yield* Effect.andThen(other.say("two"), other.rest)
+      yield* later(program, "run: touch asked")
+      expect(asked).toEqual(["touch asked"])
+
+      yield* Effect.all([program.rest, other.say("/clear"), other.say("three"), other.rest])
+      expect(yield* program.say("recall")).toContain("moved it to a new conversation")
+    }),
+  )
+
+  it.live(
+    "keep the agent loaded once a folder of its flags is taken back, or a rule's path depends on its source",
+    () =>
+      Effect.gen(function* () {
+        const site = yield* desk("patient")
+        const directories = [site.sandbox.home]
+        const { canUseTool } = updating(
+          [
+            {
+              type: "addRules",
+              behavior: "deny",
+              destination: "session",
+              rules: [{ toolName: "Edit", ruleContent: "/src/**" }],
+            },
+          ],
+          [{ type: "removeDirectories", directories, destination: "session" }],
+        )
+        const program = yield* site.open({ canUseTool, additionalDirectories: directories })
+        const { session_id } = yield* program.turn("run: touch one")
+        const refusal = Effect.map(site.run(["unload", session_id]), ({ stderr }) => stderr)
+        yield* eventually(refusal, (words) => words.includes("Edit(/src/**)"))
+        yield* program.say("run: touch two")
+        yield* blockedBy(site, "folders of its command line")
+      }),
+  )
+
   it.live("keep a denial through a forced unload", () =>
     Effect.gen(function* () {
       const site = yield* desk("patient")
@@ -248,8 +338,10 @@ describe("a wake", () => {
         await query.setModel("haiku")
         await query.setMaxThinkingTokens(0)
         await query.applyFlagSettings({ env: { GREETING: "howdy" } })
-        await query.setMcpServers({ own: counter() })
-        await query.toggleMcpServer("tiny", false)
+        const added = { command: process.execPath, args: [site.sandbox.mcpServer] }
+        await query.setMcpServers({ added })
+        for (const name of ["tiny", "added"]) await query.toggleMcpServer(name, false)
+        await query.setMcpServers({ added, own: counter() })
       })
       const seen = Effect.map(site.lastRequest, ({ model, thinking, tools }) => ({ model, thinking, tools }))
       expect(yield* program.say("mcp: own count")).toContain("call 1")
@@ -394,6 +486,34 @@ describe("as with plain Claude Code", () => {
       yield* program.sees(({ result }) => result === "You said: meanwhile")
       expect(yield* later(program, "recall")).toContain("meanwhile")
       expect(yield* site.model.runs("meanwhile")).toBe(1)
+    }),
+  )
+
+  it.live("a message whose uuid has been seen is dropped, and leaves no turn open", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager")
+      const program = yield* site.open({ extraArgs: { "replay-user-messages": null } })
+      const uuid = randomUUID()
+      yield* Effect.andThen(program.say("once", { uuid }), program.rest)
+      const from = program.frames.length
+      program.send("once", { uuid })
+      yield* program.sees((frame) => frame.isReplay && program.frames.indexOf(frame) >= from)
+      expect(yield* later(program, "recall")).toBe(recalled("once"))
+    }),
+  )
+
+  it.live("a single prompt runs to its end, and the next one resumes it", () =>
+    Effect.gen(function* () {
+      const site = yield* desk("eager")
+      const options = { cwd: site.cwd, env: site.env, pathToClaudeCodeExecutable: DROP_IN }
+      const once = (prompt: string, resume?: string) =>
+        Effect.promise(async (): Promise<any> => {
+          const messages = await Array.fromAsync(Sdk.query({ prompt, options: { ...options, resume } }))
+          return messages.findLast(({ type }) => type === "result")
+        })
+      const { session_id } = yield* once("one")
+      expect((yield* once("recall", session_id)).result).toBe(recalled("one"))
+      expect(yield* site.thread).toMatchObject({ state: "unloaded", nativeSessionId: session_id })
     }),
   )
 

@@ -33,9 +33,14 @@ export const threadFor: (
   return (yield* host.start({ agent: AGENT, cwd, another: true, ...(!isNew && { nativeSessionId: sessionId }) })).id
 })
 
-export const make = (host: Host["Service"], { session, start }: Context, loaded: Thread["loaded"]): Thread => {
+export const make = (host: Host["Service"], { session, start, carried }: Context, loaded: Thread["loaded"]): Thread => {
   const { thread } = session
-  const take = Effect.andThen(session.take, host.move({ thread, cwd: start.cwd, agent: AGENT }))
+  /** Whoever has had the thread meanwhile, it wakes in this client's folder and mode. */
+  const take = Effect.gen(function* () {
+    yield* session.take
+    yield* host.move({ thread, cwd: start.cwd, agent: AGENT })
+    if (loaded() === undefined && carried.mode) yield* host.set({ thread, settings: { permissionMode: carried.mode } })
+  })
   return {
     loaded,
     take,
@@ -52,15 +57,18 @@ const isOtherEnvironment = ({ reason }: TorporError) => reason._tag === "Refused
 /** A client that resumes a session chooses its endpoint, its account and its settings anew, as it does with the plain agent. */
 export const begin: (
   host: Host["Service"],
+  store: Store["Service"],
   context: Context,
   wake: Attempt<Loaded, Scope.Scope>,
-) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (host, { session: { thread }, carried }, wake) {
+) => Attempt<void, Scope.Scope> = Effect.fnUntraced(function* (host, store, { session: { thread }, carried }, wake) {
   const { emit, inbox } = yield* Effect.catchIf(wake, isOtherEnvironment, () =>
     Effect.andThen(host.recover({ thread, accept: true }), wake),
   )
+  // With an id of a client's, the thread is swept if it is never used, and its client's SIGKILL is an ordinary quit. The
+  // session's own id would not do: after a `/clear`, that must be free for another thread.
+  const [record] = yield* store.find(thread)
+  if (record?.editorId === null) yield* host.alias({ thread, editorId: thread })
   const { accepted } = inbox.state
-  // Plan mode ends in the mode before it. That must not be a wider one from the thread's past.
-  if (accepted.permissionMode === "plan") emit({ _tag: "Changed", accepted: { permissionMode: "default" } })
   emit({ _tag: "Changed", accepted })
   carried.mayBypass = accepted.permissionMode === "bypassPermissions"
   carried.hasStarted = true
