@@ -32,9 +32,11 @@ const fill = (site: Site.Site, command: Site.Command) => {
   return Effect.replicateEffect(converse(site, command), SESSIONS)
 }
 
-/** A sleeping drop-in is a shell and `dd`. */
 const asleep = ({ sandbox }: Site.Site) =>
-  eventually(Witness.sleepers(sandbox), ({ length }) => length === 2 * SESSIONS)
+  eventually(
+    Effect.zip(Witness.pids(sandbox), Witness.sleepers(sandbox)),
+    ([all, sleepers]) => all.length === sleepers.length && sleepers.length >= SESSIONS,
+  )
 
 export const memory: Benchmark.Benchmark = Benchmark.memory(
   `${SESSIONS} idle stream-json sessions`,
