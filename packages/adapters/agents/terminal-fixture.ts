@@ -133,6 +133,12 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options & { r
       globSync(`${sandbox.home}/.cache/*/*/mcp-logs-*/*`)
         .map((file) => readFileSync(file, "utf8"))
         .join(),
+    /** Sends to a thread that a tab has loaded. That is refused while Claude Code runs a command of its own, such as `git`. */
+    takeOver: (name: string, text: string) =>
+      Effect.map(
+        eventually(terminal.run(["send", "--thread", name, text]), ({ code }) => code === 0),
+        ({ stdout }) => stdout,
+      ),
     /** Unloads the thread as soon as nothing blocks that, and checks its receipt. */
     unload: Effect.gen(function* () {
       const attempt = Effect.flatMap(thread, ({ id }) => Effect.result(client.unload({ thread: id })))

@@ -86,8 +86,9 @@ it.live("a timer keeps it loaded, also one that a resume has restored and no hoo
     yield* d.ok("unload", "work", "--force")
     yield* first.type("x\x7f")
     const { id } = yield* d.unblocked
-    const refusal = yield* Effect.flip(d.client.unload({ thread: id }))
-    expect(refusal.message).toContain("has background work")
+    yield* eventually(Effect.flip(d.client.unload({ thread: id })), ({ message }) =>
+      message.includes("has background work"),
+    )
     yield* d.blockedBy("timer", "background work")
     expect(yield* first.ready).not.toContain("Exit and stop")
 

@@ -95,7 +95,7 @@ it.live("a thread goes from a tab to send and back, and keys wait while send is 
     const d = yield* desk()
     const tab = yield* d.tab()
     yield* Effect.andThen(tab.say("in the tab"), d.unblocked)
-    expect(yield* d.ok("send", "--thread", "work", "recall")).toContain('["in the tab"]')
+    expect(yield* d.takeOver("work", "recall")).toContain('["in the tab"]')
 
     const job = "run: until [ -e over ]; do sleep 0.2; done"
     const sending = d.start(["send", "--thread", "work", "--approve", "all", job])
@@ -121,7 +121,7 @@ it.live("torpor open goes on with a thread of send's, in its mode and model, eve
     expect(yield* tab.ready).toContain("plan mode on")
     yield* Effect.andThen(tab.say("opened"), d.unblocked)
     expect((yield* d.model.asked("opened")).model).toContain("sonnet")
-    expect(yield* d.ok("send", "--thread", "sent", "recall")).toContain('["by send","opened"]')
+    expect(yield* d.takeOver("sent", "recall")).toContain('["by send","opened"]')
   }),
 )
 
