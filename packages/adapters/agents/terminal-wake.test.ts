@@ -161,6 +161,26 @@ it.live("--resume and --continue find the thread, a fork gets its own, and /resu
   }),
 )
 
+it.live("two tabs that /resume has brought to one conversation take turns with it", () =>
+  Effect.gen(function* () {
+    const d = yield* desk()
+    const first = yield* d.tab()
+    yield* Effect.andThen(first.say("one"), d.unblocked)
+    const { nativeSessionId } = yield* d.thread
+    const second = yield* d.tab()
+    const onlyOneAgent = eventually(d.agents, ({ length }) => length === 1)
+
+    yield* second.type(`/resume ${nativeSessionId}`)
+    yield* Effect.all([second.sees(`/resume ${nativeSessionId}`), second.type("\r"), second.sees("You said: one")])
+    yield* onlyOneAgent
+    yield* second.say("two")
+    yield* first.say("three")
+
+    expect((yield* d.model.asked("three")).userTexts.slice(-3)).toEqual(["one", "two", "three"])
+    yield* onlyOneAgent
+  }),
+)
+
 it.live("a wake is refused when the transcript was cut, and Ctrl+C then quits", () =>
   Effect.gen(function* () {
     const d = yield* desk()

@@ -45,7 +45,7 @@ export const why: Handler<Input> = Effect.fnUntraced(function* (input) {
   const settings = Object.entries({ ...thread.requested, ...thread.accepted }).map(
     ([name, value]) => `${name} ${value}${thread.unverified.includes(name) ? " (unverified)" : ""}`,
   )
-  const host = thread.hostPid === null ? "" : ` in ${thread.hostKind} ${thread.hostPid}`
+  const host = thread.hostKind === null ? "" : ` in ${Overview.hostName(thread.hostKind)} ${thread.hostPid}`
   const sections = [
     [
       `${bold(Text.line(thread.name))} is ${Overview.state(thread)}${host}, last active ${Format.age(thread.activeAt, now)} ago.`,

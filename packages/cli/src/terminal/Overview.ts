@@ -49,9 +49,12 @@ export const table = (threads: ReadonlyArray<ThreadView>, now: number): Readonly
   ]
 }
 
+/** Every drop-in has the kind `editor`, a terminal tab too. */
+export const hostName = (kind: HostView["kind"]): string => (kind === "editor" ? "drop-in" : kind)
+
 const host = ({ kind, pid, mode, pressure, budget, spares }: HostView): ReadonlyArray<string> => [
   [
-    `${kind} ${pid}`,
+    `${hostName(kind)} ${pid}`,
     `mode ${mode}`,
     ...(spares.length > 0
       ? [`${Format.count(spares.length, "spare")} (${Text.line(spares.map((_) => _.agent).join(", "))})`]

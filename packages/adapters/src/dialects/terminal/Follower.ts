@@ -26,6 +26,8 @@ export interface Options {
   readonly history: History
   readonly initial: Observed.Observed
   readonly onTurn: () => void
+  /** The agent has gone on to that session. */
+  readonly onMove: (sessionId: string) => void
   readonly isLeaving: () => boolean
 }
 
@@ -33,7 +35,7 @@ const SYNC_MS = 50
 /** The status and the transcript are written a little after the screen. */
 const LAG_MS = 250
 
-export const make = ({ launch, ui, history, initial, onTurn, isLeaving }: Options): Follower => {
+export const make = ({ launch, ui, history, initial, onTurn, onMove, isLeaving }: Options): Follower => {
   const turns = Turns.make(launch, history, { onBegin: onTurn, isLeaving })
   let seen = initial
   let recorded: Settings = {}
@@ -69,6 +71,7 @@ export const make = ({ launch, ui, history, initial, onTurn, isLeaving }: Option
   const moveTo = (sessionId: string) => {
     if (transcript !== undefined) readRows()
     history.moveTo(sessionId)
+    onMove(sessionId)
     transcript = undefined
     sessionSince = Math.max(ui.startedAt, syncedAt - LAG_MS)
     seen = { ...seen, mayBeRewound: false }

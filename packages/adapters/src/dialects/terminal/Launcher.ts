@@ -37,6 +37,7 @@ export interface Options extends Command {
   readonly terminal: Terminal
   /** Set after a sleep. */
   readonly carried: Relaunch.Carried | undefined
+  readonly onMove: (sessionId: string) => void
 }
 
 /** An agent that was started before its thread was known. */
@@ -109,6 +110,7 @@ export const make = (options: Options): Launcher => {
       shown,
       given,
       verified,
+      onMove: options.onMove,
       initial: Observed.initial({
         settings: carried === undefined ? firstSettings(flags, cwd) : settings,
         givenFolders: Relaunch.foldersIn(given, cwd),

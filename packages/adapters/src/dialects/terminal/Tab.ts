@@ -1,5 +1,7 @@
 /** Claude Code's terminal UI as a drop-in. A tab has one thread, which a key wakes. */
 import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type { Adapter } from "@torpor/core/adapter/Adapter"
 import { Host } from "@torpor/core/host/Host"
@@ -41,7 +43,23 @@ const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memo
   yield* Effect.addFinalizer(() => (whyNotManaged === undefined ? Effect.void : remark(whyNotManaged)))
 
   const terminal = yield* Terminal.make(client.input, client.memory?.terminal)
-  const launcher = Launcher.make({ ...options, terminal, carried: client.memory?.carried })
+  const fork = yield* FiberSet.makeRuntime()
+
+  /** `/resume` can bring a tab to a session that another thread has too. Only one of them may be loaded. */
+  const unloadOthers = Effect.fnUntraced(function* (sessionId: string, own: ThreadId | undefined) {
+    for (const other of yield* store.inUse) {
+      if (other.nativeSessionId === sessionId && other.id !== own) yield* Takeover.take(host, other.id)
+    }
+  }, Effect.scoped)
+
+  // By then the agent has the session. If the other stays blocked, both have it, and Claude Code warns of that.
+  const onMove = (sessionId: string) =>
+    void unloadOthers(sessionId, thread).pipe(
+      Effect.retry({ while: isBusy, schedule: Schedule.spaced(RETRY_MS), times: 30 }),
+      Effect.ignore({ log: "Debug" }),
+      fork,
+    )
+  const launcher = Launcher.make({ ...options, terminal, carried: client.memory?.carried, onMove })
 
   const threadOf = (sessionId: string | undefined) =>
     sessionId === undefined
@@ -69,6 +87,7 @@ const serve = Effect.fnUntraced(function* (options: Options, client: Client<Memo
     if (known === undefined) yield* host.alias({ thread: id, editorId: id })
     thread = id
     const [record] = yield* store.find(id)
+    if (record?.nativeSessionId) yield* unloadOthers(record.nativeSessionId, id)
     yield* launcher.whileLoading(record, host.wake({ thread: id, cause }))
   }, Effect.scoped)
 
