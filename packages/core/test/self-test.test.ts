@@ -82,6 +82,20 @@ describe("a host", () => {
       expect([yield* chat.state, script.runs]).toEqual(["unloaded", 2])
     }),
   )
+
+  it.effect("after a failure, still refuses to stop under a job that it sees, and confirms no exit", () =>
+    Effect.gen(function* () {
+      const { script, selfTest } = yield* aSelfTest()
+      script.failure = "its orphan was not found"
+      const { host, idleThread } = yield* aHost({}, { config: config(), selfTest })
+      const [working, idle] = [yield* idleThread("working"), yield* idleThread("idle")]
+      yield* advance(TIMEOUT + 10_000)
+      working.connection.startJob()
+
+      expect(yield* reasonOf(host.stop({}))).toMatchObject({ _tag: "Blocked", blockers: [{ kind: "job" }] })
+      expect(JSON.stringify(yield* host.unload({ thread: idle.thread, force: true }))).toContain("none was seen")
+    }),
+  )
 })
 
 describe("a pass", () => {

@@ -53,11 +53,10 @@ export const standing = (context: Context, group: Group): Standing => {
 export const nominate = (context: Context, group: Group, trigger: Trigger | null): Effect.Effect<Outcome> => {
   const { settings, clock } = context
   // The self-test runs beside everything else, since a wake may be waiting for this call.
-  const selfTest = context.owner.table.selfTest?.beginIfDue()
-  if (selfTest !== undefined) {
-    context.fork(Effect.map(selfTest, context.onChange))
-    return Effect.succeed({ _tag: "Disturbed" })
-  }
+  const { selfTest } = context.owner.table
+  const due = selfTest?.beginIfDue()
+  if (due !== undefined) context.fork(Effect.map(due, context.onChange))
+  if (selfTest?.isRunning()) return Effect.succeed({ _tag: "Disturbed" })
   const setAttempting = (value: boolean) => group.forEach((member) => (watchOf(member).isAttempting = value))
   const proceed = () =>
     trigger !== null &&

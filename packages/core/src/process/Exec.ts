@@ -27,5 +27,7 @@ const throughKoffi = (): Exec => {
 export const find = (): Exec | undefined => {
   if (process.platform === "win32") return undefined
   const execve = process.execve?.bind(process)
-  return execve ?? Option.getOrUndefined(Option.liftThrowable(throughKoffi)())
+  // The call through koffi has been run on Linux only.
+  if (execve !== undefined || process.platform !== "linux") return execve
+  return Option.getOrUndefined(Option.liftThrowable(throughKoffi)())
 }

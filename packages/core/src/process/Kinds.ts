@@ -55,7 +55,7 @@ export const sort = (lineage: Lineage, snapshot: Snapshot, { owned, agents, serv
   // Where no stdin can be seen, a shell that runs a script may be the server itself, and its children jobs.
   const launches = (child: Process, parent: Process) =>
     LAUNCHER.test(parent.name) &&
-    (snapshot.stdinOf(child) === undefined
+    (snapshot.stdinOf(parent) === undefined
       ? !SHELL.test(parent.name) || /^\S+ -c /.test(snapshot.commandOf(parent))
       : sharesStdin(child, parent))
 

@@ -71,6 +71,11 @@ export class ProcessTree {
     return machine === here.machine ? undefined : "another machine or container"
   }
 
+  /** Why a census may miss processes, if this machine has failed its self-test. */
+  get doubt(): string | undefined {
+    return this.#table.selfTest?.failure()
+  }
+
   /** Fails where the processes cannot be seen. */
   get census(): Effect.Effect<Census.Census, ProcessError> {
     return Effect.map(this.survey, ({ census }) => census)

@@ -94,6 +94,8 @@ export const run = (table: ProcessTable["Service"]): Effect.Effect<void, { reado
     let step = "its processes did not start"
     return Effect.gen(function* () {
       const tree = yield* ProcessTree.make(table)
+      // In a bundled program, `execPath` is not Node, and what it starts does not exit by itself.
+      yield* Effect.addFinalizer(() => Effect.ignore(tree.end("agents"), { log: "Debug" }))
       const { agent, pids } = yield* startAll(tree)
 
       step = "its processes could not be listed"

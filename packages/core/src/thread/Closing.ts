@@ -122,6 +122,8 @@ export const close: (resources: Resources, request: Request) => Effect.Effect<Re
       remaining = yield* tree.census
       const survivors = [...remaining.agents, ...remaining.helpers]
       if (survivors.length > 0) return yield* fail(whyNotEnded ?? `still running: ${describe(survivors)}`)
+      if (tree.doubt !== undefined && !plan.force) return yield* fail(`none was seen, but ${tree.doubt}`)
+      if (tree.doubt !== undefined) return `none was seen, and the user declared them gone with --force: ${tree.doubt}`
       return `the agent and its helpers are gone${ended.length > 0 ? `; ended ${describe(ended)}` : ""}`
     })
 

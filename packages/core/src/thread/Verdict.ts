@@ -62,10 +62,9 @@ const findJobs = Effect.fnUntraced(
   function* (actor: Actor, { tree }: Link) {
     const { owner, clock } = actor.services
     const { table } = owner
-    const failure = table.selfTest?.failure()
-    if (failure !== undefined) return yield* unknown(failure)
     const census = yield* tree.census
     const jobs = blocking(actor, census)
+    if (jobs.length === 0 && tree.doubt !== undefined) return yield* unknown(tree.doubt)
     if (jobs.length === 0) return yield* PileUp.find(table, census.detached, actor.snapshot().thread.leftovers)
     const offset = clock.now() - (yield* table.now)
     return jobs.map((job): Finding => ({ kind: "job", detail: describe([job]), since: job.start + offset }))

@@ -17,6 +17,9 @@ const KEY_LENGTH = 32
 const Key = Schema.String.check(Schema.isPattern(/^[\da-f]{32}$/))
 const Address = Schema.fromJsonString(Schema.Struct({ pipe: Schema.String, clientKey: Key, hostKey: Key }))
 
+/** Whoever has taken a dead host's pipe may also stay silent. */
+const KEY_MS = 10_000
+
 const random = () => randomBytes(KEY_LENGTH / 2).toString("hex")
 
 /** Whether the first bytes from the other end are this key. What follows them stays unread. */
@@ -69,5 +72,9 @@ export const connect: (file: string) => Attempt<Socket, Scope.Scope> = Effect.fn
     (socket) => Effect.sync(() => socket.destroy()),
   )
   socket.write(clientKey)
-  return (yield* Effect.promise(() => receives(socket, hostKey))) ? socket : yield* noHost
+  const isHost = yield* Effect.timeoutOrElse(
+    Effect.promise(() => receives(socket, hostKey)),
+    { duration: KEY_MS, orElse: () => noHost },
+  )
+  return isHost ? socket : yield* noHost
 })
