@@ -59,7 +59,10 @@ describe.each(["claude-code", "claude-acp"] as const)("a woken %s", (agent) => {
     { by: "a subagent", message: tool("Agent", { description: "Count", prompt: "mcp: stateful count" }) },
   ])("is told of the restart of a server that $by used, and of no other", ({ message }) =>
     Effect.gen(function* () {
-      const { ask, unload, events, shown } = yield* begin({ furnish: ["stateful", "quick"] })
+      const { ask, unload, events, shown, sandbox } = yield* begin({ furnish: ["stateful", "quick"] })
+      // A subagent may call the tool after its turn has ended, when that turn's `approve` no longer covers it.
+      const settings = { permissions: { defaultMode: "default", allow: ["mcp__stateful"] } }
+      writeFileSync(join(sandbox.home, ".claude/settings.json"), JSON.stringify(settings))
       yield* ask(message, all)
       yield* unload
 

@@ -32,7 +32,7 @@ export const withoutNoise = (text: string): string =>
   text.replaceAll(/ id="\w{4}"/g, "").replaceAll(/torpor-\w{6}\b/g, "sandbox")
 
 /** The rows that change by themselves: a turn's time, the dancing logo, and passing hints above and below the prompt. */
-const RESTLESS = /· done|[▐▛█▝▜▗▟]|^ {40}|^ {2}[⏸⏵]|paste again/
+const RESTLESS = /· done|[▐▛█▝▜▗▟]|^ {11}|^ {2}[⏸⏵]|paste again/
 
 /** A screen in colour, without those rows. Where tmux ends a colour depends on how the row was erased, so that is left out too. */
 export const steady = (screen: string): string =>
@@ -143,7 +143,7 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options & { r
     unload: Effect.gen(function* () {
       const attempt = Effect.flatMap(thread, ({ id }) => Effect.result(client.unload({ thread: id })))
       const result = yield* eventually(attempt, ({ _tag }) => _tag === "Success")
-      expect(result).toMatchObject({ success: { complete: true, reason: "manual" } })
+      expect(result, JSON.stringify(result)).toMatchObject({ success: { complete: true, reason: "manual" } })
       expect(yield* agents).toEqual([])
     }),
     /** Waits until `why` names a blocker of that kind, and checks that an unload is refused. */

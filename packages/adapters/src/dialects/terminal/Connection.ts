@@ -32,6 +32,8 @@ const ACTIVITY_MS = 200
 
 const STARTING: Finding = { kind: "startup", detail: "keys wait for its prompt" }
 
+const JUST_WORKED: Finding = { kind: "turn", detail: "a turn began a moment ago" }
+
 const UNSEEN_WORK: Finding = { kind: "timer", detail: "Claude Code says that it has background work" }
 
 const hasMoved = (history: History, cwd: string | undefined) =>
@@ -46,7 +48,12 @@ export const make: (options: Options) => Effect.Effect<Connection, never, Scope.
   const { launch, shown, history, given, verified, onClosed } = options
   const { emit, session } = launch
   const { ui } = shown
-  const follower = Follower.make({ ...options, ui, isLeaving: () => shown.isLeaving() || ui.pty.hasExited() })
+  let hasTurnBegunSinceProbe = false
+  const onTurn = () => {
+    hasTurnBegunSinceProbe = true
+    options.onTurn()
+  }
+  const follower = Follower.make({ ...options, ui, onTurn, isLeaving: () => shown.isLeaving() || ui.pty.hasExited() })
   yield* Effect.forkScoped(Effect.andThen(verified.await, follower.run))
   yield* Effect.addFinalizer(() => Effect.sync(() => onClosed(follower.seen())))
   // Typing is activity. Each report of it is stored, so not every key makes one.
@@ -84,7 +91,10 @@ export const make: (options: Options) => Effect.Effect<Connection, never, Scope.
     ]
   })
 
-  const release = Effect.map(shown.askToLeave(probe), (answer): ReadonlyArray<Finding> => {
+  // Even a turn that is over again, such as a slash command's, has called the unload off. The agent must then not be asked to exit.
+  const lastProbe = Effect.map(probe, (found) => (hasTurnBegunSinceProbe ? [...found, JUST_WORKED] : found))
+
+  const release = Effect.map(shown.askToLeave(lastProbe), (answer): ReadonlyArray<Finding> => {
     if (answer === "exits") return []
     if (answer === "stays") return [{ kind: "unknown", detail: "Claude Code did not take Ctrl+D" }]
     if (answer !== "has work") return answer
@@ -117,7 +127,10 @@ export const make: (options: Options) => Effect.Effect<Connection, never, Scope.
     answer: () => onlyInTab,
     configure: () => onlyInTab,
     cancel: Effect.sync(() => ui.type("\x1b")),
-    probe,
+    probe: Effect.suspend(() => {
+      hasTurnBegunSinceProbe = false
+      return probe
+    }),
     release,
     close: {
       transport: shown.close,

@@ -10,7 +10,7 @@ export type Answer = "exits" | "has work" | "stays"
 
 const CTRL_D = "\x04"
 const ESCAPE = "\x1b"
-const ANSWER_MS = 2500
+const ANSWER_MS = 4000
 
 export const ask: (ui: Ui) => Effect.Effect<Answer> = Effect.fnUntraced(function* (ui: Ui) {
   const press = (key: string, until: () => boolean) => {
@@ -20,6 +20,13 @@ export const ask: (ui: Ui) => Effect.Effect<Answer> = Effect.fnUntraced(function
   const offersExit = () => ui.prompt()?.offersExit === true
   const isExiting = () => ui.pty.hasExited() || !ui.screen.view().reportsPastes
   const asksAboutWork = () => Prompt.asksAboutWork(ui.screen.view())
+
+  // While an earlier offer stands, one press would exit, with no check in between.
+  yield* Effect.timeoutOption(
+    ui.until(() => !offersExit()),
+    ANSWER_MS,
+  )
+  if (offersExit()) return "stays"
 
   // Its offer shows that it has taken every earlier key. The second press would end a turn that one of them began.
   yield* press(CTRL_D, offersExit)
