@@ -8,6 +8,7 @@ import type { ThreadView } from "@torpor/core/model/View"
 import * as Terminal from "../../cli/test/Terminal.ts"
 import * as Tmux from "../../cli/test/tmux.ts"
 import { eventually } from "../src/testing/LiveHost.ts"
+import * as Witness from "../src/testing/Witness.ts"
 import * as Proc from "../src/testing/witness/Linux.ts"
 import * as Client from "@torpor/core/client/Client"
 import * as Transcript from "../src/agents/claude/Transcript.ts"
@@ -68,6 +69,9 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options & { r
   const open = (command: ReadonlyArray<string>) => {
     const pane = tmux.open()
     const isAsleep = Effect.map(pane.foreground, (pid) => Proc.read(pid, "cmdline").includes("torpor-asleep"))
+    const readers = Effect.flatMap(pane.foreground, (pid) =>
+      Witness.where(({ parent, args }) => parent === pid && args[0] === "dd"),
+    )
     /** Presses a key, and waits until the screen has changed. */
     const press = (key: string) =>
       Effect.flatMap(pane.inColour, (before) =>
@@ -94,7 +98,8 @@ export const desk = Effect.fnUntraced(function* (options: Terminal.Options & { r
       press,
       isAsleep,
       ready: pane.sees(Tmux.EMPTY_PROMPT),
-      asleep: eventually(isAsleep, Boolean),
+      /** Its shell has set its traps once `dd` runs. */
+      asleep: eventually(readers, ({ length }) => length > 0),
       pick,
       /** Picks an entry with Enter, and waits for what follows. Some dialogs ignore keys for a moment after they open. */
       choose: (entry: string, next: string | RegExp, key = Key.down) =>
