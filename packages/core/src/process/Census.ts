@@ -54,10 +54,13 @@ export const take = (lineage: Lineage, snapshot: Snapshot, circumstances: Circum
     process.start >= lineage.since && (process.marker === null || process.marker === lineage.marker)
 
   // A host can die between starting an agent and storing its pid. The oldest marked leader of a group is that agent.
+  // One that a wrapper has started leads no group.
   const marked = snapshot.byMarker(lineage.marker).filter(unclaimed)
   const unstored = !isAttended && lineage.agents.length === 0 && lineage.sharedAgent === undefined
-  const leaders = marked.filter(({ pid, group }) => pid === group).sort((a, b) => a.start - b.start)
-  const agents = alive(unstored ? leaders.slice(0, 1) : lineage.agents)
+  const candidates = marked
+    .filter(({ pid, group }) => pid === group || lineage.wrapper !== undefined)
+    .sort((a, b) => a.start - b.start)
+  const agents = alive(unstored ? candidates.slice(0, 1) : lineage.agents)
   const helpers = alive(lineage.helpers)
   const held = snapshot.inJobObject?.(lineage) ?? snapshot.byLimitMark(limitMarkOf(lineage.marker))
   const seen = [...helpers, ...alive(lineage.others), ...marked, ...held]
