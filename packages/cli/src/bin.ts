@@ -17,9 +17,11 @@ const args = [...(agent === undefined ? [] : [agent]), ...process.argv.slice(2)]
 const isHost = ["serve", "acp", "claude", "codex", "open"].includes(args[0] ?? "")
 if (isHost) Heap.keepSmall()
 
+// A wake runs functions that no first start does, so it has bytecode of its own.
+const use = "TORPOR_SLEEP_BYTE" in process.env ? "wake" : isHost ? "host" : "command"
+
 // The demo leaves no file behind.
 const file = join(import.meta.dirname, MAIN_CHUNK)
-const { main }: typeof Main =
-  args[0] === "demo" ? createRequire(file)(file) : CodeCache.load(file, isHost ? "host" : "command")
+const { main }: typeof Main = args[0] === "demo" ? createRequire(file)(file) : CodeCache.load(file, use)
 if (isHost) Heap.collectAtExit()
 main(args)
