@@ -48,7 +48,9 @@ it.live("no key is typed into a dialog that opens at a wake", () =>
     amendState(d.sandbox, { hasSeenAutoDefaultNudge: false })
     yield* tab.type("1 y\r")
     yield* tab.dismiss("stranger")
-    yield* tab.dismiss("Make auto mode your default")
+    // Claude Code does not always open it.
+    const nudge = "Make auto mode your default"
+    if ((yield* tab.sees(new RegExp(`${nudge}|You said: 1 y`))).includes(nudge)) yield* tab.dismiss(nudge)
 
     yield* tab.sees("You said: 1 y")
     expect(yield* d.model.runs("1 y")).toBe(1)
