@@ -67,7 +67,7 @@ const script = String.raw`
 console.log("Setting up Wine, and the packages for Windows.")
 await bundleTests()
 await Promise.all([Wine.install(), installPackages()])
-// A crash of Wine's own server is rare, and says nothing about the tests. A test that fails is not run again.
+// A crash of Wine's own server says nothing about the tests. A test that fails is not run again.
 let outcome = await Wine.run(app, script)
-if (outcome === "crashed") outcome = await Wine.run(app, script)
+for (let again = 0; again < 2 && outcome === "crashed"; again++) outcome = await Wine.run(app, script)
 process.exitCode = outcome === "passed" ? 0 : 1
